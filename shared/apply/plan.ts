@@ -22,6 +22,8 @@ export interface Intent {
   recreate?: boolean;
   /** `desired` holds only some fields of someone else's object, whose other fields are never touched. */
   partial?: boolean;
+  /** `desired` is exactly what was last applied to this very object. Undefined if that is not known. */
+  isSameDesire?: boolean;
 }
 
 /** What must happen to the live object before an apply can succeed. No dry run can see past it. */

@@ -153,12 +153,12 @@ export class KubeClient {
   }
 
   /** Deletes the object only if it is still as it was read. One that has gone already counts as deleted. */
-  async delete(live: LiveObject, options: { dryRun?: boolean } = {}): Promise<void> {
+  async delete(live: LiveObject, options: { dryRun?: boolean; orphan?: boolean } = {}): Promise<void> {
     const { uid, resourceVersion } = live.metadata;
     // The default for Jobs would orphan their pods.
     const body = {
       preconditions: { uid, resourceVersion },
-      propagationPolicy: 'Background',
+      propagationPolicy: options.orphan ? 'Orphan' : 'Background',
       ...(options.dryRun && { dryRun: ['All'] }),
     };
     const headers = { 'content-length': String(JSON.stringify(body).length) };
