@@ -11,6 +11,7 @@ metadata:
     stillpoint.dev/serves: kafka
   annotations:
     stillpoint.dev/member: "{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/release: nvgnNtghOlbr
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,6 +30,7 @@ rules:
     verbs:
       - get
       - list
+      - watch
       - patch
   - apiGroups:
       - kafka.stillpoint.dev
@@ -161,6 +163,14 @@ rules:
     verbs:
       - get
       - patch
+  - apiGroups:
+      - ""
+    resources:
+      - serviceaccounts
+    resourceNames:
+      - kafka
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -231,6 +241,10 @@ spec:
           env:
             - name: STILLPOINT_NAMESPACE
               value: stillpoint
+            - name: STILLPOINT_ACCOUNT
+              value: kafka
+            - name: STILLPOINT_RELEASE
+              value: nvgnNtghOlbr
           resources:
             requests:
               cpu: 100m

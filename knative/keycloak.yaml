@@ -11,6 +11,7 @@ metadata:
     stillpoint.dev/serves: keycloak
   annotations:
     stillpoint.dev/member: "{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/release: "6jqpaT7ix7ul"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,6 +30,7 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - keycloak.stillpoint.dev
     resources:
@@ -143,6 +145,14 @@ rules:
     verbs:
       - get
       - patch
+  - apiGroups:
+      - ""
+    resources:
+      - serviceaccounts
+    resourceNames:
+      - keycloak
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -213,6 +223,10 @@ spec:
           env:
             - name: STILLPOINT_NAMESPACE
               value: stillpoint
+            - name: STILLPOINT_ACCOUNT
+              value: keycloak
+            - name: STILLPOINT_RELEASE
+              value: "6jqpaT7ix7ul"
           resources:
             requests:
               cpu: 100m

@@ -11,6 +11,7 @@ metadata:
     stillpoint.dev/serves: website
   annotations:
     stillpoint.dev/member: "{\"name\":\"website\",\"parent\":{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"kind\":\"Website\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"Deployment\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"deployments\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"},{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Website\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"websites\"}]}"
+    stillpoint.dev/release: "7hkSnyvtgAg5"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,6 +30,7 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - website.stillpoint.dev
     resources:
@@ -126,6 +128,14 @@ rules:
     verbs:
       - get
       - patch
+  - apiGroups:
+      - ""
+    resources:
+      - serviceaccounts
+    resourceNames:
+      - website
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -196,6 +206,10 @@ spec:
           env:
             - name: STILLPOINT_NAMESPACE
               value: stillpoint
+            - name: STILLPOINT_ACCOUNT
+              value: website
+            - name: STILLPOINT_RELEASE
+              value: "7hkSnyvtgAg5"
           resources:
             requests:
               cpu: 100m

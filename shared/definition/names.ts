@@ -14,6 +14,8 @@ export const ADOPT_ANNOTATION = 'stillpoint.dev/adopt';
 export const PAUSED_ANNOTATION = 'stillpoint.dev/paused';
 /** On a pod template: a digest of the ConfigMaps and Secrets that it mounts. */
 export const MOUNTS_ANNOTATION = 'stillpoint.dev/mounts';
+/** On a function's ServiceAccount: the `STILLPOINT_RELEASE` of the release that is installed. */
+export const RELEASE_ANNOTATION = 'stillpoint.dev/release';
 
 export const fieldManagerOf = (functionName: string): string => `stillpoint-${functionName}`;
 export const finalizerOf = (functionName: string): string => `stillpoint.dev/${functionName}`;

@@ -1,14 +1,16 @@
 // From functions and options to all that a cluster needs. It reads no cluster and no file.
+import { digest } from '../apply/digest.ts';
 import { crdOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
+import { RELEASE_ANNOTATION } from '../definition/names.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { headOf, type Installation, type InstallationOptions, installationOf } from './installation.ts';
 import { ACCOUNT, INSTALL_ORDER, NAMESPACE, SECRET } from './kinds.ts';
 import { type Member, memberAnnotations, memberOf } from './member.ts';
-import { functionGrants, rolesOf } from './rbac.ts';
-import { serviceObjects } from './service.ts';
+import { functionGrants, releaseGrant, rolesOf } from './rbac.ts';
+import { type Release, runtimeVariables, serviceObjects } from './service.ts';
 import { pingSourcesOf, sharedObjects } from './sources.ts';
 import { type DeliveryOptions, requestTimeoutSeconds, triggersOf } from './triggers.ts';
 import { guessedPlural, type Watch } from './watches.ts';
@@ -60,21 +62,27 @@ export const byInstallOrder = (a: KubeObject, b: KubeObject): number =>
 export const tokenSecretOf = (functionName: string): string => `${functionName}-token`;
 
 function functionObjects(fn: FunctionDefinition, installation: Installation, options: ManifestOptions): KubeObject[] {
+  const release = options.url ? undefined : releaseOf(fn, installation, options);
+  const grants = [...functionGrants(fn, installation), ...(release ? [releaseGrant(fn.name, installation)] : [])];
   const account = headOf(ACCOUNT, fn.name, installation, fn.name);
   account.metadata.annotations = {
     ...fn.settings.accountAnnotations,
     ...memberAnnotations(memberOf(fn, installation)),
+    ...(release && { [RELEASE_ANNOTATION]: release.id }),
   };
   return [
     ...(fn.resource.own ? [crdOf(fn)] : []),
     account,
-    ...rolesOf(fn.name, functionGrants(fn, installation), installation, fn.name),
-    ...(options.url
-      ? [tokenSecret(fn.name, installation)]
-      : serviceObjects(fn, imageOf(fn.name, options), installation, options)),
+    ...rolesOf(fn.name, grants, installation, fn.name),
+    ...(release ? serviceObjects(fn, release, installation, options) : [tokenSecret(fn.name, installation)]),
     ...triggersOf(fn, installation, options),
     ...pingSourcesOf(fn.name, installation),
   ];
+}
+
+function releaseOf(fn: FunctionDefinition, installation: Installation, options: ManifestOptions): Release {
+  const image = imageOf(fn.name, options);
+  return { image, id: digest([image, fn.settings, runtimeVariables(fn.name, installation, options)]) };
 }
 
 function imageOf(functionName: string, { images, registry, tag = 'latest' }: ManifestOptions): string {

@@ -1,11 +1,11 @@
 // The rights of a function and of the sources, derived from what the functions declare.
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
 import { alarmSourceOf } from '../definition/names.ts';
-import type { ResourceInfo } from '../kube/builtin-kinds.ts';
+import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { groupOf, type KubeObject, type TypeRef } from '../kube/objects.ts';
 import { type Installation, labelsOf } from './installation.ts';
-import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING } from './kinds.ts';
+import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, ROLE, ROLE_BINDING } from './kinds.ts';
 import type { Watch } from './watches.ts';
 
 export interface Grant {
@@ -36,13 +36,14 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
   const leases = { apiGroups: ['coordination.k8s.io'], resources: ['leases'] };
   const alarm = { apiGroups: ['sources.knative.dev'], resources: ['pingsources'] };
   return [
-    on(parent, ['get', 'list', ...(!parent.own || hasFinalizer(fn) ? ['patch'] : [])]),
+    on(parent, ['get', 'list', 'watch', ...(!parent.own || hasFinalizer(fn) ? ['patch'] : [])]),
     // Some clusters ask for /finalizers before they accept blockOwnerDeletion in an owner reference.
     ...(parent.own ? [on(parent, ['update'], '/status'), on(parent, ['update'], '/finalizers')] : []),
     ...fn.owns.map((kind) => on(kind, ['get', 'list', 'create', 'patch', 'delete'])),
     ...fn.reads.map((kind) =>
       on(kind, ['get', 'list', ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
     ),
+    ...(installation.watchNamespaces ? [] : crdGrants([...fn.owns, ...fn.reads])),
     ...fn.rbac.map((rule) => ({ rule, namespaces: withParents })),
     {
       rule: { apiGroups: [''], resources: ['events'], verbs: ['create'] },
@@ -54,6 +55,20 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
       : []),
   ];
 }
+
+/** Only its CRD tells a kind that was uninstalled from one that is served in another version. */
+function crdGrants(kinds: readonly Kind[]): Grant[] {
+  const custom = kinds.filter((kind) => !builtinResource(kind) && groupOf(kind).includes('.'));
+  const resourceNames = [...new Set(custom.map((kind) => `${kind.plural}.${groupOf(kind)}`))].sort();
+  const rule = { apiGroups: [groupOf(CRD)], resources: ['customresourcedefinitions'], resourceNames, verbs: ['get'] };
+  return resourceNames.length > 0 ? [{ rule }] : [];
+}
+
+/** An instance reads from its own ServiceAccount which release is installed. */
+export const releaseGrant = (account: string, { namespace }: Installation): Grant => ({
+  rule: { apiGroups: [''], resources: ['serviceaccounts'], resourceNames: [account], verbs: ['get'] },
+  namespaces: [namespace],
+});
 
 /** The adapter never uses `get`, but Knative's controller does not start it without. */
 export const sourceGrants = (watches: readonly Watch[], { watchNamespaces }: Installation): Grant[] =>

@@ -10,6 +10,12 @@ import { callerVariables, type DeliveryOptions, requestTimeoutSeconds } from './
 const DEFAULT_MAX_SCALE = 10;
 const DEFAULT_RESOURCES = { requests: { cpu: '100m', memory: '128Mi' }, limits: { memory: '512Mi' } };
 
+export interface Release {
+  image: string;
+  /** A digest, so that going back to earlier manifests gives the earlier id. */
+  id: string;
+}
+
 /** What the runtime must know of its installation, wherever it runs. */
 export function runtimeVariables(
   functionName: string,
@@ -27,7 +33,7 @@ export function runtimeVariables(
 
 export function serviceObjects(
   fn: FunctionDefinition,
-  image: string,
+  release: Release,
   installation: Installation,
   options: DeliveryOptions,
 ): KubeObject[] {
@@ -45,6 +51,11 @@ export function serviceObjects(
     'autoscaling.knative.dev/max-scale': String(settings.maxScale ?? Math.max(DEFAULT_MAX_SCALE, settings.minScale)),
     'autoscaling.knative.dev/target': String(settings.concurrency),
   };
+  const variables = {
+    ...runtimeVariables(name, installation, options),
+    STILLPOINT_ACCOUNT: name,
+    STILLPOINT_RELEASE: release.id,
+  };
   const pod = {
     serviceAccountName: name,
     timeoutSeconds,
@@ -53,7 +64,7 @@ export function serviceObjects(
     ...(settings.imagePullSecrets.length > 0 && {
       imagePullSecrets: settings.imagePullSecrets.map((secret) => ({ name: secret })),
     }),
-    containers: [containerOf(fn, image, runtimeVariables(name, installation, options))],
+    containers: [containerOf(fn, release.image, variables)],
   };
   return [
     {

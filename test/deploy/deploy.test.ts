@@ -264,7 +264,7 @@ describe('with Knative', () => {
     const attempt = () => add([fn], { watchNamespaces: [namespace] });
     const { message } = await until(() => attempt().catch((error) => error.name === 'UsageError' && error));
     expect(message).toContain(`get, create, patch on serviceaccounts in ${namespace}`);
-    expect(message).toContain(`get, list, patch, watch on deployments.apps in ${namespace}`);
+    expect(message).toContain(`get, list, watch, patch on deployments.apps in ${namespace}`);
     expect(writes()).toEqual([]);
 
     const granted = ['serviceaccounts', 'configmaps', 'events', 'deployments'];

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { ALARM_DATA, ALARM_OFF, FUNCTION_LABEL } from '../../shared/definition/names.ts';
+import { ALARM_DATA, ALARM_OFF, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { guessedPlural } from '../../shared/deploy/watches.ts';
 import { CONFIG_MAP, DEPLOYMENT, functionNamed, NAMESPACE, SECRET } from './support/functions.ts';
@@ -144,7 +144,8 @@ describe('rights', () => {
   test('a plain function may do no more than this', () => {
     expect(generate([functionNamed('a')], { watchNamespaces: ['shop'] }).rights('a')).toEqual([
       'ops: get,patch pingsources a-alarm',
-      'shop: get,list things',
+      'ops: get serviceaccounts a',
+      'shop: get,list,watch things',
       'shop: update things/status',
       'shop: update things/finalizers',
       'shop: get,list,create,patch,delete configmaps',
@@ -169,12 +170,12 @@ describe('rights', () => {
     [
       'finalize',
       { finalize: () => undefined },
-      ['*: get,list,patch things', 'ops: get,list,create,update,delete leases'],
+      ['*: get,list,watch,patch things', 'ops: get,list,create,update,delete leases'],
     ],
     ['effect', { effect: () => undefined }, ['ops: get,list,create,update,delete leases']],
     ['reads', { reads: [SECRET] }, ['*: get,list secrets']],
     ['delete', { reads: [{ ...SECRET, delete: true }] }, ['*: get,list,delete secrets']],
-    ['patch', { reads: [{ ...SECRET, patch: true }] }, ['*: get,list,patch things', '*: get,list,patch secrets']],
+    ['patch', { reads: [{ ...SECRET, patch: true }] }, ['*: get,list,watch,patch things', '*: get,list,patch secrets']],
     [
       'rbac',
       {
@@ -205,11 +206,23 @@ describe('rights', () => {
   test('a foreign, cluster-scoped parent has no status to write, and its Events go to default', () => {
     const fn = functionNamed('a', { resource: { ...NAMESPACE, labels: { team: 'yes' } } });
     expect(generate([fn]).rights('a')).toEqual([
-      '*: get,list,patch namespaces',
+      '*: get,list,watch,patch namespaces',
       '*: get,list,create,patch,delete configmaps',
       'default: create events',
       'ops: get,patch pingsources a-alarm',
+      'ops: get serviceaccounts a',
     ]);
+  });
+
+  test('the CRDs of custom kinds may be read by name, unless the installation is confined to namespaces', () => {
+    const issuer = { apiVersion: 'cert-manager.io/v1', kind: 'Issuer' };
+    const fn = functionNamed('a', { owns: [CONFIG_MAP, issuer], reads: [issuer, DEPLOYMENT] });
+    const onCrds = (options) =>
+      generate([fn], options)
+        .rights('a')
+        .filter((right) => right.includes('definitions'));
+    expect(onCrds({})).toEqual(['*: get customresourcedefinitions issuers.cert-manager.io']);
+    expect(onCrds({ watchNamespaces: ['shop'] })).toEqual([]);
   });
 });
 
@@ -267,6 +280,7 @@ describe('delivery', () => {
       audience: 'stillpoint.dev/function/ops/a',
     });
     expect(all('Secret')).toMatchObject([{ type: 'kubernetes.io/service-account-token' }]);
+    expect(JSON.stringify([all('ServiceAccount'), all('Role')])).not.toMatch(/release|serviceaccounts/);
   });
 });
 
@@ -293,11 +307,22 @@ describe('the Service', () => {
         { name: 'PRICE', value: '$$(HOME) $$$$5' },
         { name: 'KEY', valueFrom: { secretKeyRef: { name: 'api', key: 'key' } } },
         { name: 'STILLPOINT_NAMESPACE', value: 'ops' },
+        { name: 'STILLPOINT_ACCOUNT', value: 'a' },
+        { name: 'STILLPOINT_RELEASE' },
       ],
       envFrom: [{ secretRef: { name: 'all' } }],
       resources: { limits: { memory: '1Gi', cpu: '0.5' } },
       securityContext: { runAsNonRoot: true, readOnlyRootFilesystem: true },
     });
+  });
+
+  test('names the release that its ServiceAccount names, which follows the image and the settings', () => {
+    const releaseOf = (tag, settings = {}) => {
+      const { all, env } = generate([functionNamed('a', { settings })], { tag });
+      expect(all('ServiceAccount')[0].metadata.annotations[RELEASE_ANNOTATION]).toBe(env().STILLPOINT_RELEASE);
+      return env().STILLPOINT_RELEASE;
+    };
+    expect(new Set([releaseOf('1'), releaseOf('2'), releaseOf('1', { env: { A: 'b' } }), releaseOf('1')]).size).toBe(3);
   });
 
   test('nothing carries the label of children, or a sweep would prune its own installation', () => {
