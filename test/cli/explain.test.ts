@@ -117,7 +117,7 @@ test.each([
 });
 
 describe('in a cluster', () => {
-  const cluster = useCluster();
+  const cluster = useCluster({ own: true });
   let fn: FunctionDefinition;
   const run = (args, options = {}) =>
     stillpoint(args, { ...options, env: { KUBECONFIG: cluster.kubeconfig, ...options.env } });

@@ -15,7 +15,7 @@ import { useCluster } from '../support/cluster.ts';
 import { useProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 
-const cluster = useCluster();
+const cluster = useCluster({ own: true });
 const proxy = useProxy(cluster);
 
 async function start(options: RuntimeOptions = {}, fn = website) {

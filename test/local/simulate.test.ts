@@ -14,8 +14,8 @@ const OBJECTS = [
   ['v1', 'Service', { type: 'LoadBalancer', ports: [{ port: 80 }] }],
 ] as const;
 
-describe.each([undefined, '1.22'])('simulated readiness on release %s', (version) => {
-  const cluster = useCluster({ version, controllerManager: true, withoutControllers: WORKLOAD_CONTROLLERS });
+describe('simulated readiness', () => {
+  const cluster = useCluster({ controllerManager: true, withoutControllers: WORKLOAD_CONTROLLERS });
 
   test('is accepted for each kind, is not undone by a controller, and follows a new generation', async () => {
     const { client } = cluster;

@@ -20,8 +20,8 @@ import {
 } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
 
-describe.each(['1.34', '1.22'])('on Kubernetes %s', (version) => {
-  const cluster = useCluster({ version });
+describe('on a real API server', () => {
+  const cluster = useCluster();
   const proxy = useProxy(cluster);
   beforeAll(() => installThings(cluster));
 

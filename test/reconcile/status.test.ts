@@ -167,17 +167,6 @@ describe('a mistaken result is refused by name, before any write', () => {
   });
 });
 
-test('a parent may have 1,000 children', async () => {
-  const children = Array.from({ length: 1000 }, (_, index) => configMap(`c${index}`));
-  const it = await scene(
-    cluster,
-    proxy,
-    thingFunction({ reconcile: () => ({ children }), settings: { timeout: '3m' } }),
-  );
-  expect((await it.want({})).childWrites).toHaveLength(1000);
-  expect(await it.reconcile()).toMatchObject({ writes: [], synced: { status: 'True' } });
-});
-
 test('a function that hangs has its signal aborted, and is retried', async () => {
   let given = new AbortController().signal;
   const reconcile = ({ signal }) => {

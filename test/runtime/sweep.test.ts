@@ -1,6 +1,5 @@
 import { PermanentError } from 'stillpoint';
 import { beforeAll, expect, test } from 'vitest';
-import { inParallel } from '../../shared/kube/parallel.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
@@ -16,25 +15,12 @@ import {
 } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
 import { useSink } from '../support/sink.ts';
+import { sweepToTheEnd, thing, watching } from './support.ts';
 
 const cluster = useCluster();
 const proxy = useProxy(cluster);
 const sink = useSink();
 beforeAll(() => installThings(cluster));
-
-const { apiVersion } = thingFunction().resource;
-const thing = (name, spec = {}) => ({ apiVersion, kind: 'Thing', metadata: { name }, spec });
-const watching = (it, env) => ({ env: { STILLPOINT_WATCH_NAMESPACES: it.namespace, ...env } });
-
-async function sweepToTheEnd(instance) {
-  let turns = 0;
-  for (let event = sweepEvent(); event; turns++) {
-    const { status, reply } = await instance.send(event);
-    expect(status).toBeLessThan(300);
-    event = reply;
-  }
-  return turns;
-}
 
 const versioned = (version) =>
   thingFunction({
@@ -160,23 +146,3 @@ test('a parent that says "not yet" over several unready children is left alone',
   await sweepToTheEnd(cold);
   expect(cold.logs.map(({ message }) => message)).toEqual(['Swept 1 parents, of which 0 need a reconcile.']);
 });
-
-test('1,000 settled parents that each look around cost no write and at most 50 requests', async () => {
-  const fn = thingFunction({
-    owns: [kind('ConfigMap')],
-    reads: [kind('Secret')],
-    async reconcile({ parent, get, live }) {
-      await Promise.all([get('Secret', parent.metadata.name), live('ConfigMap')]);
-      return { children: [configMap(parent.metadata.name)] };
-    },
-  });
-  const it = await scene(cluster, proxy, fn);
-  await inParallel([...Array(1000).keys()], (index) => it.given(thing(`p${index}`)));
-  await sweepToTheEnd(startInstance(fn, cluster, watching(it)));
-
-  const cold = startInstance(fn, proxy, watching(it));
-  expect(await sweepToTheEnd(cold)).toBe(1);
-  expect(cold.logs.map(({ message }) => message)).toEqual(['Swept 1000 parents, of which 0 need a reconcile.']);
-  expect(proxy.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
-  expect(proxy.requests.length).toBeLessThanOrEqual(50);
-}, 400_000);

@@ -6,26 +6,46 @@ import { accountToken } from '../../shared/local/accounts.ts';
 import { type ClusterOptions, EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { writeKubeconfig } from '../../shared/local/cluster/kubeconfig.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
+import { takeSnapshot } from './snapshot.ts';
 import { until } from './until.ts';
+
+const CRD = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 
 export type TestCluster = ReturnType<typeof useCluster>;
 
+/** What an earlier file left for the next. Workers keep their modules, and a cluster ends with its worker. */
+const spares: EmbeddedCluster[] = [];
+let serial = 0;
+
 /**
- * One cluster for the enclosing file or `describe`. Its members work from the first `beforeAll` after this call.
+ * A cluster that the enclosing file or `describe` has to itself, and finds empty. Its members work from the first
+ * `beforeAll` after this call. Without options it is handed on afterwards, which saves the next file a start.
+ * With any, such as `own` for a test that stops the API server, it is started and stopped here.
  * The release is `version`, else K8S_VERSION, else the default. The controller manager runs only if asked for.
  */
-export function useCluster(options: ClusterOptions = {}) {
+export function useCluster(options: ClusterOptions & { own?: true } = {}) {
+  const isShared = Object.values(options).every((value) => value === undefined);
   let embedded: EmbeddedCluster;
-  let serial = 0;
+  let restore: (() => Promise<void>) | undefined;
   const clients: KubeClient[] = [];
+  const kubectlCache = `kubectl-${++serial}`;
 
   beforeAll(async () => {
     const version = options.version ?? (process.env.K8S_VERSION || undefined);
-    embedded = await EmbeddedCluster.start({ controllerManager: false, ...options, version });
+    const spare = isShared ? spares.pop() : undefined;
+    embedded = spare ?? (await EmbeddedCluster.start({ controllerManager: false, ...options, version }));
+    if (isShared) restore = await takeSnapshot(embedded);
   });
   afterAll(async () => {
     for (const client of clients) client.connection.close();
-    await embedded?.stop();
+    if (!restore) return embedded?.stop();
+    for (const { spec } of await embedded.client.list(CRD)) {
+      for (const { name } of spec.versions) {
+        embedded.client.discovery.forget({ apiVersion: `${spec.group}/${name}`, kind: spec.names.kind });
+      }
+    }
+    await restore();
+    spares.push(embedded);
   });
 
   return {
@@ -44,7 +64,7 @@ export function useCluster(options: ClusterOptions = {}) {
 
     /** Returns standard output, and throws if kubectl fails. */
     async kubectl(args: string[], input?: string) {
-      const flags = ['--kubeconfig', embedded.kubeconfig, '--cache-dir', path.join(embedded.folder, 'kubectl')];
+      const flags = ['--kubeconfig', embedded.kubeconfig, '--cache-dir', path.join(embedded.folder, kubectlCache)];
       const running = run(embedded.binaries.kubectl ?? 'kubectl', [...flags, ...args], { maxBuffer: 2 ** 28 });
       running.child.stdin?.end(input);
       return (await running).stdout;
@@ -70,6 +90,7 @@ export function useCluster(options: ClusterOptions = {}) {
         client.discovery.forget(type);
         await until(() => client.list(type), `${type.kind} to be served`);
       }
+      await backdate(client, crd.metadata.name);
       await embedded.restartControllers();
     },
 
@@ -85,4 +106,12 @@ export function useCluster(options: ClusterOptions = {}) {
       return { client, kubeconfig, token };
     },
   };
+}
+
+/** The API server holds up each create for two seconds while the kind's CRD is less than five seconds established. */
+async function backdate(client: KubeClient, name: string) {
+  const ref = { ...CRD, name };
+  const index = (await client.get(ref)).status.conditions.findIndex(({ type }) => type === 'Established');
+  const path = `/status/conditions/${index}/lastTransitionTime`;
+  await client.patch(ref, [{ op: 'replace', path, value: '2020-01-01T00:00:00Z' }], { subresource: 'status' });
 }
