@@ -4,10 +4,10 @@ import { UsageError } from '../kube/errors.ts';
 
 export const baseOption = (): Option =>
   new Option('--base <image>', 'the image to add the bundle to; it must run Node on its command')
-    .default('gcr.io/distroless/nodejs22-debian12:nonroot')
+    .default('gcr.io/distroless/nodejs24-debian13:nonroot')
     .argParser((value) => {
       if (/^\w[\w./:@-]*$/.test(value)) return value;
-      throw new InvalidArgumentError('Give an image, such as node:22-slim.');
+      throw new InvalidArgumentError('Give an image, such as node:24-slim.');
     });
 
 /** From PATH, or else from conda-forge if the user has micromamba. */

@@ -5,15 +5,15 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { createTar } from 'nanotar';
+import { packTar } from 'modern-tar';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { recordsAt, valueAt } from '../kube/json.ts';
-import { type Bundle, MAIN } from './bundle/bundle.ts';
+import { type Bundle, MAIN, NODE_FLAGS } from './bundle/bundle.ts';
 
 export interface ImageOptions {
   /** The path of the program. */
   crane: string;
-  /** An image that runs Node on the script that it is given as its command. */
+  /** An image that runs Node with its command as the arguments. */
   base: string;
   repository: string;
 }
@@ -27,13 +27,15 @@ export interface Image {
 }
 
 const PLATFORMS = ['linux/amd64', 'linux/arm64'];
-// The user is a number, because the kubelet cannot tell whether a name is root's.
-const CONFIG = ['--cmd', `/app/${MAIN}`, '--user', '65532:65532'];
+const COMMAND = [...NODE_FLAGS, `/app/${MAIN}`];
+// The user is a number, because the kubelet cannot tell whether a name is root's. The base's own working directory
+// is that user's home, which the other uids that a cluster may assign cannot enter.
+const CONFIG = [`--cmd=${COMMAND}`, '--user', '65532:65532', '--workdir', '/app'];
 
 /** The tag is a digest of all that goes into the image, so one look-up tells whether there is anything to push. */
 export async function imageOf(bundle: Bundle, options: ImageOptions): Promise<Image> {
   const { repository } = options;
-  const layer = layerOf(bundle);
+  const layer = await layerOf(bundle);
   const bases = await basesOf(options);
   const inputs = [...CONFIG, ...bases.map((base) => base.split('@')[1])].join(' ');
   const tagged = `${repository}:build-${createHash('sha256').update(inputs).update(layer).digest('hex').slice(0, 20)}`;
@@ -51,11 +53,17 @@ export async function tagImage(reference: string, tag: string, options: ImageOpt
   await crane(options, 'tag', reference, tag);
 }
 
-function layerOf(bundle: Bundle): Uint8Array {
-  const files = Object.entries(bundle).map(([name, data]) => ({ name: `app/${name}`, data }));
-  return createTar([{ name: 'app/', attrs: { mode: '755' } }, ...files], {
-    attrs: { mode: '644', uid: 0, gid: 0, mtime: 0 },
-  });
+/** Root's, and readable by all. */
+function layerOf(bundle: Bundle): Promise<Uint8Array> {
+  const files = Object.entries(bundle).map(([name, data]) => ({ name: `app/${name}`, body: Buffer.from(data) }));
+  const folders = files.flatMap(({ name }) => [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index + 1)));
+  const owned = { uid: 0, gid: 0, mtime: new Date(0) };
+  return packTar([
+    ...[...new Set(folders)].map((name) => ({
+      header: { name, type: 'directory' as const, size: 0, mode: 0o755, ...owned },
+    })),
+    ...files.map(({ name, body }) => ({ header: { name, size: body.length, mode: 0o644, ...owned }, body })),
+  ]);
 }
 
 /** The base by digest, once for each platform. A bundle runs on any. */

@@ -11,6 +11,9 @@ const THIS_FILE = fileURLToPath(import.meta.url);
 export const ownModule = (name: string): string =>
   path.join(path.dirname(THIS_FILE), '..', `${name}${path.extname(THIS_FILE)}`);
 
+export const isAuthors = (file: string): boolean =>
+  !file.startsWith(path.dirname(ownModule('index')) + path.sep) && !file.split(path.sep).includes('node_modules');
+
 /** `stillpoint` is always ours, to match the engine that runs it. `zod` is the author's if they have one. */
 export const ownPackages: Plugin = {
   name: 'stillpoint',

@@ -1,13 +1,18 @@
+import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { build } from 'esbuild';
+import { build, type Plugin } from 'esbuild';
+import { digest } from '../apply/digest.ts';
 import { isDefinition } from '../definition/define.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { isPermanent } from '../definition/permanent-error.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
-import { bundleOptions, describeFailure, functionEntry, isBuildFailure, ownModule } from './bundling.ts';
+import { bundleOptions, describeFailure, functionEntry, isAuthors, isBuildFailure } from './bundling.ts';
+import { onLocatedModule, pinnedInPlace } from './file-references.ts';
+import { holds, pathsAt } from './shipped.ts';
 
 export interface LoadedFunction {
   fn: FunctionDefinition;
@@ -15,6 +20,8 @@ export interface LoadedFunction {
   file: string;
   /** The absolute paths of the author's files that it is made of. */
   sources: string[];
+  /** A digest of all that it is made of. */
+  build: string;
 }
 
 /** A function file that cannot be used as it is. A change to one of `sources` may mend it. */
@@ -33,13 +40,13 @@ export async function loadFunction(file: string): Promise<LoadedFunction> {
   const folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-'));
   try {
     const outfile = path.join(folder, 'function.mjs');
-    const { code, sources } = await compile(file, entry, outfile);
+    const { code, sources, build } = await compile(file, entry, outfile);
     await writeFile(outfile, code);
     process.setSourceMapsEnabled(true);
     const module = await import(pathToFileURL(outfile).href).catch((error: unknown) => {
       throw new LoadError(`${file}: ${describeThrow(error, sources)}`, sources);
     });
-    if (isDefinition(module.default)) return { fn: module.default, file: entry, sources };
+    if (isDefinition(module.default)) return { fn: module.default, file: entry, sources, build };
     const problem =
       'default' in module ? 'has a default export that is not a Stillpoint function' : 'has no default export';
     throw new LoadError(`${file} ${problem}. Write: export default defineFunction({ ... })`, sources);
@@ -48,19 +55,39 @@ export async function loadFunction(file: string): Promise<LoadedFunction> {
   }
 }
 
-async function compile(file: string, entry: string, outfile: string): Promise<{ code: string; sources: string[] }> {
+interface Compiled extends Pick<LoadedFunction, 'sources' | 'build'> {
+  code: string;
+}
+
+async function compile(file: string, entry: string, outfile: string): Promise<Compiled> {
+  const inputs = new Set<string>();
+  // Their paths are noted too, since a file that is missing now may arrive.
+  const named = new Set<string>();
+  const noteInputs: Plugin = {
+    name: 'note-inputs',
+    setup: (bundler) => bundler.onLoad({ filter: /./, namespace: 'file' }, (input) => void inputs.add(input.path)),
+  };
+  const keepLocations = onLocatedModule(({ file: module, references }, source) => {
+    for (const { target } of references) if (!holds(target, module)) named.add(target);
+    return pinnedInPlace(module, source);
+  });
   try {
-    const { outputFiles, metafile } = await build({
+    const { outputFiles } = await build({
       ...bundleOptions,
+      plugins: [...bundleOptions.plugins, noteInputs, keepLocations],
       entryPoints: [entry],
       absWorkingDir: process.cwd(),
       outfile,
       write: false,
-      metafile: true,
       sourcemap: 'inline',
       sourcesContent: false,
     });
-    return { code: outputFiles[0]?.text ?? '', sources: authorsFiles(entry, Object.keys(metafile.inputs)) };
+    const shipped = [...named].flatMap(pathsAt);
+    return {
+      code: outputFiles[0]?.text ?? '',
+      sources: authorsFiles(entry, [...inputs, ...named, ...shipped.map((each) => each.path)]),
+      build: digestOfFiles([...inputs, ...shipped.flatMap((each) => (each.isFolder ? [] : each.path))]),
+    };
   } catch (error) {
     if (!isBuildFailure(error)) throw error;
     const broken = error.errors.flatMap(({ location }) => location?.file ?? []);
@@ -68,12 +95,13 @@ async function compile(file: string, entry: string, outfile: string): Promise<{ 
   }
 }
 
-function authorsFiles(entry: string, inputs: string[]): string[] {
-  const ours = path.dirname(ownModule('index')) + path.sep;
-  const isAuthors = (input: string): boolean =>
-    !input.startsWith(ours) && !input.split(path.sep).includes('node_modules');
-  return [...new Set([entry, ...inputs.map((input) => path.resolve(input)).filter(isAuthors)])];
-}
+/** Of their contents, because the compiled code holds paths, which differ from one folder to the next. */
+const digestOfFiles = (files: string[]): string =>
+  digest(files.map((file) => hash('sha256', readFileSync(file))).sort());
+
+const authorsFiles = (entry: string, inputs: string[]): string[] => [
+  ...new Set([entry, ...inputs.map((input) => path.resolve(input)).filter(isAuthors)]),
+];
 
 /** The message, and of the stack only the author's lines. */
 export function describeThrow(error: unknown, sources: string[]): string {

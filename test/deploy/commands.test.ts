@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
 import { SERVICE, TRIGGER } from '../../shared/deploy/kinds.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
@@ -101,7 +102,8 @@ describe('with a cluster and a registry', () => {
     expect(manifests.map(({ platform }) => platform.architecture)).toEqual(['amd64', 'arm64']);
     expect(JSON.parse(await registry.crane('config', tagged)).config).toMatchObject({
       Entrypoint: ['/nodejs/bin/node'],
-      Cmd: ['/app/main.mjs'],
+      Cmd: [...NODE_FLAGS, '/app/main.mjs'],
+      WorkingDir: '/app',
       User: '65532:65532',
     });
     await registry.crane('export', tagged, path.join(folder, 'image.tar'));
@@ -111,6 +113,17 @@ describe('with a cluster and a registry', () => {
 
     const elsewhere = ['build', WEBSITE, '--registry', `${registry.host}/other`, '--base', registry.base];
     expect((await stillpoint(elsewhere, { env: env() })).stdout.split('@')[1]).toBe(built.stdout.split('@')[1]);
+  });
+
+  test('shipped files are in the image under their whole names, and any user can read them', async () => {
+    const name = `${'long-'.repeat(25)}é.yaml`;
+    write(`cargo/data/${name}`, 'shipped');
+    write('cargo/index.ts', `${note('')} export const data = new URL('data/', import.meta.url);`);
+    const { stdout: image } = await stillpoint(['build', 'cargo', ...imageFlags()], { env: env() });
+    await registry.crane('export', image.trim(), path.join(folder, 'cargo/image.tar'));
+    await run('tar', ['-xpf', 'image.tar'], { cwd: path.join(folder, 'cargo') });
+    const modeOf = (file) => statSync(path.join(folder, 'cargo/app', file)).mode & 0o777;
+    expect(['.', 'files', 'files/data', `files/data/${name}`].map(modeOf)).toEqual([0o755, 0o755, 0o755, 0o644]);
   });
 
   test('a missing base image, or a missing crane, is named', async () => {

@@ -5,7 +5,7 @@ import type { Command } from 'commander';
 import type { Bundle, Target } from '../../deploy/bundle/bundle.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { baseOption, findCrane } from '../image-options.ts';
-import { registryOption, tagOption, targetOption } from '../install-options.ts';
+import { registryOption, tagOption, targetOption, warn } from '../install-options.ts';
 import { examples, logToStandardError } from '../options.ts';
 
 interface BuildFlags {
@@ -44,7 +44,7 @@ async function build(file: string, { out, registry, tag, base, target }: BuildFl
   const { loadFunction } = await import('../../files/load-function.ts');
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
   const loaded = await loadFunction(file);
-  const bundle = await bundleOf(loaded.file, target);
+  const bundle = await bundleOf(loaded.file, target, warn);
   if (out) await write(bundle, out, loaded.sources);
   if (!registry) return;
   const { imageOf, tagImage } = await import('../../deploy/image.ts');
@@ -57,7 +57,6 @@ async function build(file: string, { out, registry, tag, base, target }: BuildFl
 async function write(bundle: Bundle, folder: string, sources: string[]): Promise<void> {
   const source = Object.keys(bundle).find((name) => sources.includes(path.resolve(folder, name)));
   if (source) throw new UsageError(`${path.join(folder, source)} is part of the function. Give another --out.`);
-  await mkdir(folder, { recursive: true });
   for (const [name, text] of Object.entries(bundle)) {
     const file = path.join(folder, name);
     // `deno deploy` keeps the app's name there, and users their own settings.
@@ -65,6 +64,7 @@ async function write(bundle: Bundle, folder: string, sources: string[]): Promise
       console.error(`kept ${file}; its entrypoint must be main.mjs`);
       continue;
     }
+    await mkdir(path.dirname(file), { recursive: true });
     await writeFile(file, text);
     console.error(`wrote ${file} (${Math.ceil(Buffer.byteLength(text) / 1000)} kB)`);
   }

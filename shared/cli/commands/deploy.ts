@@ -6,6 +6,7 @@ import {
   loadFunctions,
   manifestOptionsOf,
   printDenoVariables,
+  warn,
   withInstallOptions,
 } from '../install-options.ts';
 import { connect, examples } from '../options.ts';
@@ -43,5 +44,5 @@ export function addDeploy(program: Command): void {
 async function imageFor(file: string, repository: string, base: string): Promise<Image> {
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
   const { imageOf } = await import('../../deploy/image.ts');
-  return imageOf(await bundleOf(file, 'knative'), { crane: await findCrane(), base, repository });
+  return imageOf(await bundleOf(file, 'knative', warn), { crane: await findCrane(), base, repository });
 }

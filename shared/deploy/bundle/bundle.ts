@@ -1,19 +1,26 @@
 // A function and the runtime as one file that needs nothing installed.
+import { hash } from 'node:crypto';
 import { isBuiltin } from 'node:module';
 import path from 'node:path';
 import { build, type Metafile, type Plugin } from 'esbuild';
+import { digest } from '../../apply/digest.ts';
 import { bundleOptions, describeFailure, isBuildFailure, ownModule } from '../../files/bundling.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { deferRareCode } from './deferred.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
+import { type Cargo, shipFiles } from './ship-files.ts';
 import { slimKubeConfig } from './slim-kubeconfig.ts';
 
 export type Target = 'knative' | 'deno';
 
-/** Text by file name. */
-export type Bundle = Record<string, string>;
+/** Contents by path. */
+export type Bundle = Record<string, string | Buffer> & Record<typeof MAIN, string>;
 
 export const MAIN = 'main.mjs';
+/** V8 sizes its heap by the memory that it sees, so on a large node an instance would hold twice what it needs. */
+export const NODE_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=20'];
+/** Stands for the digest of the bundle, which is known only once it is made. A string could be wrapped. */
+const BUILD_MARK = '__stillpoint_build__';
 const LICENCES = 'LICENSES.txt';
 
 const DENO_CONFIG = { deploy: { runtime: { type: 'dynamic', entrypoint: `./${MAIN}` } } };
@@ -33,12 +40,19 @@ const requiredBuiltins: Plugin = {
 };
 
 /** The same sources give the same bytes, wherever and whenever they are built. */
-export async function bundleOf(file: string, target: Target): Promise<Bundle> {
+export async function bundleOf(file: string, target: Target, onWarning?: (message: string) => void): Promise<Bundle> {
+  const cargo: Cargo = { files: new Map(), warnings: new Set() };
   const parts: Metafile[] = [];
   const { outputFiles, metafile } = await build({
     ...bundleOptions,
     stdin: { contents: entryOf(file, target), resolveDir: path.dirname(file) },
-    plugins: [...bundleOptions.plugins, requiredBuiltins, slimKubeConfig, deferRareCode((part) => parts.push(part))],
+    plugins: [
+      ...bundleOptions.plugins,
+      requiredBuiltins,
+      slimKubeConfig,
+      shipFiles(file, cargo),
+      deferRareCode((part) => parts.push(part)),
+    ],
     banner: { js: `/*! The licences of the code in this file are in ${LICENCES}. */\n${bundleOptions.banner.js}` },
     absWorkingDir: process.cwd(),
     write: false,
@@ -52,8 +66,13 @@ export async function bundleOf(file: string, target: Target): Promise<Bundle> {
   }).catch(async (error: unknown) => {
     throw isBuildFailure(error) ? new UsageError(await describeFailure(file, error)) : error;
   });
+  for (const warning of [...cargo.warnings].sort()) onWarning?.(warning);
+  const code = outputFiles[0]?.text ?? '';
+  const files = [...cargo.files].sort(([a], [b]) => (a < b ? -1 : 1));
+  const id = digest([code, files.map(([name, data]) => [name, hash('sha256', data)])]);
   return {
-    [MAIN]: outputFiles[0]?.text ?? '',
+    [MAIN]: code.replace(BUILD_MARK, JSON.stringify(id)),
+    ...Object.fromEntries(files),
     [LICENCES]: await licencesOf(packagesIn([metafile, ...parts])),
     ...(target === 'deno' && { 'deno.json': `${JSON.stringify(DENO_CONFIG, null, 2)}\n` }),
   };
@@ -62,7 +81,7 @@ export async function bundleOf(file: string, target: Target): Promise<Bundle> {
 const entryOf = (file: string, target: Target): string => `
   import fn from ${JSON.stringify(file)};
   import { main } from ${JSON.stringify(ownModule('runtime/main'))};
-  await main(fn, { isPublic: ${target === 'deno'} });`;
+  await main(fn, { isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
 
 function packagesIn(metafiles: Metafile[]): string[] {
   const files = metafiles

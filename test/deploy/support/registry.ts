@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { createTar } from 'nanotar';
+import { packTar } from 'modern-tar';
 import { afterAll, beforeAll } from 'vitest';
 import { run } from '../../../shared/local/cluster/programs.ts';
 import { tool } from '../../support/tools.ts';
@@ -31,7 +31,7 @@ export function useRegistry() {
 
     const folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-base-'));
     const layer = path.join(folder, 'layer.tar');
-    await writeFile(layer, createTar([{ name: 'from-base', data: 'hello' }]));
+    await writeFile(layer, await packTar([{ header: { name: 'from-base', size: 5 }, body: 'hello' }]));
     const plain = await registry.crane('append', '--new_layer', layer, '--new_tag', `${registry.host}/base:plain`);
     await rm(folder, { recursive: true });
     const manifests = [];
