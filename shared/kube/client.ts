@@ -1,7 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
+import type { IncomingMessage } from 'node:http';
 import type { ResourceInfo } from './builtin-kinds.ts';
 import { Connection } from './connection.ts';
-import { apiRoot, Discovery, servedResources } from './discovery.ts';
+import { apiRoot, Discovery, isServedInAnyVersion, servedResources } from './discovery.ts';
 import { hasCode, KubeError, MissingKindError } from './errors.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import {
@@ -13,13 +13,23 @@ import {
   refOf,
   type TypeRef,
 } from './objects.ts';
-import { type ApiRequest, type RequestScope, send } from './transport.ts';
+import { type FetchPage, type Page, paginate } from './paging.ts';
+import { type ApiRequest, type Reply, type RequestScope, send } from './transport.ts';
+import { type WatchEvent, watchEvents } from './watch-stream.ts';
 
 export interface ListOptions {
   /** Every namespace, if left out. */
   namespace?: string;
   selector?: string;
   pageSize?: number;
+  /** The server sends each object's metadata and nothing else. */
+  metadataOnly?: boolean;
+}
+
+export interface WatchOptions extends Omit<ListOptions, 'pageSize'> {
+  resourceVersion: string;
+  /** When the server ends the watch. */
+  timeoutSeconds: number;
 }
 
 export interface WriteOptions {
@@ -46,13 +56,8 @@ interface Call extends Omit<ApiRequest, 'path' | 'purpose'> {
   query?: Record<string, string | undefined>;
 }
 
-interface Page {
-  items: LiveObject[] | null;
-  metadata: { continue?: string };
-}
-
-// A page is the largest thing that an instance holds, and takes several times its text once parsed.
-const PAGE_SIZE = 250;
+// A watch that outlasts its timeout by this much has lost its connection.
+const WATCH_GRACE = 1.2;
 
 /** Speaks plain JSON: the typed clients of @kubernetes/client-node drop fields such as a NetworkPolicy's `from`. */
 export class KubeClient {
@@ -75,8 +80,18 @@ export class KubeClient {
     return new KubeClient(this.connection, { ...this.#scope, ...scope }, this.discovery);
   }
 
-  request(request: ApiRequest): Promise<unknown> {
-    return send(this.connection, request, this.#scope);
+  async request(request: ApiRequest): Promise<unknown> {
+    return (await send(this.connection, request, this.#scope)).body;
+  }
+
+  /** Now, in milliseconds, by the API server's clock. Until it has answered, by this machine's. */
+  serverTime(): number {
+    return this.connection.clock.now();
+  }
+
+  /** Whether some version of the type's group serves its kind now. Throws if discovery cannot tell. */
+  isServedInAnyVersion(type: TypeRef): Promise<boolean> {
+    return isServedInAnyVersion((path) => this.request({ method: 'GET', path }), type);
   }
 
   resolve(type: TypeRef): Promise<ResourceInfo> {
@@ -94,21 +109,52 @@ export class KubeClient {
     return this.#call<LiveObject>(ref, { verb: 'read', method: 'GET' }).catch(ignoreAbsence);
   }
 
-  async *pages(type: TypeRef, options: ListOptions = {}): AsyncGenerator<LiveObject[]> {
-    const { apiVersion, kind } = type;
-    const { namespace, selector, pageSize = PAGE_SIZE } = options;
-    const fetchPage = (token?: string): Promise<Page> => {
-      const query = { limit: String(pageSize), labelSelector: selector, continue: token };
-      return this.#call({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query });
+  /** A page holds a few megabytes at most, whatever the objects' sizes. */
+  async *pages(type: TypeRef, options?: ListOptions): AsyncGenerator<LiveObject[]> {
+    for await (const { items } of this.versionedPages(type, options)) yield items;
+  }
+
+  async *versionedPages({ apiVersion, kind }: TypeRef, options: ListOptions = {}): AsyncGenerator<Page> {
+    const { namespace, selector, pageSize, metadataOnly } = options;
+    const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
+    const fetchPage: FetchPage = ({ limit, token, maxBytes }) => {
+      const query = { limit: String(limit), labelSelector: selector, continue: token };
+      return this.#send({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query, headers, maxBytes });
     };
-    for (let next: Promise<Page> | undefined = fetchPage(); next; ) {
-      const { items, metadata }: Page = await next;
-      // The server prepares the next page while the caller works on this one. Its failure is thrown when it is awaited.
-      next = metadata.continue ? fetchPage(metadata.continue) : undefined;
-      next?.catch(() => {});
-      if (next) await setImmediate();
+    for await (const page of paginate(fetchPage, pageSize)) {
       // Items of built-in kinds come without their type.
-      yield (items ?? []).map((item) => Object.assign(item, { apiVersion, kind }));
+      for (const item of page.items) Object.assign(item, { apiVersion, kind });
+      yield page;
+    }
+  }
+
+  /** One watch. `read` is called once the server has accepted it, and the connection is closed when `read` ends. */
+  async watch(
+    { apiVersion, kind }: TypeRef,
+    { namespace, selector, metadataOnly, resourceVersion, timeoutSeconds }: WatchOptions,
+    read: (events: AsyncIterable<WatchEvent>) => Promise<void>,
+  ): Promise<void> {
+    const query = {
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      labelSelector: selector,
+      resourceVersion,
+      timeoutSeconds: String(timeoutSeconds),
+    };
+    const headers = metadataOnly ? acceptAs('PartialObjectMetadata') : undefined;
+    const call = { verb: 'watch', method: 'GET', query, headers, streamed: true };
+    const response = await this.#call<IncomingMessage>({ apiVersion, kind, namespace }, call);
+    const { signal } = this.#scope;
+    const hangUp = (): void => void response.destroy(new Error('timed out'));
+    const timer = setTimeout(hangUp, timeoutSeconds * WATCH_GRACE * 1000);
+    signal?.addEventListener('abort', hangUp);
+    try {
+      signal?.throwIfAborted();
+      await read(watchEvents(response, { apiVersion, kind }));
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', hangUp);
+      response.destroy();
     }
   }
 
@@ -166,13 +212,17 @@ export class KubeClient {
     await this.#call(refOf(live), { verb: 'delete', method: 'DELETE', headers, body, query }).catch(ignoreAbsence);
   }
 
-  async #call<Result>(target: Target, { verb, subresource, query = {}, ...request }: Call): Promise<Result> {
+  async #call<Result>(target: Target, call: Call): Promise<Result> {
+    return (await this.#send(target, call)).body as Result;
+  }
+
+  async #send(target: Target, { verb, subresource, query = {}, ...request }: Call): Promise<Reply> {
     const given = Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]);
     const search = given.length > 0 ? `?${new URLSearchParams(given)}` : '';
     const path = `${await this.pathOf(target)}${subresource ? `/${subresource}` : ''}${search}`;
     const subject = target.name === undefined ? target.kind : describe({ ...target, name: target.name });
     try {
-      return (await this.request({ ...request, path, purpose: `${verb} ${subject}` })) as Result;
+      return await send(this.connection, { ...request, path, purpose: `${verb} ${subject}` }, this.#scope);
     } catch (error) {
       if (hasCode(error, 404) && !error.missingResource && !(await this.#serves(target))) {
         this.discovery.forget(target);
@@ -189,6 +239,10 @@ export class KubeClient {
     return resources.some(({ name }) => name === plural);
   }
 }
+
+const acceptAs = (kind: string): Record<string, string> => ({
+  accept: `application/json;as=${kind};g=meta.k8s.io;v=v1`,
+});
 
 const writeCall = (
   { manager = 'stillpoint', dryRun, subresource, strict }: WriteOptions,

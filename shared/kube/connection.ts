@@ -3,6 +3,7 @@ import type { Agent, RequestOptions } from 'node:https';
 import { urlToHttpOptions } from 'node:url';
 import { messageOf, UsageError } from './errors.ts';
 import { type ClusterAccess, type ClusterChoice, loadClusterAccess } from './kubeconfig.ts';
+import { ServerClock } from './server-clock.ts';
 
 const CREDENTIAL_LIFETIME_MS = 60_000;
 const IDLE_SOCKET_MS = 30_000;
@@ -18,6 +19,7 @@ export class Connection {
   readonly endpoint: RequestOptions;
   /** The context's namespace, or the pod's. */
   readonly namespace: string;
+  readonly clock = new ServerClock();
   readonly #access: ClusterAccess;
   #credentials?: Promise<Credentials>;
   #expiry = 0;

@@ -1,7 +1,7 @@
 import { builtinResource, type ResourceInfo } from './builtin-kinds.ts';
 import { hasCode, MissingKindError } from './errors.ts';
 import { type JsonObject, recordsAt } from './json.ts';
-import type { TypeRef } from './objects.ts';
+import { groupOf, type TypeRef } from './objects.ts';
 
 export const apiRoot = (apiVersion: string): string =>
   apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion.split('/').map(encodeURIComponent).join('/')}`;
@@ -11,10 +11,23 @@ export async function servedResources(
   fetch: (path: string) => Promise<unknown>,
   apiVersion: string,
 ): Promise<JsonObject[]> {
-  const list = await fetch(apiRoot(apiVersion)).catch((error: unknown) => {
-    if (!hasCode(error, 404)) throw error;
-  });
-  return recordsAt(list, ['resources']);
+  return recordsAt(await fetch(apiRoot(apiVersion)).catch(ignoreNotFound), ['resources']);
+}
+
+export async function isServedInAnyVersion(fetch: (path: string) => Promise<unknown>, type: TypeRef): Promise<boolean> {
+  const group = groupOf(type);
+  const versions = group
+    ? recordsAt(await fetch(apiRoot(group)).catch(ignoreNotFound), ['versions'])
+    : [{ groupVersion: 'v1' }];
+  for (const { groupVersion } of versions) {
+    const resources = await servedResources(fetch, String(groupVersion));
+    if (resources.some(({ name, kind }) => kind === type.kind && !String(name).includes('/'))) return true;
+  }
+  return false;
+}
+
+function ignoreNotFound(error: unknown): void {
+  if (!hasCode(error, 404)) throw error;
 }
 
 /** Remembers where kinds live. A miss is never remembered, so a CRD works as soon as it arrives. */

@@ -9,6 +9,8 @@ export interface Cause {
 
 // The server reports an unknown field, a wrong type or a doubled list key as 500, though no retry can help.
 const MALFORMED_OBJECT = /failed to create typed (patch|live) object|failed to convert new object|cannot be handled as/;
+// So it does a doubled nodePort, and an object past the limit of etcd (1.5 MB) or of its client (2 MB).
+const UNSTORABLE_OBJECT = /duplicate nodePort|etcdserver: request is too large|(send|received) message larger than max/;
 const PERMANENT_CODES = new Set([400, 405, 406, 413, 415, 422]);
 
 /** A request that the API server refused, or, with code 0, never answered. */
@@ -27,8 +29,13 @@ export class KubeError extends Error {
   }
 
   /** Whether the same request may succeed later. Rights and quotas change, so 403 counts. */
+  get transient(): boolean {
+    if (PERMANENT_CODES.has(this.code) || MALFORMED_OBJECT.test(this.message)) return false;
+    return this.method === 'GET' || !UNSTORABLE_OBJECT.test(this.message);
+  }
+
   get passing(): boolean {
-    return !PERMANENT_CODES.has(this.code) && !MALFORMED_OBJECT.test(this.message);
+    return this.transient;
   }
 
   /** For a 404: the resource, in the plural, of the object that is missing. A missing kind or a proxy names none. */

@@ -13,6 +13,10 @@ export interface ApiRequest {
   headers?: Record<string, string>;
   /** Names the request in an error, such as `read Deployment shop/web`. */
   purpose?: string;
+  /** A longer answer is dropped unread, with an `OversizedAnswer`. */
+  maxBytes?: number;
+  /** A successful answer is handed over as it arrives, on a socket that leaves the pool. */
+  streamed?: boolean;
 }
 
 export interface RequestScope {
@@ -24,10 +28,18 @@ export interface RequestScope {
   observe?(method: string, code: number): void;
 }
 
+export interface Reply {
+  /** The parsed JSON, or for a streamed request, the `IncomingMessage`. */
+  body: unknown;
+  bytes: number;
+}
+
+export class OversizedAnswer extends Error {}
+
 interface Answer {
-  code: number;
-  retryAfter?: string;
-  text: string;
+  response: IncomingMessage;
+  /** Missing from a stream. */
+  content?: Buffer;
 }
 
 const DEFAULT_TIMEOUT_MS = 15_000;
@@ -35,19 +47,21 @@ const MAX_ATTEMPTS = 4;
 const LONGEST_RETRY_AFTER_S = 10;
 
 /** Sends a request and parses the answer. Anything but a 2xx with JSON is a `KubeError`. */
-export async function send(connection: Connection, request: ApiRequest, scope: RequestScope): Promise<unknown> {
+export async function send(connection: Connection, request: ApiRequest, scope: RequestScope): Promise<Reply> {
   for (let attempt = 1; ; attempt++) {
     const answer = await exchange(connection, request, scope).catch((error: unknown) => {
-      scope.observe?.(request.method, 0);
+      scope.observe?.(request.method, error instanceof OversizedAnswer ? 200 : 0);
       scope.signal?.throwIfAborted();
+      if (error instanceof OversizedAnswer) throw error;
       if (error instanceof CredentialsError) throw failure(request, 0, error.message);
       throw failure(request, 0, `no answer from ${connection.server.origin} (${messageOf(error).trim()})`);
     });
-    scope.observe?.(request.method, answer.code);
-    const seconds = Number(answer.retryAfter ?? 1);
-    if (answer.code === 429 && attempt < MAX_ATTEMPTS && seconds <= LONGEST_RETRY_AFTER_S) {
+    const { statusCode: code = 0, headers } = answer.response;
+    scope.observe?.(request.method, code);
+    const seconds = Number(headers['retry-after'] ?? 1);
+    if (code === 429 && attempt < MAX_ATTEMPTS && seconds <= LONGEST_RETRY_AFTER_S) {
       await sleep(seconds * 1000, undefined, { signal: scope.signal });
-    } else if (answer.code === 401 && attempt === 1) {
+    } else if (code === 401 && attempt === 1) {
       connection.forgetCredentials();
     } else {
       return interpret(request, answer);
@@ -55,31 +69,24 @@ export async function send(connection: Connection, request: ApiRequest, scope: R
   }
 }
 
-/** Resolves once the headers have arrived. A watch reads the rest as a stream. */
-export async function open(connection: Connection, request: ApiRequest, scope: RequestScope): Promise<IncomingMessage> {
-  const outgoing = begin(connection, await connection.credentials(), request, scope.headers, scope.signal);
-  return new Promise((resolve, reject) => outgoing.on('response', resolve).on('error', reject));
-}
-
 function begin(
   { server, endpoint }: Connection,
   { agent, auth, headers }: Credentials,
   request: ApiRequest,
   extraHeaders: RequestScope['headers'],
-  signal?: AbortSignal,
 ): ClientRequest {
   const options = {
     hostname: endpoint.hostname,
     port: endpoint.port,
     agent,
     auth,
-    signal,
     method: request.method,
     path: server.pathname.replace(/\/$/, '') + request.path,
     headers: {
       accept: 'application/json',
       'content-type': 'application/json',
       'user-agent': 'stillpoint',
+      ...(request.streamed && { connection: 'close' }),
       ...headers,
       ...extraHeaders,
       ...request.headers,
@@ -99,9 +106,11 @@ const toBody = (value: unknown): string =>
 /** With plain listeners: a signal and an async iterator for each request cost more than the request itself. */
 function exchange(connection: Connection, request: ApiRequest, scope: RequestScope): Promise<Answer> {
   const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = scope;
+  const { maxBytes = Number.POSITIVE_INFINITY } = request;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     let outgoing: ClientRequest | undefined;
+    let sentAt = 0;
     let isOver = false;
     const finish = (): void => {
       isOver = true;
@@ -113,20 +122,31 @@ function exchange(connection: Connection, request: ApiRequest, scope: RequestSco
       finish();
       reject(error);
     };
+    const succeed = (answer: Answer): void => {
+      finish();
+      resolve(answer);
+    };
     const read = (response: IncomingMessage): void => {
-      let text = '';
-      response.setEncoding('utf8').on('error', fail);
-      response.on('data', (chunk: string) => {
-        text += chunk;
+      connection.clock.learn(response.headers.date, sentAt);
+      response.on('error', fail);
+      if (request.streamed && response.statusCode === 200) {
+        response.socket.emit('agentRemove');
+        succeed({ response });
+        return;
+      }
+      const chunks: Buffer[] = [];
+      let bytes = 0;
+      response.on('data', (chunk: Buffer) => {
+        bytes += chunk.length;
+        if (bytes > maxBytes) fail(new OversizedAnswer());
+        else chunks.push(chunk);
       });
-      response.on('end', () => {
-        finish();
-        resolve({ code: response.statusCode ?? 0, retryAfter: response.headers['retry-after'], text });
-      });
+      response.on('end', () => succeed({ response, content: Buffer.concat(chunks.splice(0)) }));
     };
     const start = (credentials: Credentials): void => {
-      if (!isOver)
-        outgoing = begin(connection, credentials, request, scope.headers).on('response', read).on('error', fail);
+      if (isOver) return;
+      sentAt = Date.now();
+      outgoing = begin(connection, credentials, request, scope.headers).on('response', read).on('error', fail);
     };
     // It covers the credentials too, since an exec plugin may hang.
     const timer = setTimeout(() => fail(new Error(`timed out after ${timeoutMs / 1000} s`)), timeoutMs);
@@ -135,11 +155,14 @@ function exchange(connection: Connection, request: ApiRequest, scope: RequestSco
   });
 }
 
-function interpret(request: ApiRequest, { code, text }: Answer): unknown {
+function interpret(request: ApiRequest, { response, content }: Answer): Reply {
+  if (!content) return { body: response, bytes: 0 };
+  const { statusCode: code = 0 } = response;
+  const text = content.toString();
   const body = tryParseJson(text);
   if (code >= 200 && code < 300) {
     if (body === undefined) throw failure(request, 0, 'the answer is not JSON');
-    return body;
+    return { body, bytes: content.length };
   }
   if (valueAt(body, ['kind']) !== 'Status') throw failure(request, code, `HTTP ${code} ${text.trim().slice(0, 200)}`);
   throw failure(request, code, String(valueAt(body, ['message']) ?? `HTTP ${code}`), body);

@@ -1,10 +1,6 @@
-import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { KubeClient, ListOptions } from './client.ts';
-import { hasCode, KubeError } from './errors.ts';
-import { valueAt } from './json.ts';
+import type { KubeClient } from './client.ts';
+import { type InformOptions, inform } from './informer.ts';
 import type { LiveObject, TypeRef } from './objects.ts';
-import { open } from './transport.ts';
 
 export interface Change {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
@@ -17,81 +13,45 @@ export interface Listing {
   objects: LiveObject[];
 }
 
-export interface WatchOptions extends Omit<ListOptions, 'pageSize'> {
-  signal: AbortSignal;
-}
-
-const RECONNECT_MS = 250;
-const LONGEST_RECONNECT_MS = 5000;
+const CHANGE_TYPES = { add: 'ADDED', update: 'MODIFIED', delete: 'DELETED' } as const;
 
 /**
- * Gives `handle` a listing and then each change, one at a time, until `signal` aborts. Resolves after the listing,
- * and rejects if that fails. Later faults are retried for ever.
+ * An informer for callers that want each list whole, and a start that can fail: it resolves after the first listing,
+ * and rejects on an error before that.
  */
-export async function follow(
+export function follow(
   client: KubeClient,
   type: TypeRef,
-  options: WatchOptions,
+  options: InformOptions,
   handle: (change: Listing | Change) => void | Promise<void>,
 ): Promise<void> {
-  const changes = watch(client, type, options);
-  const listing = await changes.next();
-  if (!listing.done) await handle(listing.value);
-  void (async () => {
-    for await (const change of changes) await handle(change);
-  })();
-}
-
-async function* watch(
-  client: KubeClient,
-  type: TypeRef,
-  { namespace, selector = '', signal }: WatchOptions,
-): AsyncGenerator<Listing | Change> {
-  const { apiVersion, kind } = type;
-  const collection = await client.pathOf({ apiVersion, kind, namespace });
-  const path = `${collection}?${new URLSearchParams({ labelSelector: selector })}`;
-  let version: string | undefined;
-  let started = false;
-  let pause = RECONNECT_MS;
-  while (!signal.aborted) {
-    try {
-      if (version === undefined) {
-        const list = await client.within({ signal }).request({ method: 'GET', path, purpose: `list ${kind}` });
-        const items = (valueAt(list, ['items']) ?? []) as LiveObject[];
-        version = String(valueAt(list, ['metadata', 'resourceVersion']));
-        started = true;
-        yield { type: 'LISTED', objects: items.map((item) => ({ ...item, apiVersion, kind })) };
-      }
-      for await (const { type, object } of changesSince(version, client, path, signal)) {
-        version = object.metadata.resourceVersion;
-        pause = RECONNECT_MS;
-        if (type !== 'BOOKMARK') yield { type, object };
-      }
-    } catch (error) {
-      if (!started && !signal.aborted) throw error;
-      if (hasCode(error, 410)) version = undefined;
-    }
-    await sleep(pause, undefined, { signal }).catch(() => {});
-    pause = Math.min(2 * pause, LONGEST_RECONNECT_MS);
-  }
-}
-
-async function* changesSince(
-  version: string,
-  client: KubeClient,
-  collection: string,
-  signal: AbortSignal,
-): AsyncGenerator<{ type: Change['type'] | 'BOOKMARK'; object: LiveObject }> {
-  const path = `${collection}&watch=true&allowWatchBookmarks=true&resourceVersion=${encodeURIComponent(version)}`;
-  const response = await open(client.connection, { method: 'GET', path }, { signal });
-  try {
-    if (response.statusCode !== 200) throw new KubeError('GET', response.statusCode ?? 0, 'The watch was refused.');
-    for await (const line of createInterface({ input: response })) {
-      const event = JSON.parse(line);
-      if (event.type === 'ERROR') throw new KubeError('GET', event.object.code, event.object.message);
-      yield event;
-    }
-  } finally {
-    response.destroy();
-  }
+  const failedStart = new AbortController();
+  const signal = AbortSignal.any([options.signal, failedStart.signal]);
+  let listed: LiveObject[] | undefined;
+  let hasStarted = false;
+  return new Promise((resolve, reject) => {
+    inform(
+      client,
+      type,
+      { ...options, signal },
+      {
+        onListStart() {
+          listed = [];
+        },
+        onObject: (operation, object) =>
+          operation === 'list' ? listed?.push(object) : handle({ type: CHANGE_TYPES[operation], object }),
+        async onSynced() {
+          if (listed) await handle({ type: 'LISTED', objects: listed });
+          listed = undefined;
+          hasStarted = true;
+          resolve();
+        },
+        onError(error) {
+          if (hasStarted) return;
+          reject(error);
+          failedStart.abort();
+        },
+      },
+    ).then(resolve, reject);
+  });
 }

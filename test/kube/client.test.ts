@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import https from 'node:https';
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { builtinResource } from '../../shared/kube/builtin-kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { Connection } from '../../shared/kube/connection.ts';
@@ -34,7 +34,7 @@ describe('credentials', () => {
   test('a token file is read again when the server refuses the old token', async () => {
     save('token', 'expired\n');
     const client = await KubeClient.connect({ kubeconfig: kubeconfig('rotating', { tokenFile: 'token' }) });
-    await expect(client.get(DEFAULT)).rejects.toMatchObject({ code: 401, passing: true });
+    await expect(client.get(DEFAULT)).rejects.toMatchObject({ code: 401, transient: true });
     save('token', `${cluster.embedded.access.token}\n`);
     expect(await client.get(DEFAULT)).toBeDefined();
   });
@@ -130,10 +130,10 @@ test('requests share one connection', async () => {
   expect(sockets.size).toBe(1);
 });
 
-test('a request that hangs ends at its deadline, as a passing fault', async () => {
+test('a request that hangs ends at its deadline, as a transient error', async () => {
   proxy.intercept = () => 'hang';
   await expect(proxy.client.within({ timeoutMs: 200 }).get(DEFAULT)).rejects.toMatchObject({
-    passing: true,
+    transient: true,
     message: expect.stringContaining('timed out'),
   });
 });
@@ -145,7 +145,7 @@ test('a 429 is retried as Retry-After says, unless that is too long to wait', as
   expect([await proxy.client.get(DEFAULT), proxy.requests.length]).toEqual([expect.anything(), 4]);
   proxy.reset();
   proxy.intercept = throttle('60', 1);
-  await expect(proxy.client.get(DEFAULT)).rejects.toMatchObject({ code: 429, passing: true });
+  await expect(proxy.client.get(DEFAULT)).rejects.toMatchObject({ code: 429, transient: true });
 });
 
 test('a list comes by the page, with the type on each item', async () => {
@@ -156,6 +156,56 @@ test('a list comes by the page, with the type on each item', async () => {
     'Ca,Cb,Cc,Cd,Ce',
     3,
   ]);
+});
+
+test('pages shrink around large objects, and grow back', async () => {
+  const namespace = await cluster.namespace();
+  const names = Array.from({ length: 60 }, (_, at) => `c${100 + at}`);
+  const create = (name, at) => configMap(name, { text: 'x'.repeat(at < 9 ? 900_000 : 1) }, { metadata: { namespace } });
+  await Promise.all(names.map((name, at) => cluster.client.create(create(name, at))));
+  const pages = [];
+  for await (const page of cluster.client.pages(kind('ConfigMap'), { namespace })) pages.push(page);
+  expect(pages.flat().map(({ metadata }) => metadata.name)).toEqual(names);
+  expect(Math.max(...pages.map((page) => JSON.stringify(page).length))).toBeLessThan(4_000_000);
+  expect(pages.length).toBeLessThan(7);
+});
+
+test.each([-600_000, 0, 600_000])("the server's time is known when this machine's is %i ms off", async (skew) => {
+  const client = await KubeClient.connect({ kubeconfig: cluster.kubeconfig });
+  const now = Date.now;
+  const skewed = vi.spyOn(Date, 'now').mockImplementation(() => now() + skew);
+  const before = client.serverTime() - now();
+  await client.get(DEFAULT);
+  await client.get(DEFAULT);
+  const after = client.serverTime() - now();
+  skewed.mockRestore();
+  expect(Math.abs(before - skew)).toBeLessThan(2000);
+  expect(Math.abs(after)).toBeLessThan(2000);
+});
+
+test('an object that the server can never store is a permanent error, though it answers 500', async () => {
+  const metadata = { namespace: await cluster.namespace() };
+  const refusal = (desired) => cluster.client.apply(desired).catch((error) => error);
+  for (const size of [1_700_000, 2_500_000]) {
+    const revision = { apiVersion: 'apps/v1', kind: 'ControllerRevision', metadata: { ...metadata, name: 'large' } };
+    const error = await refusal({ ...revision, revision: 1, data: { text: 'x'.repeat(size) } });
+    expect(error.transient, error.message).toBe(false);
+  }
+  const service = (...nodePorts) => {
+    const ports = nodePorts.map((nodePort, at) => ({ name: `p${at}`, port: 80 + at, nodePort }));
+    return object('Service', 'doubled', { metadata, spec: { type: 'NodePort', ports } });
+  };
+  await cluster.client.apply(service(30080));
+  const error = await refusal(service(30080, 30080));
+  expect(error.transient, error.message).toBe(false);
+});
+
+test('a kind is found in any version of its group', async () => {
+  const served = (apiVersion, kind) => cluster.client.isServedInAnyVersion({ apiVersion, kind });
+  expect(await Promise.all([served('apps/v1beta1', 'Deployment'), served('v1', 'Pod')])).toEqual([true, true]);
+  expect(await Promise.all([served('apps/v1', 'Scale'), served('absent.io/v1', 'Pod')])).toEqual([false, false]);
+  proxy.intercept = () => ({ code: 503 });
+  await expect(proxy.client.isServedInAnyVersion(kind('Deployment'))).rejects.toMatchObject({ code: 503 });
 });
 
 test('fields that the typed clients rename arrive as written', async () => {

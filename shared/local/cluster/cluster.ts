@@ -3,11 +3,10 @@ import { once } from 'node:events';
 import { access } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
 import path from 'node:path';
-import { finished } from 'node:stream/promises';
+import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KubeClient } from '../../kube/client.ts';
 import { messageOf, UsageError } from '../../kube/errors.ts';
-import { open } from '../../kube/transport.ts';
 import { type Binaries, type BinaryOptions, findBinaries } from './binaries.ts';
 import * as plane from './control-plane.ts';
 import { type Daemon, type ScratchFolder, scratchFolder } from './daemon.ts';
@@ -131,9 +130,9 @@ export class EmbeddedCluster {
   }
 
   async #probe(path: string): Promise<void> {
-    const response = await open(this.client.connection, { method: 'GET', path }, { signal: AbortSignal.timeout(2000) });
-    await finished(response.resume());
-    if (response.statusCode !== 200) throw new Error(`${path} answered ${response.statusCode}.`);
+    // Streamed, since not every answer is JSON.
+    const body = await this.client.within({ timeoutMs: 2000 }).request({ method: 'GET', path, streamed: true });
+    (body as Readable).destroy();
   }
 
   async #await(daemon: Daemon, probe: () => Promise<unknown>): Promise<void> {
