@@ -1,14 +1,20 @@
-import { readFileSync } from 'node:fs';
-import type { Agent, RequestOptions } from 'node:https';
+import http from 'node:http';
+import https, { type AgentOptions, type RequestOptions } from 'node:https';
 import { urlToHttpOptions } from 'node:url';
-import { messageOf, UsageError } from './errors.ts';
+import { type Headers, loadCredentials } from './credentials.ts';
+import { messageOf } from './errors.ts';
 import { type ClusterAccess, type ClusterChoice, loadClusterAccess } from './kubeconfig.ts';
 import { ServerClock } from './server-clock.ts';
 
-const CREDENTIAL_LIFETIME_MS = 60_000;
 const IDLE_SOCKET_MS = 30_000;
+const MAX_SOCKETS = 64;
 
-export type Credentials = Pick<RequestOptions, 'auth'> & { agent: Agent; headers: Record<string, string> };
+/** What a request is sent with. */
+export interface Session {
+  agent: http.Agent;
+  headers: Headers;
+  expiresAt: number;
+}
 
 export class CredentialsError extends Error {}
 
@@ -17,67 +23,77 @@ export class Connection {
   readonly server: URL;
   /** The same, taken apart once and not for every request. */
   readonly endpoint: RequestOptions;
+  /** The server and any proxy, as errors name them. */
+  readonly route: string;
   /** The context's namespace, or the pod's. */
   readonly namespace: string;
   readonly clock = new ServerClock();
   readonly #access: ClusterAccess;
-  #credentials?: Promise<Credentials>;
-  #expiry = 0;
-  #pool?: { agent: Agent; identity: string };
+  #session?: Session;
+  #renewal?: { session: Promise<Session>; stopping: AbortController };
+  #pool?: { agent: http.Agent; identity: string };
 
   constructor(access: ClusterAccess) {
-    const { config } = access;
     this.#access = access;
-    const server = config.getCurrentCluster()?.server ?? '';
-    if (!/^https?:\/\//.test(server) || !URL.canParse(server)) {
-      throw new UsageError("The API server's address must be a URL, such as https://127.0.0.1:6443.");
-    }
-    this.server = new URL(server);
+    this.server = new URL(access.cluster.server);
     this.endpoint = urlToHttpOptions(this.server);
-    this.namespace = config.getContextObject(config.currentContext)?.namespace || 'default';
+    this.route = this.server.origin + (access.proxy ? ` through the proxy ${access.proxy.host}` : '');
+    this.namespace = access.namespace || 'default';
   }
 
   static async open(choice: ClusterChoice = {}, env = process.env): Promise<Connection> {
     return new Connection(await loadClusterAccess(choice, env));
   }
 
-  /** Kept for a minute: the library would read files, or run an exec plugin, for every request. */
-  credentials(): Promise<Credentials> {
-    if (!this.#credentials || performance.now() > this.#expiry) {
-      this.#expiry = performance.now() + CREDENTIAL_LIFETIME_MS;
-      this.#credentials = this.#authenticate().catch((error: unknown) => {
-        throw new CredentialsError(`the credentials could not be loaded (${messageOf(error).trim()})`);
+  /** Requests that find the credentials expired share one renewal, and so one prompt. */
+  async session(): Promise<Session> {
+    if (this.#session && Date.now() < this.#session.expiresAt) return this.#session;
+    if (!this.#renewal) {
+      const stopping = new AbortController();
+      const session = this.#renew(stopping.signal).finally(() => {
+        this.#renewal = undefined;
       });
-      this.#credentials.catch(() => this.forgetCredentials());
+      this.#renewal = { session, stopping };
     }
-    return this.#credentials;
+    return this.#renewal.session;
   }
 
-  forgetCredentials(): void {
-    this.#credentials = undefined;
+  /** The server refused these credentials. A late refusal must not cost the ones that have replaced them. */
+  expire(session: Session): void {
+    if (this.#session === session) this.#session = undefined;
+  }
+
+  dropIdleSockets(): void {
+    for (const socket of Object.values(this.#pool?.agent.freeSockets ?? {}).flat()) socket?.destroy();
   }
 
   close(): void {
+    this.#renewal?.stopping.abort();
     this.#pool?.agent.destroy();
   }
 
-  async #authenticate(): Promise<Credentials> {
-    const { config, tokenFile } = this.#access;
-    const headers: Record<string, string> = {};
-    const options: RequestOptions = { headers };
-    await config.applyToHTTPSOptions(options);
-    if (tokenFile) headers.Authorization = `Bearer ${readFileSync(tokenFile, 'utf8').trim()}`;
+  async #renew(signal: AbortSignal): Promise<Session> {
+    const { headers, tls, expiresAt } = await loadCredentials(this.#access, signal).catch((error: unknown) => {
+      throw new CredentialsError(`the credentials could not be loaded (${messageOf(error).trim()})`);
+    });
     // Open sockets keep the certificate that they shook hands with, so a new one needs a new pool.
-    const identity = `${options.ca}${options.cert}`;
+    const identity = `${tls.ca}${tls.cert}`;
     if (this.#pool?.identity !== identity) {
-      // The library builds the agent, proxies included, but offers no way to ask it for keep-alive.
-      const agent = Object.assign(options.agent as Agent, { keepAlive: true, maxSockets: 64 });
-      // A load balancer may drop an idle connection without a word, and the next request would hang on it.
-      agent.options.timeout = IDLE_SOCKET_MS;
-      // There is one server. Node's own name for its sockets holds the certificates, and is built anew for each use.
-      agent.getName = () => this.server.origin;
-      this.#pool = { agent, identity };
+      this.dropIdleSockets();
+      this.#pool = { agent: await this.#newAgent(tls), identity };
     }
-    return { agent: this.#pool.agent, headers, auth: options.auth };
+    this.#session = { agent: this.#pool.agent, headers, expiresAt };
+    return this.#session;
+  }
+
+  async #newAgent(tls: AgentOptions): Promise<http.Agent> {
+    const { proxy } = this.#access;
+    // A load balancer may drop an idle connection without a word, and the next request would hang on it.
+    const options = { ...tls, keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_SOCKET_MS };
+    const agent = proxy
+      ? (await import('./proxy-agent.ts')).agentThrough(proxy, this.server, options)
+      : new (this.server.protocol === 'http:' ? http : https).Agent(options);
+    // There is one server. Node's own name for its sockets holds the certificates, and is built anew for each use.
+    return Object.assign(agent, { getName: () => this.server.origin });
   }
 }

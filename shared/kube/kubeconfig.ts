@@ -1,10 +1,11 @@
+// The parser of @kubernetes/client-node 1.4 drops tokenFile, extensions and most of impersonation, and refuses a file
+// for a mistake in an entry that is not in use.
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
-// The package's index loads every generated API, which costs twice the start-up time of this one module.
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf, UsageError } from './errors.ts';
-import { recordsAt, valueAt } from './json.ts';
+import { isRecord, type JsonObject, recordsAt, valueAt } from './json.ts';
+import { type Environment, proxyFor } from './proxy.ts';
 
 export interface ClusterChoice {
   /** One or more files, separated as in `KUBECONFIG`. */
@@ -12,24 +13,79 @@ export interface ClusterChoice {
   context?: string;
 }
 
-export interface ClusterAccess {
-  config: KubeConfig;
-  /** Read again from time to time, because it may be rotated. */
-  tokenFile?: string;
+export interface Cluster {
+  server: string;
+  'certificate-authority'?: string;
+  'certificate-authority-data'?: string;
+  'insecure-skip-tls-verify'?: boolean;
+  'tls-server-name'?: string;
+  'proxy-url'?: string;
+  extensions?: { name: string; extension: unknown }[];
 }
 
-type Environment = Record<string, string | undefined>;
+export interface ExecConfig {
+  apiVersion?: string;
+  command?: string;
+  args?: string[];
+  env?: { name: string; value: string }[];
+  installHint?: string;
+  provideClusterInfo?: boolean;
+  interactiveMode?: 'Never' | 'IfAvailable' | 'Always';
+}
+
+export interface User {
+  token?: string;
+  tokenFile?: string;
+  username?: string;
+  password?: string;
+  'client-certificate'?: string;
+  'client-certificate-data'?: string;
+  'client-key'?: string;
+  'client-key-data'?: string;
+  exec?: ExecConfig;
+  'auth-provider'?: unknown;
+  as?: string;
+  'as-uid'?: string;
+  'as-groups'?: string[];
+  'as-user-extra'?: Record<string, string[]>;
+}
+
+/** A context with its cluster and user, in a kubeconfig's own fields. Paths are absolute. */
+export interface ClusterAccess {
+  cluster: Cluster;
+  user: User;
+  namespace?: string;
+  proxy?: URL;
+}
+
+interface KubeconfigFile {
+  folder: string;
+  content: unknown;
+}
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
 /** Finds the cluster in: the given files, `STILLPOINT_API_SERVER`, `KUBECONFIG`, `~/.kube/config`, the pod's account. */
 export async function loadClusterAccess(choice: ClusterChoice, env: Environment): Promise<ClusterAccess> {
-  if (!choice.kubeconfig && env.STILLPOINT_API_SERVER) return fromVariables(env.STILLPOINT_API_SERVER, env);
+  if (!choice.kubeconfig && env.STILLPOINT_API_SERVER)
+    return routed(fromVariables(env.STILLPOINT_API_SERVER, env), env);
   const named = choice.kubeconfig || env.KUBECONFIG;
   const files = named ? named.split(path.delimiter) : [path.join(homedir(), '.kube', 'config')];
   const present = files.filter((file) => existsSync(file));
-  if (present.length > 0) return fromFiles(present, choice.context);
+  if (present.length > 0) return routed(await fromFiles(present, choice.context), env);
   if (named) throw new UsageError(`The kubeconfig ${named} does not exist.`);
-  if (env.KUBERNETES_SERVICE_HOST) return fromPod();
+  // A pod's HTTPS_PROXY is meant for the function's own calls, and seldom reaches the cluster's inner address.
+  if (env.KUBERNETES_SERVICE_HOST) return fromPod(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
   throw new UsageError('No cluster is configured. Set KUBECONFIG, or run `stillpoint dev` for a local one.');
+}
+
+function routed(access: ClusterAccess, env: Environment): ClusterAccess {
+  const { server, 'proxy-url': proxyUrl } = access.cluster;
+  if (!/^https?:\/\//.test(server) || !URL.canParse(server)) {
+    throw new UsageError("The API server's address must be a URL, such as https://127.0.0.1:6443.");
+  }
+  return { ...access, proxy: proxyFor(new URL(server), env, proxyUrl) };
 }
 
 function fromVariables(server: string, env: Environment): ClusterAccess {
@@ -37,58 +93,68 @@ function fromVariables(server: string, env: Environment): ClusterAccess {
   if (!token) throw new UsageError('STILLPOINT_API_SERVER is set, so STILLPOINT_API_TOKEN must be set too.');
   // Kubeconfigs hold the certificate in base64, and that is where people copy it from.
   const caData = ca?.includes('-----BEGIN') ? Buffer.from(ca).toString('base64') : ca;
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: 'cluster', server, caData, skipTLSVerify: false },
-    { name: 'function', token: token.trim() },
-  );
-  return { config };
+  return { cluster: { server, 'certificate-authority-data': caData }, user: { token } };
 }
 
-function fromPod(): ClusterAccess {
-  const config = new KubeConfig();
-  config.loadFromCluster();
-  return { config, tokenFile: config.getCurrentUser()?.authProvider.config.tokenFile };
+function fromPod(host: string, port = '443'): ClusterAccess {
+  const server = `https://${host.includes(':') ? `[${host}]` : host}:${port}`;
+  const namespaceFile = `${SERVICE_ACCOUNT}/namespace`;
+  return {
+    cluster: { server, 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` },
+    user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
+    namespace: existsSync(namespaceFile) ? readFileSync(namespaceFile, 'utf8').trim() : undefined,
+  };
 }
 
-async function fromFiles(files: string[], context?: string): Promise<ClusterAccess> {
-  const parts = files.map(readKubeconfig);
-  const config = new KubeConfig();
-  // As in kubectl the first file to name something wins; the library's own merge throws on a repeated name.
-  config.loadFromOptions({
-    clusters: parts.flatMap((part) => part.clusters),
-    users: parts.flatMap((part) => part.users),
-    contexts: parts.flatMap((part) => part.contexts),
-    currentContext: context ?? parts.find((part) => part.currentContext)?.currentContext ?? '',
-  });
-  if (!config.getCurrentCluster()) {
-    const known = config.contexts.map(({ name }) => name).join(', ') || 'none';
-    const problem = config.currentContext ? `no usable context "${config.currentContext}"` : 'no current context';
-    throw new UsageError(`The kubeconfig ${files.join(', ')} has ${problem}. Its contexts: ${known}.`);
+async function fromFiles(names: string[], chosen?: string): Promise<ClusterAccess> {
+  const files = await Promise.all(names.map(readKubeconfig));
+  const current = chosen || files.map(({ content }) => valueAt(content, ['current-context'])).find(Boolean);
+  const context = entryOf(files, 'context', current);
+  const cluster = entryOf(files, 'cluster', context?.cluster);
+  if (!context || !cluster?.server) {
+    const known = files.flatMap(({ content }) => recordsAt(content, ['contexts']).map(({ name }) => name));
+    const problem = current ? `no usable context "${current}"` : 'no current context';
+    throw new UsageError(
+      `The kubeconfig ${names.join(', ')} has ${problem}. Its contexts: ${known.join(', ') || 'none'}.`,
+    );
   }
-  const user = config.getCurrentUser();
-  const file = files[parts.findIndex((part) => user && part.users.includes(user))];
-  return { config, tokenFile: file && user ? await tokenFileOf(user.name, file) : undefined };
+  return {
+    cluster: { ...cluster, server: String(cluster.server) },
+    user: entryOf(files, 'user', context.user) ?? {},
+    namespace: context.namespace ? String(context.namespace) : undefined,
+  };
 }
 
-function readKubeconfig(file: string): KubeConfig {
-  const config = new KubeConfig();
+async function readKubeconfig(file: string): Promise<KubeconfigFile> {
+  const { load } = await import('js-yaml');
   try {
-    // The library throws on an empty file, which kubectl passes over.
-    if (readFileSync(file, 'utf8').trim()) config.loadFromFile(file);
-    return config;
+    const bytes = readFileSync(file);
+    // PowerShell's `>` writes UTF-16.
+    const text = bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8');
+    return { folder: path.dirname(file), content: load(text, { json: true }) };
   } catch (error) {
     // Later lines of a YAML error quote the file, credentials included.
     throw new UsageError(`The kubeconfig ${file} cannot be read: ${messageOf(error).split('\n')[0]}`);
   }
 }
 
-/** @kubernetes/client-node 1.4 drops a user's `tokenFile` when it reads a kubeconfig. */
-async function tokenFileOf(user: string, file: string): Promise<string | undefined> {
-  const text = readFileSync(file, 'utf8');
-  if (!text.includes('tokenFile')) return undefined;
-  const { load } = await import('js-yaml');
-  const entry = recordsAt(load(text), ['users']).find(({ name }) => name === user);
-  const tokenFile = valueAt(entry, ['user', 'tokenFile']);
-  return typeof tokenFile === 'string' ? path.resolve(path.dirname(file), tokenFile) : undefined;
+/** The first file to name something wins, and its paths start from that file's folder. */
+function entryOf(files: KubeconfigFile[], kind: string, wanted: unknown): JsonObject | undefined {
+  for (const { folder, content } of files) {
+    const entry = recordsAt(content, [`${kind}s`]).find(({ name }) => String(name) === String(wanted));
+    if (entry) return withAbsolutePaths(isRecord(entry[kind]) ? entry[kind] : {}, folder);
+  }
+  return undefined;
+}
+
+function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
+  // `token-file` is how @kubernetes/client-node spells it.
+  const resolved: JsonObject = { tokenFile: entry['token-file'], ...entry };
+  for (const field of PATH_FIELDS) resolved[field] &&= path.resolve(folder, String(resolved[field]));
+  const { exec } = entry;
+  // A bare name is looked up in PATH.
+  if (isRecord(exec) && /[/\\]/.test(String(exec.command))) {
+    resolved.exec = { ...exec, command: path.resolve(folder, String(exec.command)) };
+  }
+  return resolved;
 }

@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
+import { OversizedAnswer } from './exchange.ts';
 import type { LiveObject } from './objects.ts';
-import { OversizedAnswer, type Reply } from './transport.ts';
+import type { Reply } from './transport.ts';
 
 export interface Page {
   items: LiveObject[];

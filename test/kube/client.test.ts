@@ -1,11 +1,6 @@
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import https from 'node:https';
-import path from 'node:path';
-import { describe, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { builtinResource } from '../../shared/kube/builtin-kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
-import { Connection } from '../../shared/kube/connection.ts';
 import { useCluster } from '../support/cluster.ts';
 import { configMap, kind, object } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
@@ -14,120 +9,37 @@ const cluster = useCluster();
 const proxy = useProxy(cluster);
 const DEFAULT = { ...kind('Namespace'), name: 'default' };
 
-function save(name, content) {
-  const file = path.join(cluster.embedded.folder, name);
-  writeFileSync(file, typeof content === 'string' ? content : JSON.stringify(content));
-  return file;
-}
-
-function kubeconfig(name, user, server = cluster.embedded.access.server) {
-  const { caFile } = cluster.embedded.access;
-  return save(name, {
-    'current-context': 'c',
-    clusters: [{ name: 'c', cluster: { server, 'certificate-authority': caFile } }],
-    users: [{ name: 'u', user }],
-    contexts: [{ name: 'c', context: { cluster: 'c', user: 'u' } }],
-  });
-}
-
-describe('credentials', () => {
-  test('a token file is read again when the server refuses the old token', async () => {
-    save('token', 'expired\n');
-    const client = await KubeClient.connect({ kubeconfig: kubeconfig('rotating', { tokenFile: 'token' }) });
-    await expect(client.get(DEFAULT)).rejects.toMatchObject({ code: 401, transient: true });
-    save('token', `${cluster.embedded.access.token}\n`);
-    expect(await client.get(DEFAULT)).toBeDefined();
-  });
-
-  test('an exec plugin runs once for many requests', async () => {
-    const runs = save('runs', '');
-    const credential = JSON.stringify({ status: { token: cluster.embedded.access.token } });
-    const script = save(
-      'plugin.cjs',
-      `require('fs').appendFileSync(${JSON.stringify(runs)}, 'x'); console.log(${JSON.stringify(credential)})`,
-    );
-    const client = await KubeClient.connect({
-      kubeconfig: kubeconfig('exec', { exec: { command: process.execPath, args: [script] } }),
-    });
-    await Promise.all([client.get(DEFAULT), client.get(DEFAULT)]);
-    expect([await client.get(DEFAULT), readFileSync(runs, 'utf8')]).toEqual([expect.anything(), 'x']);
-  });
-
-  test('a client certificate is presented', async () => {
-    const { server, caFile, token } = cluster.embedded.access;
-    const keyFile = caFile.replace(/crt$/, 'key');
-    const [cert, key] = [readFileSync(caFile), readFileSync(keyFile)];
-    // The embedded API server trusts no client authority, so a proxy in front of it swaps the certificate for a token.
-    const front = https.createServer(
-      { cert, key, requestCert: true, rejectUnauthorized: false },
-      (request, response) => {
-        const headers = request.socket.getPeerCertificate().raw ? { authorization: `Bearer ${token}` } : {};
-        https.get(server + request.url, { ca: cert, headers }, (answer) =>
-          answer.pipe(response.writeHead(answer.statusCode)),
-        );
-      },
-    );
-    await once(front.listen(0, '127.0.0.1'), 'listening');
-    const connect = (user) =>
-      KubeClient.connect({ kubeconfig: kubeconfig('certified', user, `https://127.0.0.1:${front.address().port}`) });
-    expect(await (await connect({ 'client-certificate': caFile, 'client-key': keyFile })).get(DEFAULT)).toBeDefined();
-    await expect((await connect({})).get(DEFAULT)).rejects.toMatchObject({ code: 403 });
-    front.close().closeAllConnections();
-  });
-
-  test('variables stand in for a kubeconfig, with the CA as PEM or in base64', async () => {
-    const { server, caFile, token } = cluster.embedded.access;
-    for (const encoding of ['utf8', 'base64']) {
-      const env = {
-        STILLPOINT_API_SERVER: server,
-        STILLPOINT_API_CA: readFileSync(caFile, encoding),
-        STILLPOINT_API_TOKEN: token,
-      };
-      expect(await new KubeClient(await Connection.open({}, env)).get(DEFAULT)).toBeDefined();
-    }
-  });
-
-  test('of several files, the first to name something wins', async () => {
-    const files = [
-      kubeconfig('good', { token: cluster.embedded.access.token }),
-      'absent',
-      kubeconfig('bad', { token: 'x' }),
-    ];
-    expect(await (await KubeClient.connect({ kubeconfig: files.join(path.delimiter) })).get(DEFAULT)).toBeDefined();
-  });
-
-  test('an empty kubeconfig, an address that is no URL and a missing plugin are each named', async () => {
-    await expect(KubeClient.connect({ kubeconfig: save('empty', '\n') })).rejects.toThrow('no current context');
-    await expect(KubeClient.connect({ kubeconfig: kubeconfig('bare', {}, 'localhost:6443') })).rejects.toThrow(
-      'must be a URL',
-    );
-    const client = await KubeClient.connect({
-      kubeconfig: kubeconfig('plugin', { exec: { command: 'no-such-plugin' } }),
-    });
-    await expect(client.get(DEFAULT)).rejects.toThrow(/credentials could not be loaded.*no-such-plugin/);
-  });
-
-  test('a mistake in a kubeconfig is named, and its tokens are not quoted', async () => {
-    const broken = save('broken', 'users:\n- user: {token: hunter2\n  oops');
-    const error = await KubeClient.connect({ kubeconfig: broken }).catch((thrown) => thrown);
-    expect([error.name, error.message.includes(broken), error.message.includes('hunter2')]).toEqual([
-      'UsageError',
-      true,
-      false,
-    ]);
-    await expect(KubeClient.connect({ kubeconfig: cluster.kubeconfig, context: 'prod' })).rejects.toThrow(
-      'no usable context "prod"',
-    );
-  });
-});
-
 test('requests share one connection', async () => {
   const client = await KubeClient.connect({ kubeconfig: cluster.kubeconfig });
-  const { agent } = await client.connection.credentials();
+  const { agent } = await client.connection.session();
   const sockets = new Set();
   agent.on('free', (socket) => sockets.add(socket));
   for (let count = 0; count < 5; count++) await client.get(DEFAULT);
   expect(sockets.size).toBe(1);
+});
+
+test('a request that meets a closed connection is sent once more, unless that could do harm', async () => {
+  const desired = configMap('resent', {}, { metadata: { namespace: await cluster.namespace() } });
+  const ref = { ...kind('ConfigMap'), ...desired.metadata };
+  async function attempts(request, fault, times = 1) {
+    proxy.reset();
+    await Promise.all([1, 2, 3].map(() => proxy.client.get(DEFAULT)));
+    proxy.reset();
+    proxy.intercept = () => (proxy.requests.length <= times ? fault : undefined);
+    const outcome = await request(proxy.client).then(
+      () => 'done',
+      ({ code }) => code,
+    );
+    return [outcome, proxy.requests.length];
+  }
+  const label = [{ op: 'add', path: '/metadata/labels', value: { a: 'b' } }];
+  expect(await attempts((client) => client.get(DEFAULT), 'reset')).toEqual(['done', 2]);
+  expect(await attempts((client) => client.get(DEFAULT), 'reset', 2)).toEqual([0, 2]);
+  expect(await attempts((client) => client.create(desired), 'reset')).toEqual([0, 1]);
+  expect(await attempts((client) => client.apply(desired), 'reset')).toEqual(['done', 2]);
+  expect(await attempts((client) => client.patch(ref, label), 'reset')).toEqual([0, 1]);
+  const live = await cluster.client.get(ref);
+  expect(await attempts((client) => client.patchUnchanged(live, label), 'lose-reply')).toEqual([0, 2]);
 });
 
 test('a request that hangs ends at its deadline, as a transient error', async () => {

@@ -6,6 +6,7 @@ import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { findBinaries } from '../../shared/local/cluster/binaries.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { type Endpoint, listen } from '../../shared/local/knative/wire.ts';
+import { startTunnel } from '../support/tunnel.ts';
 
 let root: string;
 let server: Endpoint;
@@ -82,6 +83,14 @@ describe('the envtest archive', () => {
     expect(progress).toEqual([expect.stringContaining(`Downloading ${server.url}/1.34.10`)]);
     files = {};
     expect((await findBinaries({ env })).version).toBe('1.34.10');
+  });
+
+  test('comes through the proxy, except from hosts in NO_PROXY', async () => {
+    await publish(['1.34.0']);
+    const tunnel = await startTunnel(new URL(server.url).port);
+    const STILLPOINT_ENVTEST_INDEX = 'http://mirror.invalid:81/index.yaml';
+    await findBinaries({ env: { ...env, STILLPOINT_ENVTEST_INDEX, http_proxy: tunnel.host, NO_PROXY: '127.0.0.1' } });
+    expect(tunnel.requests).toEqual([{ target: 'mirror.invalid:81' }]);
   });
 
   test('is not unpacked when its checksum differs', async () => {

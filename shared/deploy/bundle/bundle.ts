@@ -9,7 +9,6 @@ import { UsageError } from '../../kube/errors.ts';
 import { deferRareCode } from './deferred.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
 import { type Cargo, shipFiles } from './ship-files.ts';
-import { slimKubeConfig } from './slim-kubeconfig.ts';
 
 export type Target = 'knative' | 'deno';
 
@@ -49,7 +48,7 @@ export async function bundleOf(file: string, target: Target, onWarning?: (messag
     plugins: [
       ...bundleOptions.plugins,
       requiredBuiltins,
-      slimKubeConfig,
+
       shipFiles(file, cargo),
       deferRareCode((part) => parts.push(part)),
     ],
@@ -89,7 +88,7 @@ function packagesIn(metafiles: Metafile[]): string[] {
     .flatMap(({ inputs }) => Object.entries(inputs))
     // Deferred code is no file, and its own metafile names those that it is made of.
     .filter(([input, { bytesInOutput }]) => bytesInOutput > 0 && !input.startsWith('deferred:'))
-    .map(([input]) => path.resolve(input.replace(/^slim:/, '')));
+    .map(([input]) => path.resolve(input));
   const stillpoint = path.dirname(path.dirname(ownModule('index')));
   return [stillpoint, ...files.flatMap((file) => packageFolderOf(file) ?? [])];
 }

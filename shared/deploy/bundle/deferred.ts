@@ -3,25 +3,26 @@
 import path from 'node:path';
 import { build, type Metafile, type Plugin } from 'esbuild';
 import { bundleOptions, ownModule } from '../../files/bundling.ts';
-import { KUBECONFIG_FOLDER, RARE_IMPORTS } from './slim-kubeconfig.ts';
 
-const TRACING = ownModule('telemetry/otel');
+const RARE_MODULES = ['telemetry/otel', 'kube/auth-provider', 'kube/proxy-agent'].map(ownModule);
+const KUBECONFIG = ownModule('kube/kubeconfig');
 
 /** `onBuilt` learns what went into each part. What an author imports is bundled as usual. */
 export const deferRareCode = (onBuilt: (metafile: Metafile) => void): Plugin => ({
   name: 'defer-rare-code',
   setup(bundler) {
-    bundler.onResolve({ filter: /./ }, ({ path: specifier, importer, namespace, resolveDir }) => {
-      if (path.resolve(resolveDir, specifier) === TRACING) return { path: TRACING, namespace: 'deferred' };
-      const isOurs = namespace === 'slim-import' || importer === ownModule('kube/kubeconfig');
-      return isOurs && RARE_IMPORTS.has(specifier) ? { path: specifier, namespace: 'deferred' } : undefined;
+    bundler.onResolve({ filter: /./ }, ({ path: specifier, importer, resolveDir }) => {
+      const file = path.resolve(resolveDir, specifier);
+      if (RARE_MODULES.includes(file)) return { path: file, namespace: 'deferred' };
+      return importer === KUBECONFIG && specifier === 'js-yaml'
+        ? { path: specifier, namespace: 'deferred' }
+        : undefined;
     });
     bundler.onLoad({ filter: /./, namespace: 'deferred' }, async ({ path: specifier }) => {
-      const names = RARE_IMPORTS.get(specifier);
-      const contents = `export ${names ? `{ ${names} }` : '*'} from ${JSON.stringify(specifier)};`;
+      const contents = `export * from ${JSON.stringify(specifier)};`;
       const { outputFiles, metafile } = await build({
         ...bundleOptions,
-        stdin: { contents, resolveDir: KUBECONFIG_FOLDER },
+        stdin: { contents, resolveDir: path.dirname(KUBECONFIG) },
         format: 'cjs',
         banner: {},
         // Text that is compiled later belongs to no module, so on Deno its `import()` would find nothing.

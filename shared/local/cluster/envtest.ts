@@ -3,6 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { parse } from 'yaml';
 import { messageOf, UsageError } from '../../kube/errors.ts';
 import { valueAt } from '../../kube/json.ts';
+import { parseProxy, proxyVariable } from '../../kube/proxy.ts';
 import { cacheFolder, fillOnce, type InstallOptions } from './cache.ts';
 import { run } from './programs.ts';
 
@@ -20,9 +21,9 @@ export async function installFromEnvtest(
   const folder = envtestFolder(version, env);
   await fillOnce(folder, async (draft) => {
     const index = env.STILLPOINT_ENVTEST_INDEX || INDEX;
-    const { url, sha512 } = newestArchive(parse(String(await download(index))), version);
+    const { url, sha512 } = newestArchive(parse(String(await download(index, env))), version);
     onProgress?.(`Downloading ${url} into ${folder}`);
-    const bytes = await download(url);
+    const bytes = await download(url, env);
     if (createHash('sha512').update(bytes).digest('hex') !== sha512) {
       throw new UsageError(`${url} does not match its checksum in ${index}, so it was not unpacked.`);
     }
@@ -45,9 +46,18 @@ function newestArchive(index: unknown, version: string): { url: string; sha512: 
   return { url: String(valueAt(archive, ['selfLink'])), sha512: valueAt(archive, ['hash']) };
 }
 
-async function download(url: string): Promise<Buffer> {
+async function download(url: string, env: NodeJS.ProcessEnv): Promise<Buffer> {
+  // Node's own fetch ignores HTTPS_PROXY.
+  const { EnvHttpProxyAgent, fetch } = await import('undici');
+  const proxy = (name: string): string => proxyVariable(env, name) && parseProxy(proxyVariable(env, name), name).href;
+  const noProxy = proxyVariable(env, 'NO_PROXY');
   try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS) });
+    const dispatcher = new EnvHttpProxyAgent({
+      httpProxy: proxy('HTTP_PROXY'),
+      httpsProxy: proxy('HTTPS_PROXY'),
+      noProxy,
+    });
+    const response = await fetch(url, { dispatcher, signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS) });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     return Buffer.from(await response.arrayBuffer());
   } catch (error) {
