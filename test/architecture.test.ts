@@ -9,7 +9,9 @@ const LAYERS = [
   'deploy',
   'files',
   'runtime',
+  'hosts',
   'events',
+  'dispatch',
   'reconcile',
   'apply',
   'definition',
@@ -24,6 +26,9 @@ function importsUnder(root) {
     return [...specifiers].map(([, specifier]) => ({
       from: file.split(path.sep)[0],
       to: specifier.startsWith('.') ? path.join(path.dirname(file), specifier).split(path.sep)[0] : undefined,
+      folders: specifier.startsWith('.')
+        ? [file, path.join(path.dirname(file), specifier)].map(path.dirname)
+        : undefined,
       line: `${file} imports ${specifier}`,
       specifier,
     }));
@@ -36,6 +41,21 @@ test("the framework's imports point one way", () => {
   expect(internal.filter(({ from, to }) => LAYERS.indexOf(to) < LAYERS.indexOf(from)).map(({ line }) => line)).toEqual(
     [],
   );
+});
+
+test('no subfolder imports itself by way of another', () => {
+  const imports = new Map();
+  for (const { folders } of importsUnder('shared')) {
+    const areSubfolders = folders?.every((folder) => folder.includes(path.sep));
+    if (areSubfolders && folders[0] !== folders[1])
+      imports.set(folders[0], new Set(imports.get(folders[0])).add(folders[1]));
+  }
+  const reachedFrom = (folder) => {
+    const reached = new Set(imports.get(folder));
+    for (const next of reached) for (const further of imports.get(next) ?? []) reached.add(further);
+    return reached;
+  };
+  expect([...imports.keys()].filter((folder) => reachedFrom(folder).has(folder))).toEqual([]);
 });
 
 test('our functions use only what any author can', () => {

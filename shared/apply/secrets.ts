@@ -4,6 +4,7 @@ import { type KubeObject, kindKey, type TypeRef } from '../kube/objects.ts';
 // Hiding "a" or "yes" would only garble the message, and show the value by where the gaps fall.
 const SHORTEST_HIDDEN = 4;
 const SHORTEST_LINE = 12;
+const SHORTEST_EXCERPT = 8;
 
 export const isSecret = (type: TypeRef): boolean => kindKey(type) === '/Secret';
 
@@ -35,6 +36,15 @@ export function redact(text: string, objects: Iterable<KubeObject>): string {
     .filter((value) => value.length >= SHORTEST_HIDDEN && !names.has(value))
     .sort((a, b) => b.length - a.length);
   const hidden = values.reduce((result, value) => result.replaceAll(value, '***'), text);
-  // Older servers quote the JSON around a fault, cut at any byte.
-  return hidden.replace(/, error found in #\d+ byte of .*\|\.\.\./s, '');
+  const isExcerpt = (quoted: string): boolean =>
+    quoted.length >= SHORTEST_EXCERPT && !names.has(quoted) && values.some((value) => value.includes(quoted));
+  return (
+    hidden
+      // Older servers quote the JSON around a fault, cut at any byte, and so does JSON.parse.
+      .replace(/, error found in #\d+ byte of .*\|\.\.\./s, '')
+      .replace(/Unexpected token .* is not valid JSON/s, (words) =>
+        values.length > 0 ? 'The text is not valid JSON' : words,
+      )
+      .replace(/(?<=["'`])[^"'`]+?(?=(\.{3}|…)?["'`])/g, (quoted) => (isExcerpt(quoted) ? '***' : quoted))
+  );
 }

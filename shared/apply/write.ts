@@ -63,4 +63,4 @@ export async function updateOnly(
 }
 
 /** Whether the API server turned the object itself down, so that no retry can help. */
-export const isRejection = (error: unknown): error is KubeError => error instanceof KubeError && !error.passing;
+export const isRejection = (error: unknown): error is KubeError => error instanceof KubeError && !error.transient;

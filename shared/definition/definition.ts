@@ -145,6 +145,8 @@ export interface OnceOptions {
   namespace?: string;
   type?: string;
   labels?: Labels;
+  /** What to do when values that were stored have gone. By default new ones are made, with a Warning. */
+  ifLost?: 'regenerate' | 'stall';
 }
 
 export interface ChildOptions {

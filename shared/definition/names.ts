@@ -4,6 +4,8 @@
 export const FUNCTION_LABEL = 'stillpoint.dev/function';
 /** On every child: a digest of its parent's namespace and name, which may be too long for a label themselves. */
 export const PARENT_LABEL = 'stillpoint.dev/parent-id';
+/** On a child: a digest of its own kind, namespace and name, which a copy under another name does not fit. */
+export const CHILD_LABEL = 'stillpoint.dev/child-id';
 /** On a child that has no owner reference: its parent, as `namespace/name`. */
 export const PARENT_ANNOTATION = 'stillpoint.dev/parent';
 /** On a child that is never pruned: `retained`, or `generated` for a value made by `once`. */

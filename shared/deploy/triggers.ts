@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { alarmSourceOf, EVENT_TYPE_PREFIX, FUNCTION_EXTENSION, sweepSourceOf } from '../definition/names.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { LONG_WAIT_MS } from '../reconcile/status/schedule.ts';
+import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 import { headOf, type Installation } from './installation.ts';
 import { SERVICE, TRIGGER } from './kinds.ts';
 import { brokerOf, firstSweepSourceOf, INSTALLATION_EXTENSION } from './sources.ts';

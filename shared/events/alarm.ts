@@ -2,7 +2,7 @@
 import { ALARM_OFF, alarmSourceOf, fieldManagerOf } from '../definition/names.ts';
 import { hasCode, unlessKindIsMissing } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
-import type { Operator } from '../reconcile/operator.ts';
+import type { Controller } from '../reconcile/context/controller.ts';
 
 // Knative needs a moment to pick up a schedule, and a cron never catches up on a time that it missed.
 const LEAD_MS = 5000;
@@ -26,11 +26,11 @@ export function firingTime(schedule: unknown, since: number): number {
 }
 
 export class Alarm {
-  readonly #operator: Operator;
+  readonly #controller: Controller;
   #latest: Promise<unknown> = Promise.resolve();
 
-  constructor(operator: Operator) {
-    this.#operator = operator;
+  constructor(controller: Controller) {
+    this.#controller = controller;
   }
 
   /** Makes it ring no later than `due`. It is never set later, so no race loses a wait. False if it is not installed. */
@@ -56,12 +56,12 @@ export class Alarm {
   }
 
   async #attempt(choose: (schedule: unknown, now: number) => unknown, attempts: number): Promise<boolean> {
-    const { client, fn, namespace } = this.#operator;
+    const { client, fn, namespace } = this.#controller;
     const ref = { apiVersion: 'sources.knative.dev/v1', kind: 'PingSource', namespace, name: alarmSourceOf(fn.name) };
     const source = await client.get(ref).catch(unlessKindIsMissing);
     if (!source) return false;
     const schedule = valueAt(source, ['spec', 'schedule']);
-    const value = choose(schedule, this.#operator.now());
+    const value = choose(schedule, this.#controller.now());
     if (value === schedule) return true;
     try {
       await client.patchUnchanged(source, [{ op: 'add', path: '/spec/schedule', value }], {

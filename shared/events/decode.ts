@@ -1,16 +1,13 @@
 import { type CloudEvent, HTTP } from 'cloudevents';
 import { EVENT_TYPE_PREFIX, FUNCTION_EXTENSION } from '../definition/names.ts';
+import type { Timer } from '../dispatch/parents.ts';
+import { MalformedEvent } from '../dispatch/route.ts';
 import { messageOf } from '../kube/errors.ts';
 import { isDeeperThan, isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { isNamespaceName, isObjectName, type KubeObject, type OwnerReference } from '../kube/objects.ts';
 import type { ParentName } from '../reconcile/parent/identity.ts';
-import type { Timer } from '../reconcile/sweep/parents.ts';
 import { asTraceparent } from '../telemetry/trace.ts';
 import { type Envelope, HOPS_EXTENSION, type Message, type ObjectMessage } from './messages.ts';
-
-export class MalformedEvent extends Error {
-  override name = 'MalformedEvent';
-}
 
 // Above the limit for a parent, so that one which is too deep is told so in its status.
 export const MAX_EVENT_DEPTH = 256;
@@ -125,10 +122,11 @@ function toObjectMessage(data: JsonObject, isResource: boolean, operation: Objec
     .filter((owner) => typeof owner.apiVersion === 'string' && isObjectName(owner.name))
     .map((owner) => ({ ...textFields(owner), controller: owner.controller === true }) as OwnerReference);
   const [labels, annotations] = ['labels', 'annotations'].map((field) => textFields(valueAt(metadata, [field])));
+  const finalizers = [valueAt(metadata, ['finalizers'])].flat().filter((one) => typeof one === 'string');
   const object: KubeObject = {
     apiVersion,
     kind,
-    metadata: { ...name, uid, resourceVersion, labels, annotations, ownerReferences },
+    metadata: { ...name, uid, resourceVersion, labels, annotations, ownerReferences, finalizers },
   };
   return { about: 'object', operation, ref, object };
 }

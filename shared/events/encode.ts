@@ -31,7 +31,10 @@ export function encode(
     type: typeOf(message),
     source: `/stillpoint/${functionName}`,
     datacontenttype: 'application/json',
-    data: { ...fields, timers: timers?.map((timer) => ({ ...timer, due: toStoredTime(timer.due) })) },
+    data: {
+      ...fields,
+      timers: timers?.map(({ namespace, name, due }) => ({ namespace, name, due: toStoredTime(due) })),
+    },
     [FUNCTION_EXTENSION]: functionName,
     [HOPS_EXTENSION]: String(hops),
     ...(subject && { subject, partitionkey: subject }),

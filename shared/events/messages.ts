@@ -1,18 +1,14 @@
 // What an event can mean. Events of our own may be in a broker during an upgrade, so their data only ever gains fields.
 import { EVENT_TYPE_PREFIX } from '../definition/names.ts';
-import type { KubeObject, ObjectRef } from '../kube/objects.ts';
+import type { Timer } from '../dispatch/parents.ts';
+import type { ObjectChange } from '../dispatch/route.ts';
 import type { ParentName } from '../reconcile/parent/identity.ts';
-import type { Timer } from '../reconcile/sweep/parents.ts';
 
-export interface ObjectMessage {
+export interface ObjectMessage extends ObjectChange {
   about: 'object';
-  operation: 'add' | 'update' | 'delete';
-  ref: ObjectRef;
-  /** Its type and metadata, from a Resource event. */
-  object?: KubeObject;
 }
 
-export interface NomineeMessage extends ParentName {
+export interface RequestMessage extends ParentName {
   about: 'reconcile';
   cause: string;
   thorough?: boolean;
@@ -31,7 +27,7 @@ export interface SweepMessage {
   timers: Timer[];
 }
 
-export type OwnMessage = NomineeMessage | TimerMessage | SweepMessage;
+export type OwnMessage = RequestMessage | TimerMessage | SweepMessage;
 
 export type Message = ObjectMessage | OwnMessage | { about: 'alarm' } | { about: 'nothing' };
 

@@ -34,10 +34,6 @@ export class KubeError extends Error {
     return this.method === 'GET' || !UNSTORABLE_OBJECT.test(this.message);
   }
 
-  get passing(): boolean {
-    return this.transient;
-  }
-
   /** For a 404: the resource, in the plural, of the object that is missing. A missing kind or a proxy names none. */
   get missingResource(): string | undefined {
     const details = valueAt(this.#status, ['details']);

@@ -1,23 +1,26 @@
 // What a reconcile would do. Nothing here writes or runs an outside effect.
 import { randomUUID } from 'node:crypto';
-import type { Difference } from '../apply/diff.ts';
+import { type Difference, differences } from '../apply/diff.ts';
+import { contentOf } from '../apply/digest.ts';
 import { normalize } from '../apply/normalize.ts';
 import { isSecret } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { type KubeObject, type LiveObject, type ObjectRef, refOf } from '../kube/objects.ts';
+import { type KubeObject, type LiveObject, type ObjectRef, objectKey, refOf } from '../kube/objects.ts';
 import { inParallel } from '../kube/parallel.ts';
-import { assertMayWrite, intentOf, planBeside, survey } from './children/converge.ts';
-import { fateOf, isUnkept, readLeftovers } from './children/prune.ts';
-import { obstacleOf, type Standing, settledKeys } from './children/standing.ts';
-import { assertEffectSucceeded, isEffectStale } from './outside/effect.ts';
-import { isLeaving, isPaused } from './parent/identity.ts';
-import { Pass } from './pass.ts';
-import { Lookups } from './render/lookups.ts';
-import { memoryReader } from './render/reader.ts';
-import { type Rendering, render } from './render/render.ts';
-import { Run, withDeadline } from './run.ts';
-import { type Finding, findingFor } from './status/report.ts';
+import { withDeadline } from './context/interruptions.ts';
+import { evaluate } from './evaluate.ts';
+import { dryRun } from './execute/dry-run.ts';
+import { observe } from './observe/observe.ts';
+import { ClusterReader, memoryReader, type Reader } from './observe/reader.ts';
+import { isEffectDue, storedFailure } from './outside/effect.ts';
+import { isPaused } from './parent/identity.ts';
+import { isLeaving } from './parent/store.ts';
+import { obstacleOf } from './plan/children.ts';
+import type { Plan } from './plan/plan.ts';
+import type { Desired } from './render/desired.ts';
+import { render } from './render/render.ts';
+import { conditionFor, type ParentCondition } from './status/conditions.ts';
 
 /** An object from a file has no uid, generation or version yet. */
 export const asLive = (object: KubeObject): LiveObject => ({
@@ -30,20 +33,23 @@ const asStored = (object: KubeObject): LiveObject =>
   asLive(isSecret(object) ? { ...normalize(object), metadata: object.metadata } : object);
 
 /** Renders with no cluster. Lookups see only `objects`, and a value from `once` is generated but not stored. */
-export function renderAlone(
+export const renderAlone = (fn: FunctionDefinition, parent: KubeObject, objects: KubeObject[] = []): Promise<Desired> =>
+  renderFrom(fn, memoryReader(objects.map(asStored)), asLive(parent), objects.map(refOf));
+
+export const renderLive = (fn: FunctionDefinition, client: KubeClient, parent: LiveObject): Promise<Desired> =>
+  renderFrom(fn, new ClusterReader(client), parent);
+
+function renderFrom(
   fn: FunctionDefinition,
-  parent: KubeObject,
-  objects: KubeObject[] = [],
-): Promise<Rendering> {
-  return withDeadline(fn.settings.timeoutMs, (signal) => {
-    const view = {
-      fn,
-      parent: asLive(parent),
-      reader: memoryReader(objects.map(asStored)),
-      known: objects.map(refOf),
-      signal,
-    };
-    return render(view, new Lookups(view));
+  reader: Reader,
+  parent: LiveObject,
+  given: ObjectRef[] = [],
+): Promise<Desired> {
+  return withDeadline(fn.settings.timeoutMs, async (signal) => {
+    const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
+    const { desired, error } = await render(observed, { signal });
+    if (!desired) throw error;
+    return desired;
   });
 }
 
@@ -61,87 +67,76 @@ export interface PreviewStep {
 export interface Preview {
   steps: PreviewStep[];
   /** Why there are no steps, or not all: the parent is paused or leaving, or the function threw or said "not yet". */
-  finding?: Finding;
+  condition?: ParentCondition;
   /** The effect would run first, and its result may change the steps. */
   effectWouldRun: boolean;
   /** The Secrets that were read, whose values the steps may hold copies of. */
   secrets?: KubeObject[];
 }
 
-/** @param parent As it is in the cluster, or as it would be after an edit, with the live uid and status. */
-export function preview(fn: FunctionDefinition, client: KubeClient, parent: KubeObject): Promise<Preview> {
+/** @param given As it is in the cluster, or as it would be after an edit, with the live uid and status. */
+export function preview(fn: FunctionDefinition, unbounded: KubeClient, given: KubeObject): Promise<Preview> {
   return withDeadline(fn.settings.timeoutMs, async (signal) => {
-    const operator = { fn, client, namespace: client.connection.namespace, now: Date.now };
-    const live = asLive({ ...parent, metadata: { uid: randomUUID(), ...parent.metadata } });
-    const pass = new Pass(new Run(operator, { cause: 'plan' }, signal), live);
-    const idle = isLeaving(fn, live) ? 'Leaving' : isPaused(live) && 'Paused';
+    const client = unbounded.within({ signal });
+    const parent = asLive({ ...given, metadata: { uid: randomUUID(), ...given.metadata } });
+    const idle = isLeaving(fn, parent) ? 'Leaving' : isPaused(parent) && 'Paused';
     if (idle) {
-      const finding: Finding = {
-        kind: 'paused',
-        reason: idle,
-        message: `Nothing is applied: it is ${idle.toLowerCase()}.`,
-      };
-      return { steps: [], finding, effectWouldRun: false };
+      const message = `Nothing is applied: it is ${idle.toLowerCase()}.`;
+      return { steps: [], condition: { kind: 'paused', reason: idle, message }, effectWouldRun: false };
     }
-    await pass.findKnown(true);
-    const effectWouldRun = await isEffectStale(pass.view(), pass.ledger, Date.now());
-    let rendering: Rendering;
-    try {
-      if (!effectWouldRun) assertEffectSucceeded(pass.view(), pass.ledger);
-      rendering = await render(pass.view(), new Lookups(pass.view()));
-    } catch (error) {
-      return { steps: [], finding: explain(pass, error), effectWouldRun };
-    }
-    const notYet: Finding = {
-      kind: 'waiting',
-      reason: 'Waiting',
-      message: rendering.message ?? 'The function says "not yet".',
-    };
-    return {
-      steps: await stepsFor(pass, rendering),
-      finding: rendering.isComplete ? undefined : notYet,
-      effectWouldRun,
-      secrets: pass.reader.returned.filter(isSecret),
-    };
+    const observed = await observe(fn, new ClusterReader(client), parent, { thorough: true });
+    const effectWouldRun = await isEffectDue(observed, Date.now());
+    const failure = effectWouldRun ? undefined : storedFailure(observed);
+    const evaluation = await evaluate(observed, { signal }, failure, Date.now);
+    if (!evaluation) return { steps: [], condition: failure, effectWouldRun };
+    const { desired, error, lookups } = evaluation.rendered;
+    if (!desired) return { steps: [], condition: explain(error, lookups.objects), effectWouldRun };
+    const steps = await stepsOf(client, evaluation.plan, lookups.objects);
+    const message = desired.message ?? 'The function says "not yet".';
+    const notYet = desired.isComplete ? undefined : ({ kind: 'waiting', reason: 'Waiting', message } as const);
+    const secrets = [...lookups.objects, ...steps.flatMap(({ live }) => live ?? [])].filter(isSecret);
+    return { steps, condition: failure ?? notYet, effectWouldRun, secrets };
   });
 }
 
 /** A fault of the connection is the caller's to report. */
-function explain(pass: Pass, error: unknown): Finding {
-  const unsynced = findingFor(error, pass.reader.returned);
-  if (unsynced.reason === 'ApiError') throw error;
-  return unsynced;
+function explain(error: unknown, objects: KubeObject[]): ParentCondition {
+  const condition = conditionFor(error, objects);
+  if (condition.reason === 'ApiError') throw error;
+  return condition;
 }
 
-async function stepsFor(pass: Pass, rendering: Rendering): Promise<PreviewStep[]> {
-  const standings = await survey(pass, rendering.desired);
-  const settled = settledKeys(standings);
-  const all = [...standings.values()];
-  const applies = await inParallel(all, async (standing: Standing): Promise<PreviewStep> => {
-    const intent = await intentOf(pass, standing);
-    const { ref, key, options } = standing.desired;
-    const step = { ref, live: intent.live, desired: intent.desired };
-    try {
-      assertMayWrite(pass, standing);
-      if (settled.has(key)) return { ...step, action: 'none' };
-      const message = obstacleOf(standing, standings, settled);
-      if (options.patch && !intent.live) return { ...step, action: 'none', message };
-      const change = await planBeside(pass.run.client, intent, all);
-      return {
-        ...step,
-        action: change.action,
-        message,
-        ...('differences' in change && { differences: change.differences }),
-      };
-    } catch (error) {
-      return { ...step, action: 'refuse', message: explain(pass, error).message };
-    }
+/** Those that wait are tried too, to show what is coming. */
+async function stepsOf(
+  client: KubeClient,
+  { observed, desired, children, stale }: Plan,
+  shown: KubeObject[],
+): Promise<PreviewStep[]> {
+  const all = [...children.values()];
+  const open = all.filter(
+    (child) => !child.isSettled && !child.refusal && (child.observed || !child.desired.options.patch),
+  );
+  const trials = new Map((await dryRun(client, observed, open)).map((trial) => [objectKey(trial.ref), trial]));
+  const applies = await inParallel(all, async (child): Promise<PreviewStep> => {
+    const { ref, key, object } = child.desired;
+    const { change, error = child.refusal, waitsFor } = trials.get(key) ?? {};
+    const live = child.observed && (await observed.reader.get(ref));
+    const step = { ref, live, desired: object, message: child.isSettled ? undefined : obstacleOf(child, children) };
+    if (change)
+      return { ...step, action: change.action, ...('differences' in change && { differences: change.differences }) };
+    if (waitsFor && live) return { ...step, action: 'update', differences: estimate(live, object) };
+    if (waitsFor) return { ...step, action: 'create' };
+    return error ? { ...step, action: 'refuse', message: explain(error, shown).message } : { ...step, action: 'none' };
   });
-  const leftovers = rendering.isComplete ? await readLeftovers(pass, standings) : [];
-  const prunes = leftovers.flatMap((leftover): PreviewStep[] => {
-    const fate = fateOf(pass, leftover, isUnkept);
-    return fate ? [{ ref: leftover.ref, live: leftover.live, action: fate === 'pruned' ? 'prune' : 'release' }] : [];
+  const prunes = await inParallel(stale, async ({ ref, action }): Promise<PreviewStep> => {
+    return { ref, live: await observed.reader.get(ref), action: action === 'pruned' ? 'prune' : 'release' };
   });
-  const deletions = rendering.deletions.map((live): PreviewStep => ({ ref: refOf(live), live, action: 'delete' }));
+  const deletions = (desired.deletions ?? []).map(
+    (live): PreviewStep => ({ ref: refOf(live), live, action: 'delete' }),
+  );
   return [...applies, ...prunes, ...deletions];
 }
+
+/** For want of a dry run. */
+const estimate = (live: LiveObject, desired: KubeObject): Difference[] =>
+  differences(contentOf(live), contentOf(desired)).filter(({ after }) => after !== undefined);

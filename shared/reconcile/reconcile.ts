@@ -1,154 +1,181 @@
-import { hasCode, KubeError, messageOf } from '../kube/errors.ts';
-import { sameJson } from '../kube/json.ts';
-import { describe, type KubeObject, type LiveObject } from '../kube/objects.ts';
-import { startTtls, storeIn, syncChildren } from './children/sync.ts';
-import type { Operator } from './operator.ts';
-import { ensureEffect } from './outside/effect.ts';
-import { clearOrphans, leave } from './outside/leave.ts';
-import { isLeaving, isPaused, type ParentName, parentRef } from './parent/identity.ts';
+import { digest } from '../apply/digest.ts';
+import { redact } from '../apply/secrets.ts';
+import { isRejection } from '../apply/write.ts';
+import { messageOf } from '../kube/errors.ts';
+import { describe, type LiveObject, type ObjectRef } from '../kube/objects.ts';
+import type { Controller } from './context/controller.ts';
+import { isConflict, Unavailable, withDeadline } from './context/interruptions.ts';
+import { pruneAbandoned } from './execute/abandoned.ts';
+import { type Pass, passOver } from './flow.ts';
+import { actionsOf, type Step } from './observe/change-set.ts';
+import { ClusterReader } from './observe/reader.ts';
+import { type ParentName, parentRef } from './parent/identity.ts';
 import type { Action } from './parent/ledger.ts';
-import { Pass } from './pass.ts';
-import { Lookups } from './render/lookups.ts';
-import { inputsOf, type Rendering, render } from './render/render.ts';
-import { watchedReads } from './render/watched.ts';
-import { type Hint, Run, RunAgain, Unavailable, withDeadline } from './run.ts';
+import { ledgerOf } from './parent/store.ts';
+import { ParentWriter, type Wake } from './parent/writer.ts';
 import { announce } from './status/announce.ts';
-import { type Recorded, record } from './status/record.ts';
-import { type Finding, findingFor, PAUSED_REPORT, type Report } from './status/report.ts';
+import { mainCondition, type ParentCondition } from './status/conditions.ts';
+import { isRepeat, nextStatus } from './status/next-status.ts';
+import type { Result } from './status/result.ts';
+
+/** Asks for a reconcile. Nothing in it is trusted: it only says where to look, or what to spare. */
+export interface Request extends ParentName {
+  cause: string;
+  /** Objects that may be children, though the inventory does not list them. */
+  candidates?: readonly ObjectRef[];
+  /** Look for such children by label. */
+  thorough?: boolean;
+  /** The parent was seen with the finalizer of a deletion that leaves its children. */
+  isOrphaning?: boolean;
+}
 
 export interface Outcome {
-  /** False when the parent has gone, or is no longer one. */
-  exists: boolean;
+  /** As it is now. Left out when it has gone, or is no longer one. */
+  parent?: LiveObject;
   /** Why the parent is not ready. It is in the parent's status. */
-  finding?: Finding;
-  isNewFailure: boolean;
+  condition?: ParentCondition;
   /** The stack of what the function threw. */
   stack?: string;
   actions: readonly Action[];
-  /** A due time that this reconcile set, and for which the caller must arrange a timer. */
-  due?: number;
-  echoes: readonly LiveObject[];
-  /** A passing fault that is not in the parent's status. */
+  /** A due time that this reconcile set, and for which the host must arrange a timer. */
+  wake?: Wake;
+  /** Versions that it wrote, and whose events would tell the function nothing new. */
+  echoes?: readonly LiveObject[];
+  /** A transient error that is not in the parent's status. */
   interruption?: { error: unknown };
   /** Something that went wrong without harm to the result. */
   warning?: string;
 }
 
-type Ending = Recorded & { stack?: string };
+/** What the passes so far have done. A conflict starts another, and loses none of it. */
+interface Progress extends Pick<Pass, 'steps' | 'effectFailure'> {
+  passes: number;
+  wake?: Wake;
+}
 
 const MAX_PASSES = 8;
 
 /** Makes the cluster match one parent. It never throws. */
-export function reconcile(operator: Operator, name: ParentName, hint: Hint): Promise<Outcome> {
-  return withDeadline(operator.fn.settings.timeoutMs, async (signal) => {
-    const run = new Run(operator, hint, signal);
-    while (++run.passes <= MAX_PASSES) {
-      try {
-        return await conclude(run, await passOver(run, name));
-      } catch (error) {
-        if (!mustRunAgain(error)) return interrupted(run, error);
-      }
+export function reconcile(controller: Controller, request: Request): Promise<Outcome> {
+  return withDeadline(controller.fn.settings.timeoutMs, async (signal) => {
+    let progress: Progress = { passes: 0, steps: [] };
+    for (;;) {
+      const { outcome, error, ...next } = await attempt(controller, request, progress, signal);
+      progress = next;
+      const wake = progress.wake?.due === Infinity ? undefined : progress.wake;
+      const actions = actionsOf(progress.steps);
+      if (outcome) return { ...outcome, actions, wake: outcome.parent && wake };
+      const mayGoOn = error === undefined || isConflict(error);
+      if (mayGoOn && progress.passes < MAX_PASSES) continue;
+      const busy = new Unavailable(`${describe(parentRef(controller.fn, request))} or its children keep changing.`);
+      return { actions, wake, interruption: { error: mayGoOn ? busy : error } };
     }
-    const subject = describe(parentRef(operator.fn, name));
-    return interrupted(run, new Unavailable(`${subject} or its children keep changing.`));
   });
 }
 
-const owedTimer = ({ movedDue }: Run): number | undefined => (movedDue === Infinity ? undefined : movedDue);
+type Attempt = Progress & { outcome?: Omit<Outcome, 'actions'>; error?: unknown };
 
-const interrupted = (run: Run, error: unknown): Outcome => ({
-  exists: true,
-  isNewFailure: false,
-  actions: run.actions,
-  echoes: [],
-  due: owedTimer(run),
-  interruption: { error },
-});
-
-const mustRunAgain = (error: unknown): boolean => error instanceof RunAgain || hasCode(error, 409);
-
-/** After a read that failed we know nothing new, so nothing is written. A missing right is news. */
-const staysOffRecord = (error: unknown): boolean =>
-  mustRunAgain(error) ||
-  error instanceof Unavailable ||
-  (error instanceof KubeError && error.method === 'GET' && error.passing && error.code !== 403);
-
-async function passOver(run: Run, name: ParentName): Promise<Ending | undefined> {
-  const { fn } = run.operator;
-  const parent = await run.client.get(parentRef(fn, name));
-  if (!parent) return void (await clearOrphans(run, name));
-  const pass = new Pass(run, parent);
-  if (!isLeaving(fn, parent)) return isPaused(parent) ? record(pass, PAUSED_REPORT) : tend(pass);
-  const { report, stack } = await attempt(
-    () => leave(pass),
-    () => pass.reader.returned,
-  );
-  return report && { ...(await record(pass, report)), stack };
-}
-
-async function attempt<Result extends Report | undefined>(
-  work: () => Promise<Result>,
-  inPlay: () => KubeObject[],
-): Promise<{ report: Result | Report; stack?: string }> {
+async function attempt(
+  controller: Controller,
+  request: Request,
+  before: Progress,
+  signal: AbortSignal,
+): Promise<Attempt> {
+  const { fn } = controller;
+  const client = controller.client.within({ signal });
+  const passes = before.passes + 1;
+  let writer: ParentWriter | undefined;
+  let pass: Pass = { steps: [], effectFailure: before.effectFailure };
+  const progress = (): Progress => ({
+    passes,
+    steps: [...before.steps, ...pass.steps],
+    effectFailure: pass.effectFailure,
+    wake: writer?.wake ?? before.wake,
+  });
   try {
-    return { report: await work() };
+    const parent = await client.get(parentRef(fn, request));
+    if (!parent) {
+      const mayHaveLeftSome = request.thorough || before.steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
+      const { steps, failure } = mayHaveLeftSome
+        ? await pruneAbandoned(fn, client, request)
+        : { steps: [], failure: undefined };
+      pass = { steps };
+      return { ...progress(), error: failure?.error, outcome: failure ? undefined : {} };
+    }
+    writer = new ParentWriter(controller, parent);
+    pass = await passOver(
+      { client, reader: new ClusterReader(client), writer },
+      {
+        ...request,
+        signal,
+        // After a conflict, a parent without a ledger is no longer taken to be new.
+        thorough: request.thorough || (passes > 1 && !ledgerOf(fn, parent)),
+        entries: before.steps.flatMap(({ entry, child }) => (entry && child ? entry : [])),
+        effectFailure: before.effectFailure,
+        isLast: passes === MAX_PASSES,
+      },
+    );
+    if (pass.again || (!pass.result && pass.error !== undefined)) return { ...progress(), error: pass.error };
+    const outcome = pass.result ? await conclude(writer, pass, pass.result, request.cause, progress().steps) : {};
+    return { ...progress(), outcome };
   } catch (error) {
-    if (staysOffRecord(error)) throw error;
-    const unsynced = findingFor(error, inPlay());
-    // Only the frames: the message may hold a Secret's value, and is logged once that is taken out.
-    const frames = error instanceof Error ? error.stack?.split('\n').filter((line) => /^\s+at /.test(line)) : undefined;
-    return { report: { unsynced }, stack: unsynced.reason === 'FunctionError' ? frames?.join('\n') : undefined };
+    return { ...progress(), error };
   }
 }
 
-async function tend(pass: Pass): Promise<Ending> {
-  const { fn, run, ledger } = pass;
-  let lookups: Lookups | undefined;
-  let rendering: Rendering | undefined;
-  let inputs: string | undefined;
-  const inPlay = (): KubeObject[] => {
-    // Until there is a rendering, the sweep must be able to come to the same message.
-    if (lookups && !rendering) return lookups.objects;
-    return [...pass.reader.returned, ...(rendering?.desired.map(({ object }) => object) ?? [])];
+/** Writes the result to the parent, if it says anything new. */
+async function conclude(
+  writer: ParentWriter,
+  pass: Pass,
+  given: Result,
+  cause: string,
+  steps: readonly Step[],
+): Promise<Omit<Outcome, 'actions'>> {
+  const { fn, client, now, hasExactTimers } = writer.controller;
+  const actions = actionsOf(steps);
+  const occasion = { now: now(), isExact: hasExactTimers, chance: Math.random(), cause, actions };
+  const save = async (result: Result): Promise<[Result, boolean]> => [
+    result,
+    await writer.save((parent) => nextStatus(parent, result, occasion)),
+  ];
+  const [result, wasWritten] = await save(given).catch((error: unknown) => {
+    if (!isRejection(error) || !(given.fields || given.conditions)) throw error;
+    return save(withStatusRefused(given, error));
+  });
+  // Had the spec changed meanwhile, a write of the status would have shown it.
+  if (!wasWritten && actions.length > 0) await writer.confirm();
+  await pass.afterwards?.();
+
+  const parent = writer.latest;
+  const condition = mainCondition(result);
+  const echoes = [...(pass.echoes ?? []), ...(wasWritten && pass.isStatusInert ? [parent] : [])];
+  const outcome = {
+    parent,
+    condition,
+    echoes,
+    stack: condition?.reason === 'FunctionError' ? framesOf(pass.error) : undefined,
   };
-  const { report, stack } = await attempt(async () => {
-    await pass.findKnown();
-    if (fn.finalize) await pass.setFinalizer(true);
-    await ensureEffect(pass);
-    const view = pass.view(storeIn(pass));
-    lookups = new Lookups(view);
-    rendering = await render(view, lookups);
-    inputs = inputsOf(view, lookups);
-    return syncChildren(pass, rendering, inputs);
-  }, inPlay);
-  const reads = watchedReads(fn, ledger, lookups?.reads ?? [], rendering?.desired);
-  inputs ??= lookups && inputsOf(pass.view(), lookups);
-  // A refused child does not end the function's polling.
-  const recorded = await record(pass, { waitMs: rendering?.waitMs, ...report }, { reads, inputs });
-  if (!rendering || !lookups) return { ...recorded, stack };
-  await startTtls(pass, rendering);
-
-  if (recorded.finding?.kind !== 'retrying' && rendering.deletions.length === 0) {
-    // With no status to conflict on, only the echo shows that another instance wrote from a newer lookup.
-    const mayBeStale = !fn.resource.own && lookups.reads.length > 0;
-    for (const live of pass.written) if (!mayBeStale && !lookups.mayDependOn(live)) run.echoes.push(live);
-    // An object that changed before its read was on record woke nobody, so that write must bring one more look.
-    const isInert = !lookups.sawStatus && sameJson(reads, ledger.reads ?? []);
-    if (recorded.wasWritten && isInert) run.echoes.push(recorded.parent);
-  }
-  return { ...recorded, stack };
-}
-
-async function conclude(run: Run, ending: Ending | undefined): Promise<Outcome> {
-  const { operator, actions, echoes } = run;
-  const { finding, isNewFailure = false, stack, parent } = ending ?? {};
-  const due = parent && owedTimer(run);
-  const outcome = { exists: !!parent, finding, isNewFailure, stack, actions, due, echoes };
-  if (!parent || (actions.length === 0 && !isNewFailure)) return outcome;
-  const failure = isNewFailure ? finding : undefined;
-  const news = { functionName: operator.fn.name, parent, actions, failure, now: operator.now() };
-  return announce(operator.client, news).then(
+  const isNewFailure = (condition?.kind === 'stalled' || condition?.kind === 'retrying') && !isRepeat(result);
+  if (actions.length === 0 && !isNewFailure) return outcome;
+  const news = { functionName: fn.name, parent, actions, failure: isNewFailure ? condition : undefined, now: now() };
+  return announce(client, news).then(
     () => outcome,
     (error: unknown) => ({ ...outcome, warning: messageOf(error) }),
   );
 }
+
+function withStatusRefused({ observed, record, fields, conditions, shown }: Result, error: Error): Result {
+  const words = redact(error.message, shown ?? []);
+  const message = `${words}. Correct the status that the function returns, or update the CRD.`;
+  const unsynced = { kind: 'stalled', reason: 'InvalidStatus', message } as const;
+  return { observed, unsynced, record: { ...record, refused: digest([fields, conditions]) } };
+}
+
+/** Without the message, which may hold a Secret's value, and is logged once that is taken out. */
+export const framesOf = (error: unknown): string | undefined =>
+  error instanceof Error
+    ? error.stack
+        ?.split('\n')
+        .filter((line) => /^\s+at /.test(line))
+        .join('\n')
+    : undefined;

@@ -1,9 +1,10 @@
 // Bounds the work and the bytes that an instance holds, so that a flood is refused and memory stays flat.
-import { ComeBackLater } from './timers.ts';
+import { ComeBackLater, type Delivery } from '../hosts/host.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 export const MAX_EVENTS_IN_FLIGHT = 512;
-const MAX_TIMERS_HELD = 2048;
+// Each of the two kinds has its own, so that a flood for one parent keeps no timer out.
+const MAX_STANDING_BY = 2048;
 const MAX_BYTES_IN_FLIGHT = 4 * MAX_BODY_BYTES;
 
 export class TooLarge extends Error {
@@ -15,33 +16,34 @@ const busy = (): ComeBackLater => new ComeBackLater('The function is at its limi
 
 export interface Ticket {
   read(request: Request): Promise<string>;
-  /** A held timer does no work, so it gives its place to an event that does. */
-  hold(): void;
+  /** An event that only waits gives its place to one that works. */
+  standBy: Delivery['standBy'];
   release(): void;
 }
 
 export class Admission {
-  readonly #counts = { working: 0, held: 0 };
+  readonly #counts = { working: 0, timer: 0, joined: 0 };
   #bytes = 0;
 
   admit(): Ticket {
     if (this.#counts.working >= MAX_EVENTS_IN_FLIGHT) throw busy();
-    let pool: 'working' | 'held' = 'working';
+    let pool: 'working' | 'timer' | 'joined' = 'working';
     let size = 0;
     this.#counts.working++;
     const reserve = (more: number): void => {
       size += more;
       this.#bytes += more;
       if (size > MAX_BODY_BYTES) throw new TooLarge();
-      if (this.#bytes > MAX_BYTES_IN_FLIGHT) throw busy();
+      if (more > 0 && this.#bytes > MAX_BYTES_IN_FLIGHT) throw busy();
     };
     return {
       read: (request) => readBody(request, reserve),
-      hold: () => {
-        if (this.#counts.held >= MAX_TIMERS_HELD) throw busy();
-        this.#counts.working--;
-        this.#counts.held++;
-        pool = 'held';
+      standBy: (until) => {
+        if (this.#counts[until] >= MAX_STANDING_BY) throw busy();
+        this.#counts[pool]--;
+        this.#counts[until]++;
+        pool = until;
+        reserve(-size);
       },
       release: () => {
         this.#counts[pool]--;

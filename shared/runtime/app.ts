@@ -1,34 +1,26 @@
 import { setMaxListeners } from 'node:events';
 import type { MiddlewareHandler } from 'hono';
-// For four fixed routes, the default router only adds to the cold start.
+// For a few fixed routes, the default router only adds to the cold start.
 import { Hono } from 'hono/tiny';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { decode, MalformedEvent } from '../events/decode.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { createLog, type Log } from '../telemetry/log.ts';
+import { explainError } from '../dispatch/instance.ts';
+import { MalformedEvent } from '../dispatch/route.ts';
+import { decode } from '../events/decode.ts';
+import { type Answer, ComeBackLater } from '../hosts/host.ts';
+import { messageOf } from '../kube/errors.ts';
 import { Metrics } from '../telemetry/metrics.ts';
-import { PASS_THROUGH, type Tracer } from '../telemetry/trace.ts';
 import { Admission, type Ticket, TooLarge } from './admission.ts';
-import { type Environment, readConfig } from './config.ts';
-import { Dispatcher } from './dispatcher.ts';
-import { type Clock, explainFault, type Instance, SYSTEM_CLOCK } from './instance.ts';
-import { Requeue } from './requeue.ts';
-import { ComeBackLater } from './timers.ts';
+import { type Hosted, type HostingOptions, hostFunction } from './hosting.ts';
 
-export interface AppOptions {
-  client: KubeClient;
-  env: Environment;
-  log?: Log;
-  clock?: Clock;
-  tracer?: Tracer;
+export interface AppOptions extends HostingOptions {
   /** Runs before every route but those for health. */
   guard?: MiddlewareHandler;
 }
 
 export interface App {
   fetch(request: Request): Response | Promise<Response>;
-  /** Logs what keeps the function from working, such as a missing CRD. It never throws. */
-  checkCluster(): Promise<void>;
+  /** Starts any watches, and logs what keeps a function from working, such as a missing CRD. It never throws. */
+  start(): Promise<void>;
   /** Refuses new events, sends held timers back to the broker, and resolves once the rest are answered. */
   drain(): Promise<void>;
 }
@@ -43,88 +35,103 @@ function refuse(status: number, message: string, headers?: Record<string, string
   return new Response(body, { status, headers: { 'content-type': 'text/plain; charset=utf-8', ...headers } });
 }
 
-function toInstance(fn: FunctionDefinition, options: AppOptions, draining: AbortSignal): Instance {
-  const { env, clock = SYSTEM_CLOCK, tracer = PASS_THROUGH, log = createLog(env) } = options;
-  const config = readConfig(env);
-  const metrics = new Metrics({ function: fn.name });
-  const client = options.client.within({
-    observe: (method, code) => metrics.add('stillpoint_api_requests_total', { method, code }),
-  });
-  const namespace = config.namespace ?? client.connection.namespace;
-  const operator = { fn, client, namespace, watched: config.watched, now: (): number => clock.now() };
-  return { operator, config, clock, tracer, metrics, draining, log: (entry) => log({ function: fn.name, ...entry }) };
+function refusalOf(error: unknown): Response | undefined {
+  if (error instanceof MalformedEvent) return refuse(400, error.message);
+  if (error instanceof TooLarge) return refuse(413, error.message);
+  if (error instanceof ComeBackLater) return refuse(429, error.message, { 'retry-after': String(error.seconds) });
+  return undefined;
 }
 
-/** A function as an HTTP handler, for any runtime that has `fetch` types. */
-export function createApp(fn: FunctionDefinition, options: AppOptions): App {
+/** One answer for all the functions that an event was offered to. It has room for one reply. */
+async function toResponse(answers: Answer[]): Promise<Response> {
+  const error = answers.find((answer) => answer.error !== undefined)?.error;
+  const reply = error === undefined ? answers.find((answer) => answer.reply)?.reply : undefined;
+  await Promise.all(answers.map((answer) => answer.reply !== reply && answer.withoutReply?.()));
+  // An ApiServerSource does not retry a 500.
+  if (error !== undefined) return refuse(503, error);
+  return reply ? new Response(reply.body, { headers: reply.headers }) : new Response(null, { status: 204 });
+}
+
+/** Functions as an HTTP handler, for any runtime that has `fetch` types. */
+export function createApp(functions: FunctionDefinition | readonly FunctionDefinition[], options: AppOptions): App {
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
-  const instance = toInstance(fn, options, draining.signal);
-  const { operator, metrics, log } = instance;
-  const requeue = new Requeue(instance);
-  const dispatcher = new Dispatcher(instance, requeue);
+  const all = [functions].flat().map((fn) => hostFunction(fn, options, draining.signal));
   const admission = new Admission();
   const inFlight = new Set<Promise<Response>>();
 
-  function toRefusal(error: unknown): Response {
-    if (error instanceof MalformedEvent) return refuse(400, error.message);
-    if (error instanceof TooLarge) return refuse(413, error.message);
-    if (error instanceof ComeBackLater) return refuse(429, error.message, { 'retry-after': String(error.seconds) });
-    if (draining.signal.aborted) return refuse(503, STOPPING);
-    const message = explainFault(operator, error);
-    log({ level: 'error', message });
-    // An ApiServerSource does not retry a 500.
-    return refuse(503, message);
+  /** Not async, so that the body is let go once it is decoded. */
+  function offer(
+    { instance, host }: Hosted,
+    headers: Record<string, string>,
+    body: string,
+    { standBy }: Ticket,
+  ): Promise<Answer> {
+    const { message, ...envelope } = decode(instance.controller.fn.name, headers, body);
+    return host.handle(message, { ...envelope, standBy }).catch((error: unknown) => {
+      if (refusalOf(error)) throw error;
+      if (draining.signal.aborted) return { error: STOPPING };
+      const explanation = explainError(instance.controller, error);
+      instance.log({ level: 'error', message: explanation });
+      return { error: explanation };
+    });
   }
 
-  async function receive(request: Request, headers: Record<string, string>): Promise<Response> {
+  async function receive(targets: Hosted[], request: Request, headers: Record<string, string>): Promise<Response> {
+    if (draining.signal.aborted) return refuse(503, STOPPING);
     let ticket: Ticket | undefined;
     try {
-      draining.signal.throwIfAborted();
-      ticket = admission.admit();
-      const { message, ...envelope } = decode(fn.name, headers, await ticket.read(request));
-      if (message.about === 'timer') ticket.hold();
-      const { fault, reply } = await dispatcher.handle(message, envelope);
-      if (fault !== undefined) return refuse(503, fault);
-      if (!reply) return new Response(null, { status: 204 });
-      const event = requeue.encode(reply, { ...envelope, hops: envelope.hops + 1 });
-      return new Response(event.body, { headers: event.headers });
+      const admitted = admission.admit();
+      ticket = admitted;
+      const answers = await admitted
+        .read(request)
+        .then((body) => targets.map((one) => offer(one, headers, body, admitted)));
+      await Promise.allSettled(answers);
+      return await toResponse(await Promise.all(answers));
     } catch (error) {
-      return toRefusal(error);
+      return refusalOf(error) ?? refuse(503, messageOf(error));
     } finally {
       ticket?.release();
     }
   }
 
-  const app = new Hono();
-  app.get('/health/liveness', (c) => c.text('ok'));
-  // A missing CRD does not count: Knative would stop routing, and the 503 that names it would reach nobody.
-  app.get('/health/readiness', (c) => (draining.signal.aborted ? refuse(503, STOPPING) : c.text('ok')));
-  if (options.guard) app.use(options.guard);
-  app.get('/metrics', (c) => c.text(metrics.toString(), 200, { 'content-type': 'text/plain; version=0.0.4' }));
-  app.post('/', async (c) => {
-    const answering = receive(c.req.raw, c.req.header());
+  async function answer(targets: Hosted[], request: Request, headers: Record<string, string>): Promise<Response> {
+    const answering = receive(targets, request, headers);
     inFlight.add(answering);
-    metrics.add('stillpoint_events_in_flight');
+    for (const { instance } of targets) instance.metrics.add('stillpoint_events_in_flight');
     const response = await answering;
     inFlight.delete(answering);
-    metrics.add('stillpoint_events_in_flight', {}, -1);
-    metrics.add('stillpoint_events_total', { code: response.status });
+    for (const { instance } of targets) {
+      instance.metrics.add('stillpoint_events_in_flight', {}, -1);
+      instance.metrics.add('stillpoint_events_total', { code: response.status });
+    }
     return response;
+  }
+
+  const app = new Hono();
+  app.get('/health/liveness', (c) => c.text('ok'));
+  app.get('/health/readiness', (c) => {
+    const problem = draining.signal.aborted ? STOPPING : all.map(({ host }) => host.whyUnready()).find(Boolean);
+    return problem ? refuse(503, problem) : c.text('ok');
   });
-  app.onError(toRefusal);
+  if (options.guard) app.use(options.guard);
+  app.get('/metrics', (c) =>
+    c.text(Metrics.toText(all.map(({ instance }) => instance.metrics)), 200, {
+      'content-type': 'text/plain; version=0.0.4',
+    }),
+  );
+  app.post('/', (c) => answer(all, c.req.raw, c.req.header()));
+  for (const one of all)
+    app.post(`/functions/${one.instance.controller.fn.name}`, (c) => answer([one], c.req.raw, c.req.header()));
+  app.onError((error) => refuse(503, messageOf(error)));
 
   return {
     fetch: (request) => app.fetch(request),
-    async checkCluster() {
-      await operator.client
-        .resolve(fn.resource)
-        .catch((error: unknown) => log({ level: 'warn', message: explainFault(operator, error) }));
-    },
+    start: async () => void (await Promise.all(all.map(({ host }) => host.start()))),
     async drain() {
       draining.abort();
       await Promise.all(inFlight);
-      requeue.close();
+      await Promise.all(all.map(({ host }) => host.stop()));
     },
   };
 }

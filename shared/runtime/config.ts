@@ -1,24 +1,29 @@
 import type { SinkAddress } from '../events/sink.ts';
+import type { KnativeConfig } from '../hosts/knative/requeue.ts';
 import { UsageError } from '../kube/errors.ts';
 import { isRecord, valueAt } from '../kube/json.ts';
 import { isNamespaceName } from '../kube/objects.ts';
 
 export type Environment = Record<string, string | undefined>;
 
-export interface RuntimeConfig {
+export interface RuntimeConfig extends KnativeConfig {
+  target: 'knative' | 'kubernetes';
   namespace?: string;
   watched?: string[];
-  sink?: SinkAddress;
-  extensions: Record<string, string>;
-  /** Answer an early timer with 429 and Retry-After, rather than hold it. */
-  retryAfter: boolean;
+  release?: { id: string; account: string };
 }
 
 export function readConfig(env: Environment): RuntimeConfig {
   const watched = env.STILLPOINT_WATCH_NAMESPACES?.split(/[\s,]+/).filter(Boolean) ?? [];
   const invalid = watched.find((name): boolean => !isNamespaceName(name));
   if (invalid) throw new UsageError(`STILLPOINT_WATCH_NAMESPACES holds "${invalid}", which is no namespace's name.`);
+  const { STILLPOINT_RELEASE: id, STILLPOINT_ACCOUNT: account } = env;
+  const target = env.STILLPOINT_TARGET || 'knative';
+  if (target !== 'knative' && target !== 'kubernetes')
+    throw new UsageError(`STILLPOINT_TARGET is "${target}". It must be knative or kubernetes.`);
   return {
+    target,
+    release: id && account ? { id, account } : undefined,
     namespace: env.STILLPOINT_NAMESPACE || undefined,
     watched: watched.length > 0 ? [...new Set(watched)] : undefined,
     sink: env.K_SINK ? readSink(env.K_SINK, env) : undefined,

@@ -1,13 +1,14 @@
 // The entry of a built bundle.
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { UsageError } from '../kube/errors.ts';
-import { keepHeapSmall } from './heap.ts';
 import { type StartOptions, start } from './start.ts';
 
-export async function main(fn: FunctionDefinition, options: StartOptions): Promise<void> {
-  keepHeapSmall();
+export async function main(
+  functions: FunctionDefinition | readonly FunctionDefinition[],
+  options: StartOptions,
+): Promise<void> {
   try {
-    await start(fn, process.env, options);
+    await start(functions, process.env, options);
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
     console.error(`error: ${error.message}`);

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isSecret } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
+import { framesOf } from '../reconcile/reconcile.ts';
 import { createLog } from '../telemetry/log.ts';
 import { createTracer } from '../telemetry/trace.ts';
 import { createApp } from './app.ts';
@@ -14,6 +16,10 @@ export interface StartOptions {
   client?: KubeClient;
   /** Anyone can reach the function, so it does not start unless it can authenticate its callers. */
   isPublic?: boolean;
+  /** See `HostingOptions.build`. */
+  build?: string;
+  /** For logs and traces. By default, the first function's. */
+  name?: string;
 }
 
 // Any of these turns authentication on, so that half a configuration is an error and not an open door.
@@ -22,27 +28,41 @@ const GUARD_VARIABLES = ['DENO_DEPLOY', 'STILLPOINT_AUTH_AUDIENCE', 'STILLPOINT_
 // For the last answers and spans to leave, once the work is done.
 const GOODBYE_MS = 3000;
 
-/** Serves a function until the process is told to stop. */
+const seesSecrets = ({ resource, owns, reads }: FunctionDefinition): boolean =>
+  [resource, ...owns, ...reads].some(isSecret);
+
+/** Serves functions until the process is told to stop. */
 export async function start(
-  fn: FunctionDefinition,
+  given: FunctionDefinition | readonly FunctionDefinition[],
   env: Environment = process.env,
   options: StartOptions = {},
 ): Promise<void> {
+  const functions = [given].flat();
+  const { name = functions[0]?.name ?? '', build } = options;
   const log = createLog(env);
   const port = readPort(env);
   const isGuarded = options.isPublic || GUARD_VARIABLES.some((name) => env[name] !== undefined);
   const client = options.client ?? new KubeClient(await Connection.open({}, env));
   const guard = isGuarded ? (await import('./auth.ts')).callerGuard(env, client, log) : undefined;
-  const tracer = await createTracer(fn.name, env);
-  const app = createApp(fn, { client, env, log, tracer, guard });
+  const tracer = await createTracer(name, env);
+  const app = createApp(functions, { client, build, env, log, tracer, guard });
   const listener = await listen(app, port, env.HOST || undefined).catch((error: unknown) => {
     throw new UsageError(`Could not listen on port ${port}: ${messageOf(error)}. Set PORT or HOST.`);
   });
-  log({ level: 'info', function: fn.name, message: `Listening on port ${listener.port}.` });
+  log({ level: 'info', function: name, message: `Listening on port ${listener.port}.` });
 
   // One parent's forgotten `await` must not stop the others.
   process.on('unhandledRejection', (error) => {
-    log({ level: 'error', function: fn.name, message: `A promise failed and nothing awaited it: ${messageOf(error)}` });
+    // There is no telling which reconcile it came from, and so which values to hide.
+    const words = functions.some(seesSecrets)
+      ? "its message is left out, as it may hold a Secret's value"
+      : messageOf(error);
+    log({
+      level: 'error',
+      function: name,
+      message: `A promise failed and nothing awaited it: ${words}`,
+      stack: framesOf(error),
+    });
   });
   const stop = async (): Promise<void> => {
     await app.drain();
@@ -51,5 +71,5 @@ export async function start(
   };
   // Knative sends SIGTERM, and Deno Deploy SIGINT.
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, stop);
-  await app.checkCluster();
+  await app.start();
 }

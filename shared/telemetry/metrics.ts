@@ -52,11 +52,13 @@ export class Metrics {
     this.add(family, {}, 1, '_count');
   }
 
-  toString(): string {
+  static toText(all: readonly Metrics[]): string {
     const lines = Object.entries(FAMILIES).flatMap(([family, [type, help]]) => [
       `# HELP ${family} ${help}`,
       `# TYPE ${family} ${type}`,
-      ...[...(this.#samples.get(family as Family)?.values() ?? [])].map(({ series, value }) => `${series} ${value}`),
+      ...all
+        .flatMap((metrics) => [...(metrics.#samples.get(family as Family)?.values() ?? [])])
+        .map(({ series, value }) => `${series} ${value}`),
     ]);
     return `${lines.join('\n')}\n`;
   }

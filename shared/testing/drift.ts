@@ -5,7 +5,7 @@ import { KubeError } from '../kube/errors.ts';
 import { formatPath, type JsonPath, toPointer, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../kube/objects.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
-import type { Desired } from '../reconcile/render/desired.ts';
+import type { DesiredChild } from '../reconcile/render/desired.ts';
 import { settle } from './settle.ts';
 import { withCurrent } from './with-current.ts';
 
@@ -19,18 +19,22 @@ const LIST_KEYS = new Set<unknown>(['name', 'port', 'containerPort', 'protocol',
 const MOST_EDITS = 100;
 
 /** Edits every field that the function sets and the server lets change, and then deletes each child that may go. */
-export async function unrepaired(runtime: LocalRuntime, client: KubeClient, desired: Desired[]): Promise<string[]> {
+export async function unrepaired(
+  runtime: LocalRuntime,
+  client: KubeClient,
+  desired: DesiredChild[],
+): Promise<string[]> {
   const recover = async (): Promise<void> => {
     await settle(runtime, client, { ready: true });
     // Some kinds cannot be watched.
     await runtime.sweep();
     await settle(runtime, client, { ready: true });
   };
-  const isKept = ({ object }: Desired): unknown => object.metadata.annotations?.[KEEP_ANNOTATION];
+  const isKept = ({ object }: DesiredChild): unknown => object.metadata.annotations?.[KEEP_ANNOTATION];
   const children = desired.filter((child) => !child.options.runOnce && !child.generated);
   const faults: string[] = [];
 
-  const edits = new Map<Desired, Field[]>();
+  const edits = new Map<DesiredChild, Field[]>();
   for (const child of children)
     edits.set(child, await withCurrent(client, child.ref, (live) => edit(client, live, child.object)));
   await recover();

@@ -9,10 +9,8 @@ import { formatPath } from '../kube/json.ts';
 import { describe, type LiveObject, type ObjectRef } from '../kube/objects.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
 import { verdictOn } from '../local/verdict.ts';
-import { Pass } from '../reconcile/pass.ts';
-import { Lookups } from '../reconcile/render/lookups.ts';
-import { type Rendering, render } from '../reconcile/render/render.ts';
-import { Run, withDeadline } from '../reconcile/run.ts';
+import { renderLive } from '../reconcile/preview.ts';
+import type { Desired } from '../reconcile/render/desired.ts';
 import { unrepaired } from './drift.ts';
 import { NotStillError, settle } from './settle.ts';
 
@@ -33,9 +31,9 @@ const SHOWN_FIELDS = 5;
 export async function findFaults(subject: Subject): Promise<string[]> {
   const restless = await untilSynced(subject);
   const parent = await readParent(subject);
-  const first = await renderLive(subject, parent);
+  const first = await renderLive(subject.fn, subject.client, parent);
   await sleep(INTO_A_NEW_SECOND_MS);
-  const varying = changesBetween(answerOf(first), answerOf(await renderLive(subject, parent)));
+  const varying = changesBetween(answerOf(first), answerOf(await renderLive(subject.fn, subject.client, parent)));
   if (varying.length > 0)
     return varying.map((what) => `Not deterministic: two calls on one cluster differ in ${what}.`);
   if (restless) return [`Not silent: ${restless}`];
@@ -48,7 +46,7 @@ export async function findFaults(subject: Subject): Promise<string[]> {
   const written = changesBetween(before, await snapshot(subject, first));
   if (written.length > 0) return written.map((what) => `Not silent: a second reconcile changed ${what}.`);
 
-  return (await unrepaired(subject.runtime, subject.client, first.desired)).map(
+  return (await unrepaired(subject.runtime, subject.client, first.children)).map(
     (what) => `Not repairing drift: ${what}.`,
   );
 }
@@ -77,29 +75,26 @@ async function readParent({ client, ref }: Subject): Promise<LiveObject> {
   return parent;
 }
 
-function renderLive({ fn, client }: Subject, parent: LiveObject): Promise<Rendering> {
-  return withDeadline(fn.settings.timeoutMs, async (signal) => {
-    const operator = { fn, client, namespace: client.connection.namespace, now: Date.now };
-    const pass = new Pass(new Run(operator, { cause: 'check' }, signal), parent);
-    await pass.findKnown(true);
-    return render(pass.view(), new Lookups(pass.view()));
-  });
-}
-
 /** The children, and the status of the parent without our bookkeeping, in which a timer may move. */
-async function snapshot({ client, ref }: Subject, { desired }: Rendering): Promise<Map<string, unknown>> {
+async function snapshot({ client, ref }: Subject, { children }: Desired): Promise<Map<string, unknown>> {
   const read = async (each: ObjectRef): Promise<[string, unknown]> => {
     const live = await client.get(each);
     const status = { ...(live?.status as object), stillpoint: undefined };
     return [describe(each), each === ref ? { status } : live && contentOf(live)];
   };
-  return new Map(await Promise.all([ref, ...desired.map((child) => child.ref)].map(read)));
+  return new Map(await Promise.all([ref, ...children.map((child) => child.ref)].map(read)));
 }
 
-const answerOf = ({ desired, deletions: _deletions, fields, ...rest }: Rendering): Map<string, unknown> =>
+const answerOf = ({
+  children,
+  deletions: _deletions,
+  liveKinds: _liveKinds,
+  fields,
+  ...rest
+}: Desired): Map<string, unknown> =>
   new Map<string, unknown>([
     ['the result', { ...rest, status: fields }],
-    ...desired.map(({ ref, object }): [string, unknown] => [describe(ref), object]),
+    ...children.map(({ ref, object }): [string, unknown] => [describe(ref), object]),
   ]);
 
 function changesBetween(before: Map<string, unknown>, after: Map<string, unknown>): string[] {

@@ -42,21 +42,21 @@ export async function render(
     kinds.find((kind) => sameKind(kind, object))?.namespaced
       ? { ...object, metadata: { namespace: home, ...object.metadata } }
       : object;
-  const rendering = await renderAlone(
+  const desired = await renderAlone(
     fn,
     await admit(fn, { object: placed(parent), source: parent.metadata.name }),
     objects.map(placed),
   );
-  const children = rendering.desired.map(({ object }) => object);
+  const children = desired.children.map(({ object }) => object);
   return {
-    children: rendering.isComplete ? children : undefined,
+    children: desired.isComplete ? children : undefined,
     child: (kind, name) => onlyChild(children, kind, name) as Found<typeof kind>,
-    status: rendering.fields,
-    conditions: rendering.conditions,
-    ready: rendering.ready,
-    message: rendering.message,
-    delete: rendering.deletions,
-    requeueAfterMs: rendering.waitMs,
+    status: desired.fields,
+    conditions: desired.conditions ?? [],
+    ready: desired.ready,
+    message: desired.message,
+    delete: desired.deletions ?? [],
+    requeueAfterMs: desired.waitMs,
   };
 }
 

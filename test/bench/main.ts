@@ -1,7 +1,7 @@
 // npm run bench
 import os from 'node:os';
 import { Argument, Command } from 'commander';
-import { remembered } from '../../shared/reconcile/render/reader.ts';
+import { remembered } from '../../shared/reconcile/observe/reader.ts';
 import { count } from '../support/options.ts';
 import { Arena } from './arena.ts';
 import { type Contender, controllerRuntime, floor, stillpoint } from './contenders.ts';

@@ -125,8 +125,7 @@ describe('in a cluster', () => {
   const settle = (namespace, cause, which = fn) =>
     reconcile(
       { fn: which, client: cluster.client, namespace: 'default', now: Date.now },
-      { namespace, name: 'a' },
-      { cause },
+      { namespace, name: 'a', cause },
     );
   async function open(spec) {
     const namespace = await cluster.namespace();

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { readinessOf } from '../../shared/apply/readiness.ts';
 import { toMilliseconds } from '../../shared/definition/duration.ts';
 import { firingTime, toSchedule } from '../../shared/events/alarm.ts';
-import { dueAfter, endsLongWait } from '../../shared/reconcile/status/schedule.ts';
+import { dueAfter } from '../../shared/reconcile/parent/schedule.ts';
 import { createLog } from '../../shared/telemetry/log.ts';
 import { customKind, kind } from '../support/operator.ts';
 
@@ -14,10 +14,9 @@ test('a wait is never cut short, a long one is late by at most a fifth, and a sc
   const wait = fc.oneof(fc.integer({ min: 1000, max: 120_000 }), fc.integer({ min: 60_000, max: 300 * DAY }));
   fc.assert(
     fc.property(now, wait, (start, waitMs) => {
-      const due = dueAfter(start, waitMs);
+      const due = dueAfter({ now: start }, waitMs);
       const isLong = waitMs >= 60_000;
-      expect(due - start - waitMs).toSatisfy((late) => late >= 0 && late <= (isLong ? waitMs / 5 : 1));
-      expect(endsLongWait(due)).toBe(isLong);
+      expect(due - start - waitMs).toSatisfy((late) => late >= 0 && late <= (isLong ? waitMs / 5 : 0));
       if (isLong) expect(firingTime(toSchedule(due), start)).toBe(due);
     }),
     { seed: 3, numRuns: 2000 },

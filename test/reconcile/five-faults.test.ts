@@ -83,7 +83,7 @@ describe('on a real API server', () => {
         metadata: { namespace: 'default', name: 'a' },
         spec: {},
       };
-      await instance.app.checkCluster();
+      await instance.app.start();
       expect(instance.logs[0].message).toMatch(/earlies\.test\.stillpoint\.dev.*stillpoint crd/);
       expect(await instance.notify(parent)).toMatchObject({ status: 503, text: instance.logs[0].message });
       expect((await instance.send(cloudEvent('dev.knative.sources.ping'))).status).toBe(503);
@@ -201,7 +201,7 @@ describe('on a real API server', () => {
     const { requests } = await it.reconcile();
     expect(requests.filter(({ method }) => method !== 'GET')).toEqual([]);
     const reads = requests.map(({ path }) => path).filter((path) => path.includes('/namespaces/'));
-    expect(reads).toHaveLength(children.length + 1);
+    expect(reads).toHaveLength(new Set(children.map((child) => child.kind)).size + 1);
     expect(new Set(reads).size).toBe(reads.length);
 
     // Receipts must not be all that keeps it quiet.

@@ -1,6 +1,7 @@
 import { PermanentError } from 'stillpoint';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import * as z from 'zod';
+import { refOf } from '../../shared/kube/objects.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
@@ -24,6 +25,10 @@ const proxy = useProxy(cluster);
 beforeAll(() => installThings(cluster));
 
 const leases = () => cluster.client.list(kind('Lease'), { namespace: 'default' });
+const ageLeases = async (ms) => {
+  const renewTime = new Date(Date.now() - ms).toISOString().replace('Z', '000Z');
+  for (const lease of await leases()) await cluster.client.patch(refOf(lease), { spec: { renewTime } });
+};
 const withId = ({ parent }) => ({ children: [configMap('id', { id: parent.status.id })], status: { shown: true } });
 
 describe('an effect', () => {
@@ -77,14 +82,16 @@ describe('an effect', () => {
     expect(effect).toHaveBeenCalledTimes(2);
   });
 
-  test("takes over a dead holder's Lease when it expires", async () => {
+  test("takes over a dead holder's Lease when it expires by the server's clock, whatever its own says", async () => {
     const clock = manualClock();
     const it = await scene(cluster, proxy, thingFunction({ effect: () => ({}) }), { clock });
     proxy.intercept = ({ method }) => (method === 'DELETE' ? 'reset' : undefined);
     await it.want({});
     proxy.intercept = undefined;
     expect((await it.want({ a: 1 })).status).toBe(503);
-    clock.advance(76_000);
+    clock.advance(120_000);
+    expect((await it.reconcile()).status).toBe(503);
+    await ageLeases(80_000);
     expect((await it.reconcile()).status).toBe(204);
     expect(await leases()).toEqual([]);
   });
@@ -113,7 +120,7 @@ describe('an effect', () => {
     proxy.intercept = undefined;
     await sweeper.send(sweepEvent());
     expect(await leases()).toHaveLength(1);
-    clock.advance(76_000);
+    await ageLeases(80_000);
     await sweeper.send(sweepEvent());
     expect(await leases()).toEqual([]);
   });

@@ -16,7 +16,7 @@ const parent = {
 async function render(...children) {
   const fn = thingFunction({ reads: [kind('Secret')], reconcile: () => ({ children }) });
   const login = object('Secret', 'login', { metadata: { namespace: 'shop' }, data: { password: 'b25l' } });
-  return (await renderAlone(fn, parent, [login])).desired.map((desired) => desired.object);
+  return (await renderAlone(fn, parent, [login])).children.map((desired) => desired.object);
 }
 
 test('the marks on children', async () => {

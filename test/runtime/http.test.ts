@@ -176,7 +176,7 @@ test('no event causes a 5xx, or a request for anything but what it names', async
       expect([204, 400]).toContain(status);
       for (const { method, url } of proxy.requests.filter(({ path }) => path !== `/apis/${apiVersion}`)) {
         const [, named] =
-          /^\/apis?\/(?:v1|test\.stillpoint\.dev\/v1)\/namespaces\/[a-z0-9-]+\/(?:things|configmaps)(?:\/([^/?#]+)|\?limit=\d+)$/.exec(
+          /^\/apis?\/(?:v1|test\.stillpoint\.dev\/v1)\/namespaces\/[a-z0-9-]+\/(?:things|configmaps)(?:\/([^/?#]+)|\?(?:limit=\d+|watch=[\w&=]+))$/.exec(
             url,
           );
         expect(method).toBe('GET');

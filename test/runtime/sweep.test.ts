@@ -72,8 +72,10 @@ test('one sweep nominates exactly the parents that need it, and the next finds n
     readyReplicas: 1,
     availableReplicas: 1,
   });
-  const { labels, ownerReferences } = (await it.get('ConfigMap', 'forgetful')).metadata;
-  await it.given(configMap('orphan', {}, { metadata: { labels, ownerReferences } }));
+  const { status } = await it.get(it.parentRef, 'forgetful');
+  await it.instance().notify(await it.tamper(it.parentRef, 'forgetful', { spec: { pods: true } }));
+  await it.tamper(it.parentRef, 'forgetful', { spec: { pods: null } });
+  await it.setStatus(it.parentRef, 'forgetful', { stillpoint: { ...status.stillpoint, revision: '3' } });
 
   const instance = startInstance(versioned('2'), proxy, watching(it, { K_SINK: sink.url }));
   proxy.reset();

@@ -136,8 +136,9 @@ test('retries go on without the broker, with a jittered wait that doubles up to 
   let isDown = true;
   const reconcile = () => (isDown ? Promise.reject(new Error(`down, request ${Math.random()}`)) : { children: [] });
   const it = await scene(cluster, proxy, thingFunction({ reconcile }), { clock, env: { K_SINK: sink.url } });
-  expect((await it.want({})).status).toBe(503);
-  expect(await it.reconcile()).toMatchObject({ status: 503, writes: [] });
+  // The sink holds the retry, so the broker is not asked for one too.
+  expect((await it.want({})).status).toBe(204);
+  expect(await it.reconcile()).toMatchObject({ status: 204, writes: [] });
   const fire = async () => {
     const [timer] = sink.take();
     if (timer) return it.send(timer);

@@ -33,14 +33,14 @@ export type Verdict = 'still' | 'changes' | 'refused';
 
 export function reportOf(
   parent: KubeObject,
-  { steps, finding, effectWouldRun, secrets: read = [] }: Preview,
+  { steps, condition, effectWouldRun, secrets: read = [] }: Preview,
 ): ParentPlan {
   const secrets = [...read, ...steps.flatMap(({ desired }) => desired ?? [])].filter(isSecret);
-  const failed = finding?.kind === 'stalled' || finding?.kind === 'retrying';
+  const failed = condition?.kind === 'stalled' || condition?.kind === 'retrying';
   return {
     ...refOf(parent),
     children: steps.map((step) => childPlan(step, secrets)),
-    hindrance: finding && { reason: finding.reason, message: redact(finding.message, secrets), failed },
+    hindrance: condition && { reason: condition.reason, message: redact(condition.message, secrets), failed },
     effectWouldRun,
   };
 }

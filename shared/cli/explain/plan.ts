@@ -60,8 +60,8 @@ async function planFiles(
       return reportOf(written, await preview(fn, client, parent));
     } catch (error) {
       if (!(error instanceof KubeError && (error.missingResource || isRejection(error)))) throw error;
-      const finding = { kind: 'stalled', reason: 'Invalid', message: error.message } as const;
-      return reportOf(written, { steps: [], finding, effectWouldRun: false });
+      const condition = { kind: 'stalled', reason: 'Invalid', message: error.message } as const;
+      return reportOf(written, { steps: [], condition, effectWouldRun: false });
     }
   };
   return inParallel(parents, ({ object }) => planOne(object), PARENTS_AT_ONCE);

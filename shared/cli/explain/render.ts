@@ -5,7 +5,7 @@ import { toYaml } from '../../files/to-yaml.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
 import { renderAlone } from '../../reconcile/preview.ts';
-import type { Rendering } from '../../reconcile/render/render.ts';
+import type { Desired } from '../../reconcile/render/desired.ts';
 import { readInputs } from './inputs.ts';
 import { shown } from './mask.ts';
 import { oneLine, toJson } from './terminal.ts';
@@ -25,24 +25,24 @@ export async function printChildren(file: string, { filename, namespace, output 
   const items: KubeObject[] = [];
   for (const { object: parent, source } of parents) {
     const subject = describe(refOf(parent));
-    const rendering = await renderAlone(fn, parent, objects).catch((error: unknown) => {
+    const desired = await renderAlone(fn, parent, objects).catch((error: unknown) => {
       throw new UsageError(`${source}: ${subject}: ${redact(describeThrow(error, sources), given)}`);
     });
-    const children = rendering.desired.map(({ object }) => object);
+    const children = desired.children.map(({ object }) => object);
     const secrets = [...given, ...children].filter(isSecret);
     items.push(...children.map((child) => shown(child, secrets)));
-    const notes = [...(fn.effect ? ['Its effect was not run.'] : []), ...notesOn(rendering)];
+    const notes = [...(fn.effect ? ['Its effect was not run.'] : []), ...notesOn(desired)];
     for (const note of notes) console.error(`${subject}: ${oneLine(redact(note, secrets))}`);
   }
   process.stdout.write(output === 'json' ? toJson({ apiVersion: 'v1', kind: 'List', items }) : toYaml(items));
 }
 
-function notesOn({ isComplete, message, deletions, desired }: Rendering): string[] {
-  const hasSecrets = desired.some(({ ref }) => isSecret(ref));
+function notesOn({ isComplete, message, deletions = [], children }: Desired): string[] {
+  const hasSecrets = children.some(({ ref }) => isSecret(ref));
   return [
     !isComplete && `The function says "not yet"${message ? `: ${message}` : '.'}`,
     !isComplete && 'To let it find an object, add that with another -f.',
-    isComplete && desired.length === 0 && 'It has no children.',
+    isComplete && children.length === 0 && 'It has no children.',
     hasSecrets && 'The values of Secrets are masked.',
     ...deletions.map((live) => `It would delete ${describe(refOf(live))}.`),
   ].filter((note) => note !== false);

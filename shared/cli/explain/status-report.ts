@@ -5,15 +5,8 @@ import { hasCode, unlessKindIsMissing } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { type Condition, type LiveObject, type ObjectRef, refOf, type TypeRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import {
-  type ChangeRecord,
-  type ChildEntry,
-  dueOf,
-  type Ledger,
-  ledgerOf,
-  type Read,
-  toStoredTime,
-} from '../../reconcile/parent/ledger.ts';
+import { type ChangeRecord, type ChildEntry, dueOf, type Read, toStoredTime } from '../../reconcile/parent/ledger.ts';
+import { ledgerInStatus } from '../../reconcile/parent/store.ts';
 import { type Trace, tracesOf } from './traces.ts';
 
 /** `status -o json` prints this shape. */
@@ -45,11 +38,8 @@ export interface ChildReport extends ObjectRef {
   patched: boolean;
 }
 
-export const ownLedger = (parent: LiveObject): Ledger | undefined =>
-  ledgerOf({ name: '', resource: { own: true } }, parent);
-
 export async function reportOn(client: KubeClient, parent: LiveObject, served: TypeRef[]): Promise<StatusReport> {
-  const own = ownLedger(parent);
+  const own = ledgerInStatus(parent);
   const isOwn = !!own;
   const records: Trace[] = own ? [{ ledger: own, events: [] }] : await tracesOf(client, parent, served);
   const functions = await inParallel(records, async ({ name, ledger, events }): Promise<FunctionReport> => {

@@ -1,9 +1,10 @@
 import type { KubeClient } from '../../kube/client.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { describe, type LiveObject, type ObjectRef } from '../../kube/objects.ts';
+import { ledgerInStatus } from '../../reconcile/parent/store.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { kindsCalled, type ServedKind, servedKinds } from './served-kinds.ts';
-import { ownLedger, reportOn } from './status-report.ts';
+import { reportOn } from './status-report.ts';
 import { statusLines } from './status-text.ts';
 import { toJson } from './terminal.ts';
 
@@ -47,7 +48,7 @@ async function findParent(
     ...(namespaced && { namespace }),
   }));
   const found = (await Promise.all(refs.map((ref) => client.get(ref)))).filter((object) => object !== undefined);
-  const parent = found.find(ownLedger) ?? found[0];
+  const parent = found.find(ledgerInStatus) ?? found[0];
   if (parent) return parent;
   const [ref] = refs as [ObjectRef];
   throw new UsageError(`${describe(ref)} does not exist.${ref.namespace ? ' For another namespace, use -n.' : ''}`);

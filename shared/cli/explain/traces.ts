@@ -5,9 +5,10 @@ import { hasCode } from '../../kube/errors.ts';
 import { valueAt } from '../../kube/json.ts';
 import { type LiveObject, objectKey, qualifiedName, type TypeRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { marksOf } from '../../reconcile/children/sighting.ts';
+import { marksOf } from '../../reconcile/observe/child.ts';
 import { homeOf, nameOf, parentId } from '../../reconcile/parent/identity.ts';
-import { type Ledger, ledgerOf } from '../../reconcile/parent/ledger.ts';
+import type { Ledger } from '../../reconcile/parent/ledger.ts';
+import { ledgerInAnnotation } from '../../reconcile/parent/store.ts';
 
 export interface Trace {
   /** The function's. */
@@ -52,7 +53,7 @@ export async function tracesOf(client: KubeClient, parent: LiveObject, served: T
     ),
   ]);
   return [...names].map((name) => {
-    const ledger = ledgerOf({ name, resource: { own: false } }, parent) ?? {};
+    const ledger = ledgerInAnnotation(name, parent) ?? {};
     const found = children.filter(({ functionName }) => functionName === name).map(({ ref }) => ref);
     const entries = new Map([...found, ...(ledger.children ?? [])].map((entry) => [objectKey(entry), entry]));
     const its = events.filter(({ by }) => by === fieldManagerOf(name)).map(({ by: _, ...event }) => event);

@@ -49,7 +49,7 @@ async function look(client: KubeClient, ref: ObjectRef): Promise<Readiness> {
     if (!live) return { state: 'failed', message: 'does not exist' };
     return failedRevision(live) ?? readinessOf(live, isKnative(ref) ? 'Ready' : undefined);
   } catch (error) {
-    if (error instanceof KubeError && error.passing)
+    if (error instanceof KubeError && error.transient)
       return { state: 'progressing', message: `is unknown. ${error.message}` };
     throw error;
   }

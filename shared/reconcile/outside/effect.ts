@@ -1,117 +1,122 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import type { EffectResult } from '../../definition/definition.ts';
-import { isPermanent, PermanentError } from '../../definition/permanent-error.ts';
-import { hasCode, KubeError } from '../../kube/errors.ts';
+import { isPermanent } from '../../definition/permanent-error.ts';
+import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import { type LiveObject, type ObjectRef, refOf, sameKind } from '../../kube/objects.ts';
+import { type LiveObject, type ObjectRef, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { storeIn } from '../children/sync.ts';
-import { revisionOf } from '../parent/identity.ts';
-import { type EffectRecord, type Ledger, ledgerOf, type Read, timeOf, toStoredTime } from '../parent/ledger.ts';
-import type { Pass } from '../pass.ts';
+import { isInterruption } from '../context/interruptions.ts';
+import type { Access } from '../execute/execute.ts';
+import { storeSecret } from '../execute/store-secret.ts';
+import { after, type Step } from '../observe/change-set.ts';
+import type { Observed } from '../observe/observe.ts';
+import { type EffectRecord, type Read, timeOf, toStoredTime } from '../parent/ledger.ts';
+import { dueAfter, isPending, LONGEST_RETRY_MS } from '../parent/schedule.ts';
+import { type DesiredStatus, ledgerOf } from '../parent/store.ts';
 import { callAuthor, type Hook } from '../render/call.ts';
-import { Lookups } from '../render/lookups.ts';
+import { findKind } from '../render/kinds.ts';
+import { Lookups, type Surroundings } from '../render/lookups.ts';
 import { toStatusFields, toWait } from '../render/result.ts';
-import type { View } from '../render/view.ts';
-import { RunAgain } from '../run.ts';
-import { shorten } from '../status/conditions.ts';
-import { save } from '../status/record.ts';
-import { findingFor } from '../status/report.ts';
-import { dueAfter } from '../status/schedule.ts';
+import { conditionFor, type ParentCondition, shorten } from '../status/conditions.ts';
 import { underLease } from './lease.ts';
 
-const STORE_ATTEMPTS = 6;
-
 /** An effect runs when the spec or something that it read has changed, when it is due, and until it has succeeded. */
-export async function isEffectStale(view: View, { effect: record, due }: Ledger, now: number): Promise<boolean> {
-  if (!view.fn.effect) return false;
+export async function isEffectDue(observed: Observed, now: number): Promise<boolean> {
+  const { effect: record, due } = observed.ledger;
+  if (!observed.fn.effect) return false;
   // Otherwise the outside world would be called for each of the broker's retries, and for the echo of each failure.
-  if (record?.fault !== undefined && !(due && timeOf(due) > now)) return true;
-  if (record?.revision !== revisionOf(view.fn, view.parent) || timeOf(record.due) <= now) return true;
-  return record.seen !== (await digestOfReads(view, record.reads ?? []));
+  if (record?.fault !== undefined && !isPending(timeOf(due), now, LONGEST_RETRY_MS)) return true;
+  if (record?.revision !== observed.revision || timeOf(record.due) <= now) return true;
+  return record.seen !== (await digestOfReads(observed, record.reads ?? []));
 }
 
 /** Until an effect runs again, its last failure stands. */
-export function assertEffectSucceeded({ fn }: View, { effect: record }: Ledger): void {
-  if (!fn.effect) return;
-  if (record?.refusal) throw new PermanentError(record.refusal.message, { reason: record.refusal.reason });
-  if (record?.fault !== undefined) throw Object.assign(new Error(record.fault), { stack: undefined });
+export function storedFailure({ fn, ledger: { effect: record } }: Observed): ParentCondition | undefined {
+  if (!fn.effect || !record) return undefined;
+  if (record.refusal) return { kind: 'stalled', ...record.refusal };
+  const reason = record.timedOut ? 'Timeout' : 'FunctionError';
+  return record.fault === undefined ? undefined : { kind: 'retrying', reason, message: record.fault };
 }
 
-async function digestOfReads({ reader, known }: View, reads: Read[]): Promise<string> {
-  const answers = await inParallel(reads, async (read): Promise<(LiveObject | undefined)[]> => {
+/** The revision for which the effect last succeeded: empty if that is not known, and undefined if it never has. */
+export function lastSuccess({ ledger: { effect: record } }: Observed): string | undefined {
+  if (!record || record.refusal || record.fault !== undefined) return record?.succeeded;
+  return record.revision ?? '';
+}
+
+async function digestOfReads({ fn, reader, children }: Observed, reads: Read[]): Promise<string> {
+  const find = async (read: Read): Promise<(LiveObject | undefined)[]> => {
+    if (!findKind([...fn.reads, ...fn.owns], read)) return [];
     if (read.labels) return reader.list(read, { namespace: read.namespace, labels: read.labels });
-    const refs = read.name ? [read as ObjectRef] : known.filter((ref) => sameKind(ref, read));
+    if (read.name) return [await reader.get(read as ObjectRef)];
+    const refs = [...children.values()].flatMap((child) => (child && sameKind(child.ref, read) ? child.ref : []));
     return inParallel(refs, (ref) => reader.get(ref));
-  });
-  return digest(
-    answers
-      .flat()
-      .flatMap((live) => (live ? digest([liveDigest(live), live.status]) : []))
-      .sort(),
-  );
+  };
+  const found = (await inParallel(reads, (read) => find(read).catch(unlessKindIsMissing))).flat();
+  return digest(found.flatMap((live) => (live ? digest([liveDigest(live), live.status]) : [])).sort());
 }
 
-/** Runs the effect if it must, stores its result, and has the pass start again from that. */
-export async function ensureEffect(pass: Pass): Promise<void> {
-  const isStale = await isEffectStale(pass.view(), pass.ledger, pass.run.operator.now());
-  if (!isStale) return assertEffectSucceeded(pass.view(), pass.ledger);
-  await underLease(pass, async () => keep(pass, await perform(pass)));
-  throw new RunAgain();
+export interface EffectRun {
+  /** What `once` wrote. */
+  steps: Step[];
+  /** Left out, the effect has answered, and its answer is stored. */
+  failure?: { error: unknown; condition: ParentCondition; record?: EffectRecord };
 }
 
-interface Performed {
-  record: EffectRecord;
-  fields?: JsonObject;
+export function runEffect(access: Access, observed: Observed, surroundings: Surroundings): Promise<EffectRun> {
+  const { writer } = access;
+  // `reconcile` may never ask for these Secrets, so they are kept up here.
+  const lookups = new Lookups(observed, { ...surroundings, store: (...given) => storeSecret(access, ...given) });
+  const { steps } = lookups;
+  return underLease(writer, surroundings.signal, async () => {
+    const { record, fields, failure } = await perform(lookups, access);
+    if (failure) return { steps, failure: { ...failure, record } };
+    await writer.saveRegardless((parent) => withEffect(observed, parent, record, fields));
+    return { steps };
+  }).catch((error: unknown) => ({ steps, failure: { error, condition: conditionFor(error, lookups.objects) } }));
 }
 
-async function perform(pass: Pass): Promise<Performed> {
-  const { fn, revision } = pass;
-  const view = pass.view(storeIn(pass));
-  const lookups = new Lookups(view);
+async function perform(
+  lookups: Lookups,
+  { writer: { controller } }: Access,
+): Promise<{ record: EffectRecord; fields?: JsonObject; failure?: EffectRun['failure'] }> {
+  const { observed } = lookups;
+  const { fn, revision, ledger } = observed;
   const hook: Hook<EffectResult> = {
     name: 'effect',
     run: (context) => fn.effect?.(context),
     keys: ['status', 'requeueAfter'],
   };
   const basis = async (): Promise<EffectRecord> => {
-    const { reads } = lookups;
-    return { revision, reads: reads.length > 0 ? reads : undefined, seen: await digestOfReads(view, reads) };
+    const reads = [...lookups.reads, ...[...lookups.generated.values()].map(({ ref }) => ref)];
+    const seen = await digestOfReads(after(observed, lookups.steps), reads);
+    return { revision, reads: reads.length > 0 ? reads : undefined, seen, fields: ledger.effect?.fields };
   };
   try {
-    const result = await callAuthor(view, lookups, hook);
-    const fields = await toStatusFields(fn, result.status);
-    const wait = toWait(result.requeueAfter);
-    const due = wait === undefined ? undefined : toStoredTime(dueAfter(pass.run.operator.now(), wait));
-    return { record: { ...(await basis()), due }, fields };
+    const result = await callAuthor(lookups, hook);
+    const [fields, wait] = [await toStatusFields(fn, result.status), toWait(result.requeueAfter)];
+    const due = wait && toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, wait));
+    return { record: { ...(await basis()), due: due || undefined }, fields };
   } catch (error) {
-    const { reason, message: whole } = findingFor(error, pass.reader.returned);
-    const message = shorten(whole);
-    if (reason === 'FunctionError' && !(error instanceof RunAgain)) {
-      pass.ledger.effect = { ...(await basis()), fields: pass.ledger.effect?.fields, fault: message };
-    }
-    // A refused adoption, unlike the effect's own "no", can be mended without a change to anything that it read.
-    if (!isPermanent(error) || reason === 'AdoptionRefused') throw error;
-    return { record: { ...(await basis()), refusal: { reason, message } } };
+    const condition = conditionFor(error, lookups.objects);
+    const { reason } = condition;
+    const message = shorten(condition.message);
+    const isThrow = (reason === 'FunctionError' || reason === 'Timeout') && !isInterruption(error);
+    // These, unlike the effect's own "no", can be mended without a change to anything that it read.
+    const isRefusal = isPermanent(error) && reason !== 'AdoptionRefused' && reason !== 'SecretLost';
+    if (!isThrow && !isRefusal) throw error;
+    const record = { ...(await basis()), succeeded: lastSuccess(observed) };
+    if (isRefusal) return { record: { ...record, refusal: { reason, message } } };
+    const timedOut = reason === 'Timeout' || undefined;
+    return { record: { ...record, fault: message, timedOut }, failure: { error, condition } };
   }
 }
 
-/** The outside world has changed, so the result is stored even if the parent has moved since. */
-async function keep(pass: Pass, { record, fields }: Performed): Promise<void> {
-  const { uid } = pass.parent.metadata;
-  for (let attempt = 1; ; attempt++) {
-    const ledger = ledgerOf(pass.fn, pass.parent) ?? {};
-    const earlier = ledger.effect?.fields ?? [];
-    const stored = Object.entries(pass.parent.status ?? {}).filter(([field]) => !fields || !earlier.includes(field));
-    const effect = { ...record, fields: fields ? Object.keys(fields) : ledger.effect?.fields };
-    try {
-      return await save(pass, { ledger: { ...ledger, effect }, status: { ...Object.fromEntries(stored), ...fields } });
-    } catch (error) {
-      const mayPass = hasCode(error, 409) || (error instanceof KubeError && error.passing && error.code !== 403);
-      if (!mayPass || attempt === STORE_ATTEMPTS) throw error;
-    }
-    const current = await pass.run.operator.client.get(refOf(pass.parent));
-    if (current?.metadata.uid !== uid) return;
-    pass.parent = current;
-  }
+/** The outside world has changed, so this is stored even if the parent has moved since. */
+function withEffect({ fn }: Observed, parent: LiveObject, record: EffectRecord, fields?: JsonObject): DesiredStatus {
+  const ledger = ledgerOf(fn, parent) ?? {};
+  const replaced = (fields && ledger.effect?.fields) ?? [];
+  const stored = Object.entries(parent.status ?? {}).filter(([field]) => !replaced.includes(field));
+  const effect = { ...record, fields: fields ? Object.keys(fields) : ledger.effect?.fields };
+  return { ledger: { ...ledger, effect }, status: { ...Object.fromEntries(stored), ...fields } };
 }

@@ -1,23 +1,34 @@
 // All that Stillpoint remembers of a parent. It is stored in users' clusters: fields may be added, never redefined.
-import { ledgerAnnotationOf } from '../../definition/names.ts';
-import { isRecord, recordsAt, tryParseJson, valueAt } from '../../kube/json.ts';
 import type { Labels } from '../../kube/labels.ts';
-import { isObjectName, type KubeObject, type ObjectRef, type TypeRef } from '../../kube/objects.ts';
+import type { ObjectRef, TypeRef } from '../../kube/objects.ts';
 
 export interface Ledger {
   /** The revision of the parent, and the reason of the outcome, at the last reconcile. */
   revision?: string;
   outcome?: string;
+  /** A digest of what the API server refused, which it may word differently each time. */
+  refused?: string;
+  /** The release that wrote last. */
+  release?: string;
+  /** The inventory. */
   children?: ChildEntry[];
+  /** The inventory may lack children, as it does after a restore. */
+  recovering?: true;
+  /** Run-once Jobs that completed and have left the inventory, as `namespace/name`, oldest first. */
+  finished?: string[];
   /** What `reconcile` and `effect` looked up, so that a change to it finds this parent. */
   reads?: Read[];
   /** When a `requeueAfter` or a retry is due. */
   due?: string;
-  /** Passing failures in a row. */
+  /** The next time to wake was less than a long wait away when it was set. */
+  brief?: true;
+  /** Transient errors in a row. */
   attempts?: number;
   effect?: EffectRecord;
   /** Rewrites of the parent's own status. */
-  streak?: Streak;
+  streak?: Rewrites;
+  /** Children that were pruned, and others created, for an unchanged parent. */
+  churn?: Rewrites;
   /** The latest reconciles that changed something, newest first. */
   changes?: ChangeRecord[];
 }
@@ -26,11 +37,20 @@ export interface ChildEntry extends ObjectRef {
   receipt?: string;
   /** Someone else's object, in which we set fields that are later released, or `retained`. */
   patch?: 'released' | 'retained';
-  /** A run-once Job that has completed. */
+  /** A run-once Job that has not completed yet, and one that has. */
+  running?: true;
   finished?: true;
+  generated?: Generated;
   /** The child's option, so that `stillpoint status` can judge it without the function. */
   readyWhen?: string;
-  streak?: Streak;
+  streak?: Rewrites;
+}
+
+/** Of a Secret made by `once`. */
+export interface Generated {
+  keys: string[];
+  /** Digests of the calls whose keys are all there, newest first. */
+  calls: string[];
 }
 
 /** One object by name, or else a list by labels. */
@@ -38,13 +58,15 @@ export interface Read extends TypeRef {
   namespace?: string;
   name?: string;
   labels?: Labels;
-  /** What a list found, as `namespace/name`, since an event does not say which labels an object had before. */
+  /** What it found, as `namespace/name`, since an event does not say which labels an object had before. */
   found?: string[];
 }
 
 export interface EffectRecord {
   /** The parent's revision that it ran for. Absent when it must run again. */
   revision?: string;
+  /** The revision for which it last succeeded. */
+  succeeded?: string;
   reads?: Read[];
   /** A digest of what those reads returned. */
   seen?: string;
@@ -53,19 +75,20 @@ export interface EffectRecord {
   fields?: string[];
   /** The message of a throw. The effect runs again when the parent's retry is due. */
   fault?: string;
+  timedOut?: true;
   refusal?: { reason: string; message: string };
 }
 
-/** Rewrites of one field, with no progress between them. */
-export interface Streak {
+/** Rewrites of one field, with no progress between them. Enough of them are a hot loop. */
+export interface Rewrites {
   fields: string[];
   count: number;
   at: string;
   /** A digest of what the function was looking at. */
   inputs: string;
-  /** Who else sets the field. */
+  /** The conflicting manager. */
   rival?: string;
-  /** Set once it counts as a loop: nothing is rewritten before this time. */
+  /** Set once it counts as a hot loop: nothing is rewritten before this time. */
   until?: string;
 }
 
@@ -78,26 +101,22 @@ export interface ChangeRecord {
 }
 
 export interface Action extends Omit<ObjectRef, 'apiVersion'> {
-  action: 'created' | 'adopted' | 'updated' | 'recreated' | 'pruned' | 'deleted' | 'released';
+  action:
+    | 'created'
+    | 'adopted'
+    | 'updated'
+    | 'recreated'
+    | 'regenerated'
+    | 'pruned'
+    | 'deleted'
+    | 'released'
+    | 'orphaned';
   /** Paths only. Values could be a Secret's. */
   fields?: string[];
 }
 
-/** Undefined for a parent that was never reconciled. Anyone who may write status may have damaged it. */
-export function ledgerOf(fn: { name: string; resource: { own: boolean } }, parent: KubeObject): Ledger | undefined {
-  const stored = fn.resource.own
-    ? valueAt(parent, ['status', 'stillpoint'])
-    : tryParseJson(parent.metadata.annotations?.[ledgerAnnotationOf(fn.name)] ?? '');
-  if (!isRecord(stored)) return undefined;
-  const typed = (field: string) =>
-    recordsAt(stored, [field]).filter(({ apiVersion, kind }) => typeof apiVersion === 'string' && !!kind);
-  return {
-    ...stored,
-    children: typed('children').filter(({ name }) => isObjectName(name)),
-    reads: typed('reads'),
-    changes: recordsAt(stored, ['changes']),
-  } as unknown as Ledger;
-}
+export const PAUSED = 'Paused';
+export const SYNCED = 'Synced';
 
 export const timeOf = (stored: string | undefined): number => (stored && Date.parse(stored)) || Infinity;
 
@@ -106,9 +125,6 @@ export const toStoredTime = (time: number): string => new Date(time).toISOString
 /** The one time at which the parent must next be woken, or Infinity. */
 export function dueOf(ledger: Ledger | undefined): number {
   if (!ledger || ledger.outcome === PAUSED) return Infinity;
-  const holds = [ledger, ...(ledger.children ?? [])].map(({ streak }) => streak?.until);
-  return Math.min(...[ledger.due, ledger.effect?.due, ...holds].map(timeOf));
+  const backoffs = [ledger.streak, ledger.churn, ...(ledger.children ?? []).map(({ streak }) => streak)];
+  return Math.min(...[ledger.due, ledger.effect?.due, ...backoffs.map((rewrites) => rewrites?.until)].map(timeOf));
 }
-
-export const PAUSED = 'Paused';
-export const SYNCED = 'Synced';

@@ -5,8 +5,9 @@ import { PermanentError } from '../../definition/permanent-error.ts';
 import { formatPath, isDeeperThan, isRecord, type JsonObject, type JsonPath, MAX_DEPTH } from '../../kube/json.ts';
 import type { LiveObject } from '../../kube/objects.ts';
 import { usersAnnotations } from '../parent/identity.ts';
+import { storeOf } from '../parent/store.ts';
+import { invalidResult } from './kinds.ts';
 import type { Lookups } from './lookups.ts';
-import { invalidResult, type View } from './view.ts';
 
 const SHOWN_ISSUES = 5;
 
@@ -19,21 +20,21 @@ export interface Hook<Result> {
   lenient?: boolean;
 }
 
-export async function callAuthor<Result>(view: View, lookups: Lookups, hook: Hook<Result>): Promise<Partial<Result>> {
+export async function callAuthor<Result>(lookups: Lookups, hook: Hook<Result>): Promise<Partial<Result>> {
   const failures: unknown[] = [];
   const noting = <Value>(lookup: Promise<Value>): Promise<Value> => {
     lookup.catch((error: unknown) => failures.push(error));
     return lookup;
   };
   const context: Context = {
-    parent: await presentParent(view, lookups, hook.lenient),
+    parent: await presentParent(lookups, hook.lenient),
     live: (kind) => noting(lookups.live(kind)),
     get: (kind, name, options) => noting(lookups.get(kind, name, options)),
     list: (kind, options) => noting(lookups.list(kind, options)),
     once: (name, generate, options) => noting(lookups.once(name, generate, options)),
-    signal: view.signal,
+    signal: lookups.signal,
   };
-  const result = await untilAborted(view.signal, async () => hook.run(context)).catch((error: unknown) => {
+  const result = await untilAborted(lookups.signal, async () => hook.run(context)).catch((error: unknown) => {
     throw failures[0] ?? error;
   });
   // Had the function caught a failed read and carried on, its answer would prune or overwrite on a false premise.
@@ -56,7 +57,8 @@ function untilAborted<Value>(signal: AbortSignal, work: () => Promise<Value>): P
   });
 }
 
-async function presentParent({ fn, parent }: View, lookups: Lookups, lenient = false): Promise<LiveObject> {
+async function presentParent(lookups: Lookups, lenient = false): Promise<LiveObject> {
+  const { fn, parent } = lookups.observed;
   if (isDeeperThan(parent.spec, MAX_DEPTH) && !lenient) {
     throw new PermanentError(`spec is nested more than ${MAX_DEPTH} levels deep.`, { reason: 'InvalidSpec' });
   }
@@ -65,8 +67,9 @@ async function presentParent({ fn, parent }: View, lookups: Lookups, lenient = f
   if (metadata.annotations) metadata.annotations = usersAnnotations(parent);
   const copy = structuredClone(shown) as LiveObject;
   let statusCopy: unknown;
-  if (fn.resource.own) {
-    const parsing = parseWith(fn.resource.spec, copy.spec ?? {}, 'spec', 'InvalidSpec');
+  const { schemas } = storeOf(fn);
+  if (schemas) {
+    const parsing = parseWith(schemas.spec, copy.spec ?? {}, 'spec', 'InvalidSpec');
     copy.spec = await (lenient ? parsing.catch(() => copy.spec) : parsing);
   }
   // A function that never looks at its status need not run again for our write of it.

@@ -1,32 +1,68 @@
+import { digest, liveDigest } from '../../apply/digest.ts';
 import { decodeSecret } from '../../apply/secrets.ts';
 import type { KindName, OnceOptions, OwnedKind, ReadKind } from '../../definition/definition.ts';
-import { canonicalJson, isRecord, valueAt } from '../../kube/json.ts';
+import { builtinResource } from '../../kube/builtin-kinds.ts';
+import { MissingKindError } from '../../kube/errors.ts';
+import { canonicalJson, type JsonObject } from '../../kube/json.ts';
 import { hasLabels, invalidLabel, type Labels } from '../../kube/labels.ts';
-import { type KubeObject, type LiveObject, objectKey, qualifiedName, refOf, sameKind } from '../../kube/objects.ts';
+import {
+  type KubeObject,
+  kindKey,
+  type LiveObject,
+  objectKey,
+  qualifiedName,
+  refOf,
+  sameKind,
+} from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { searchChildren } from '../children/known.ts';
-import { assertMayTake, isCurrentChild } from '../children/ownership.ts';
-import { marksOf } from '../children/sighting.ts';
-import { isLeaving, nameOf } from '../parent/identity.ts';
-import { ledgerOf, type Read } from '../parent/ledger.ts';
-import { type Desired, toDesired } from './desired.ts';
-import { findKind, invalidResult, namespaceFor, refFor, type View } from './view.ts';
+import { after, type ChangeSet, type Step } from '../observe/change-set.ts';
+import { marksOf, observeChild } from '../observe/child.ts';
+import { labelledChildren, type Observed } from '../observe/observe.ts';
+import { isVisible, namesParent } from '../observe/ownership.ts';
+import { nameOf, usersAnnotations } from '../parent/identity.ts';
+import type { Read } from '../parent/ledger.ts';
+import { isLeaving } from '../parent/store.ts';
+import type { DesiredChild } from './desired.ts';
+import { declaredKind, findKind, invalidResult, namespaceFor, refFor } from './kinds.ts';
+import { type OnceResult, resolveOnce } from './once.ts';
+
+/** What an author's code runs with, beside what was observed. */
+export interface Surroundings {
+  signal: AbortSignal;
+  /** See `Controller.build`. */
+  build?: string;
+  /** Writes a generated Secret. Left out where nothing may be written. */
+  store?(observed: Observed, result: OnceResult): Promise<ChangeSet | undefined>;
+}
 
 // Beyond this a list is not recorded by name, and any object of its kind wakes the parent.
 const MAX_FOUND = 100;
 const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 
-/** Answers a function's questions about the cluster, and notes what it asked. */
+/** Answers the questions of one call of a hook, and notes what it asked. */
 export class Lookups {
-  readonly #view: View;
+  readonly observed: Observed;
+  readonly #surroundings: Surroundings;
   readonly #reads = new Map<string, Read>();
+  /** The answers of `get` and `list`, in the order of their asking. */
+  readonly #answers: Promise<LiveObject[]>[] = [];
+  #lastOnce: Promise<unknown> = Promise.resolve();
+  readonly #onceCalls = new Map<string, number>();
   /** By key, the objects that the function was shown. Undefined for one that it asked for in vain. */
   readonly seen = new Map<string, LiveObject | undefined>();
-  readonly generated = new Map<string, Desired>();
+  readonly liveKinds = new Set<string>();
+  readonly generated = new Map<string, DesiredChild>();
+  /** What `once` wrote. */
+  readonly steps: Step[] = [];
   sawStatus = false;
 
-  constructor(view: View) {
-    this.#view = view;
+  constructor(observed: Observed, surroundings: Surroundings) {
+    this.observed = observed;
+    this.#surroundings = surroundings;
+  }
+
+  get signal(): AbortSignal {
+    return this.#surroundings.signal;
   }
 
   /** In an order that does not depend on which request came back first. */
@@ -37,7 +73,20 @@ export class Lookups {
   /** All that the function has been shown, whose Secrets' values it may quote. */
   get objects(): KubeObject[] {
     const generated = [...this.generated.values()].map(({ object }) => object);
-    return [...this.seen.values(), ...generated].flatMap((object) => object ?? []);
+    return [this.observed.parent, ...this.seen.values(), ...generated].flatMap((object) => object ?? []);
+  }
+
+  /**
+   * A digest of what the function looked at, less what follows from our own writes. When it changes, a changed result
+   * is progress; when it does not, a changed result is a loop.
+   */
+  get inputs(): string {
+    const seen = [...this.seen].map(([key, live]) => {
+      if (!live) return [key];
+      const status = { ...(live.status as JsonObject), observedGeneration: undefined };
+      return [key, this.#isChild(live) ? status : [liveDigest(live), status]];
+    });
+    return digest([...this.#givens(), Object.fromEntries(seen)]);
   }
 
   /** Whether a write to this object could change what the function returns. */
@@ -46,80 +95,124 @@ export class Lookups {
   }
 
   async live(kindName: KindName): Promise<LiveObject[]> {
-    const { fn, parent, reader, known } = this.#view;
-    const kind = declared(fn.owns, kindName, '`owns`');
-    const ledger = ledgerOf(fn, parent);
-    const entries = new Map(ledger?.children?.map((entry) => [objectKey(entry), entry]));
-    // A parent whose status was lost still has its children.
-    const hasRecord = ledger?.revision !== undefined;
-    const searched = hasRecord ? [] : await searchChildren({ ...fn, owns: [kind] }, reader, nameOf(parent));
-    const refs = new Map(
-      [...known, ...searched].filter((ref) => sameKind(ref, kind)).map((ref) => [objectKey(ref), ref]),
+    const { fn, parent, reader, inventory, children, isNew } = this.observed;
+    const kind = declaredKind(fn.owns, kindName, '`owns`');
+    const type = { apiVersion: kind.apiVersion, kind: kind.kind };
+    this.#reads.set(canonicalJson(['live', kind]), { ...type, found: [] });
+    this.liveKinds.add(kindKey(kind));
+    // A parent that seems new may have been restored without its status.
+    const found = isNew
+      ? (await labelledChildren(fn, reader, nameOf(parent), kind)).map((live) => observeChild(live))
+      : [];
+    const candidates = new Map([...found.map((child) => [objectKey(child.ref), child] as const), ...children]);
+    const refs = [...candidates].flatMap(([key, child]) =>
+      child && sameKind(child.ref, kind) && isVisible(this.observed, child, inventory.get(key)) ? child.ref : [],
     );
-    this.#reads.set(canonicalJson(['live', kind]), { apiVersion: kind.apiVersion, kind: kind.kind, found: [] });
-    const found = await inParallel([...refs], async ([key, ref]) => {
-      const live = await reader.get({ ...ref, apiVersion: kind.apiVersion });
-      const entry = hasRecord && fn.resource.own ? entries.get(key) : ref;
-      return live && isCurrentChild(fn, nameOf(parent), marksOf(live), entry) ? [live] : [];
-    });
-    const children = found.flat();
-    return children.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)).map((live) => this.#show(live));
+    const isServed = refs.length > 0 || (await reader.isNamespaced(kind)) !== undefined;
+    if (!isServed) await this.#unlessInstalled(kind, new MissingKindError(kind));
+    const lives = (await inParallel(refs, (ref) => reader.get({ ...ref, ...type }))).flatMap((live) => live ?? []);
+    return lives.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)).map((live) => this.#show(live));
   }
 
   async get(kindName: KindName, name: string, options: { namespace?: string } = {}): Promise<LiveObject | undefined> {
-    const kind = this.#readable(kindName);
-    const ref = refFor(this.#view, kind, await this.#isNamespaced(kind), name, options.namespace);
-    this.#reads.set(objectKey(ref), ref);
-    this.seen.set(objectKey(ref), undefined);
-    const live = await this.#view.reader.get(ref);
-    const isVisible = live && (hasLabels(live.metadata.labels, kind.labels) || findKind(this.#view.fn.owns, kind));
-    return isVisible ? this.#show(live) : undefined;
+    const [live] = await this.#answer(kindName, async (kind, isNamespaced) => {
+      const ref = refFor(this.observed, kind, isNamespaced, name, options.namespace);
+      this.#reads.set(objectKey(ref), ref);
+      this.seen.set(objectKey(ref), undefined);
+      const found = await this.observed.reader.get(ref);
+      if (!found || !(hasLabels(found.metadata.labels, kind.labels) || this.#isChild(found))) return [];
+      // Should the kind stop being served, this shows that it had objects.
+      if (!builtinResource(kind)) this.#reads.set(objectKey(ref), { ...ref, found: [qualifiedName(ref)] });
+      return [found];
+    });
+    return live;
   }
 
-  async list(kindName: KindName, options: { labels?: Labels; namespace?: string } = {}): Promise<LiveObject[]> {
-    const kind = this.#readable(kindName);
-    const namespace = (await this.#isNamespaced(kind)) ? namespaceFor(this.#view, kind, options.namespace) : undefined;
-    const labels = { ...options.labels, ...kind.labels };
-    const invalid = invalidLabel(labels) ?? Object.entries(labels).find(([, value]) => typeof value !== 'string');
-    if (invalid) throw invalidResult(`${invalid.join('=')} cannot be a label, in a list of ${kind.kind}.`);
-    const read: Read = { apiVersion: kind.apiVersion, kind: kind.kind, namespace, labels };
-    const key = canonicalJson(read);
-    const listed = await this.#view.reader.list(kind, { namespace, labels });
-    const found = listed.filter(({ metadata }) => hasLabels(metadata.labels, options.labels));
-    if (found.length <= MAX_FOUND) read.found = found.map(({ metadata }) => qualifiedName(metadata));
-    this.#reads.set(key, read);
-    return found.map((live) => this.#show(live));
+  list(kindName: KindName, options: { labels?: Labels; namespace?: string } = {}): Promise<LiveObject[]> {
+    return this.#answer(kindName, async (kind, isNamespaced) => {
+      const namespace = isNamespaced ? namespaceFor(this.observed, kind, options.namespace) : undefined;
+      const labels = { ...options.labels, ...kind.labels };
+      const invalid = invalidLabel(labels) ?? Object.entries(labels).find(([, value]) => typeof value !== 'string');
+      if (invalid) throw invalidResult(`${invalid.join('=')} cannot be a label, in a list of ${kind.kind}.`);
+      const read: Read = { apiVersion: kind.apiVersion, kind: kind.kind, namespace, labels };
+      this.#reads.set(canonicalJson(read), { ...read, found: [] });
+      const listed = await this.observed.reader.list(kind, { namespace, labels });
+      const found = listed.filter(({ metadata }) => hasLabels(metadata.labels, options.labels));
+      const names = found.length <= MAX_FOUND ? found.map(({ metadata }) => qualifiedName(metadata)) : undefined;
+      this.#reads.set(canonicalJson(read), { ...read, found: names });
+      return found;
+    });
   }
 
-  async once(name: string, generate: () => unknown, options: OnceOptions = {}): Promise<Record<string, string>> {
-    const view = this.#view;
+  /** One at a time, since each may write to the parent. */
+  once(name: string, generate: () => unknown, options: OnceOptions = {}): Promise<Record<string, string>> {
+    const asked = [...this.#answers];
+    const storing = this.#lastOnce.then(() => this.#once(name, generate, options, asked));
+    this.#lastOnce = storing.catch(() => {});
+    return storing;
+  }
+
+  async #once(
+    name: string,
+    generate: () => unknown,
+    options: OnceOptions,
+    asked: Promise<LiveObject[]>[],
+  ): Promise<Record<string, string>> {
+    const { fn, parent, reader, revision } = this.observed;
+    const { build, store } = this.#surroundings;
     // The Secret may have been deleted first, and a made-up value would pass for the real one.
-    if (isLeaving(view.fn, view.parent))
+    if (isLeaving(fn, parent))
       throw invalidResult('`finalize` cannot call `once`. Read the Secret with `get`, and allow for its having gone.');
-    const ref = refFor(view, declared(view.fn.owns, SECRET, '`owns`'), true, name, options.namespace);
-    const earlier = this.generated.get(objectKey(ref))?.object;
-    const live = await view.reader.get(ref);
-    if (live) assertMayTake(view.fn, view.parent, marksOf(live));
-    const stored = (earlier ?? live)?.data ?? {};
-    const fresh = await generate();
-    if (!isRecord(fresh)) throw invalidResult(`The generator of Secret ${name} must return an object of strings.`);
-    const missing = Object.entries(fresh).filter(([key]) => valueAt(stored, [key]) === undefined);
-    const { type, labels, retain } = options;
-    const metadata = { name, namespace: ref.namespace, labels };
-    const secret = { ...SECRET, metadata, type, data: stored, stringData: Object.fromEntries(missing) };
-    const desired = await toDesired(view, { ...secret, stillpoint: { retain } }, { generated: true });
-    this.generated.set(desired.key, desired);
-    if (missing.length > 0) await view.store?.(desired);
-    return decodeSecret(desired.object);
+    const ref = refFor(this.observed, declaredKind(fn.owns, SECRET, '`owns`'), true, name, options.namespace);
+    const answers = (await Promise.all(asked)).flat().filter((live) => !this.#isChild(live));
+    const ordinal = this.#onceCalls.get(objectKey(ref)) ?? 0;
+    this.#onceCalls.set(objectKey(ref), ordinal + 1);
+    const id = digest([build, String(generate), ordinal, revision, this.#givens(), answers.map(liveDigest)]);
+    const observed = after(this.observed, this.steps);
+    const [earlier, live] = [this.generated.get(objectKey(ref)), await reader.get(ref)];
+    const result = await resolveOnce(observed, { ref, generate, options, id, live, ordinal, earlier });
+    const { secret } = result;
+    this.generated.set(secret.key, secret);
+    const { steps = [], failure } = (await store?.(observed, result)) ?? {};
+    this.steps.push(...steps);
+    if (failure) throw failure.error;
+    return decodeSecret(secret.object);
   }
 
-  #readable(name: KindName): OwnedKind & Partial<ReadKind> {
-    const { owns, reads } = this.#view.fn;
-    return declared([...reads, ...owns], name, '`reads`');
+  #answer(
+    name: KindName,
+    find: (kind: OwnedKind & Partial<ReadKind>, isNamespaced: boolean) => Promise<LiveObject[]>,
+  ): Promise<LiveObject[]> {
+    const { fn, reader } = this.observed;
+    const answering = (async (): Promise<LiveObject[]> => {
+      const kind = declaredKind([...fn.reads, ...fn.owns], name, '`reads`');
+      const isNamespaced = (await reader.isNamespaced(kind)) ?? kind.namespaced;
+      return find(kind, isNamespaced).catch((error: unknown) => this.#unlessInstalled(kind, error));
+    })();
+    this.#answers.push(answering);
+    return answering.then((found) => found.map((live) => this.#show(live)));
   }
 
-  async #isNamespaced(kind: OwnedKind): Promise<boolean> {
-    return (await this.#view.reader.isNamespaced(kind)) ?? kind.namespaced;
+  /** A kind that is not installed has no objects. One that is merely not served says nothing about them. */
+  async #unlessInstalled(kind: OwnedKind, error: unknown): Promise<[]> {
+    const { ledger, reader } = this.observed;
+    const hadObjects =
+      ledger.reads?.some((read) => sameKind(read, kind) && (read.found ? read.found.length > 0 : !read.name)) ||
+      ledger.children?.some((entry) => sameKind(entry, kind));
+    if (error instanceof MissingKindError && (await reader.isUninstalled(kind, !!hadObjects))) return [];
+    throw error;
+  }
+
+  #isChild(live: LiveObject): boolean {
+    const { fn, parent } = this.observed;
+    return !!findKind(fn.owns, live) && namesParent(fn, nameOf(parent), marksOf(live));
+  }
+
+  /** What the function is given that the revision may not cover. */
+  #givens(): unknown[] {
+    const { parent, ledger } = this.observed;
+    const fromEffect = (ledger.effect?.fields ?? []).map((field) => (parent.status as JsonObject | undefined)?.[field]);
+    return [parent.metadata.labels, usersAnnotations(parent), fromEffect];
   }
 
   /** A copy, since the engine goes on to use the original. */
@@ -128,12 +221,4 @@ export class Lookups {
     const { managedFields: _bulky, ...metadata } = live.metadata;
     return structuredClone({ ...live, metadata });
   }
-}
-
-function declared<Kind extends OwnedKind>(kinds: readonly Kind[], name: KindName, list: string): Kind {
-  const kind = findKind(kinds, name);
-  if (kind) return kind;
-  throw invalidResult(
-    `The function looks up ${typeof name === 'string' ? name : name?.kind}. Add that kind to ${list}.`,
-  );
 }

@@ -5,11 +5,12 @@ import { containersOf, podSpecOf, podTemplatePath } from '../../apply/pod-templa
 import { MOUNTS_ANNOTATION } from '../../definition/names.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
+import type { Observed } from '../observe/observe.ts';
+import { remembered } from '../observe/reader.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
-import type { Desired } from './desired.ts';
+import type { DesiredChild } from './desired.ts';
+import { findKind, invalidResult } from './kinds.ts';
 import type { Lookups } from './lookups.ts';
-import { remembered } from './reader.ts';
-import { findKind, invalidResult, type View } from './view.ts';
 
 interface Mount {
   kind: 'ConfigMap' | 'Secret';
@@ -46,7 +47,7 @@ function mountedContent(object: KubeObject | undefined, { keys }: Mount): unknow
   return keys ? keys.map((key) => valueAt(data, [key])) : data;
 }
 
-export async function stampMounts(view: View, lookups: Lookups, all: Desired[]): Promise<void> {
+export async function stampMounts(observed: Observed, lookups: Lookups, all: DesiredChild[]): Promise<void> {
   const workloads = all.filter(({ options }) => options.rollOnChange);
   const own = new Map(workloads.length > 0 ? all.map((child) => [child.key, child]) : []);
   for (const { ref, object } of workloads) {
@@ -56,7 +57,7 @@ export async function stampMounts(view: View, lookups: Lookups, all: Desired[]):
       const type = { apiVersion: 'v1', kind };
       const child = own.get(objectKey({ ...type, namespace: ref.namespace, name }));
       if (child && !child.options.patch) return child.object;
-      if (findKind(view.fn.reads, type)) return lookups.get(type, name, { namespace: ref.namespace });
+      if (findKind(observed.fn.reads, type)) return lookups.get(type, name, { namespace: ref.namespace });
       throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
     };
     const mounts = mountsOf(podSpec);
@@ -64,9 +65,9 @@ export async function stampMounts(view: View, lookups: Lookups, all: Desired[]):
     // New pods could not start without it, and it may come back unchanged, so the running ones are left alone.
     const isIncomplete = mounts.some(({ optional }, index) => !optional && !objects[index]);
     const annotation = [...path, 'metadata', 'annotations', MOUNTS_ANNOTATION];
-    const current = isIncomplete ? valueAt(await view.reader.get(ref), annotation) : undefined;
+    const current = isIncomplete ? valueAt(await observed.reader.get(ref), annotation) : undefined;
     const template = valueAt(object, path) as { metadata?: { annotations?: JsonObject } };
-    const stamp = current ?? (await stampOf(view, mounts, objects));
+    const stamp = current ?? (await stampOf(observed, mounts, objects));
     template.metadata = {
       ...template.metadata,
       annotations: { ...template.metadata?.annotations, [MOUNTS_ANNOTATION]: stamp },
@@ -78,7 +79,7 @@ const MAX_REMEMBERED = 20_000;
 const slowDigests = new Map<string, Promise<string>>();
 
 /** Whoever can read the workload sees this, so where a Secret is involved it is salted and slow to guess against. */
-async function stampOf({ parent }: View, mounts: Mount[], objects: (KubeObject | undefined)[]): Promise<string> {
+async function stampOf({ parent }: Observed, mounts: Mount[], objects: (KubeObject | undefined)[]): Promise<string> {
   const salt = parentId(nameOf(parent));
   const parts = mounts.map((mount, index) => digest([mount.kind, mount.name, mountedContent(objects[index], mount)]));
   const quick = digest([...new Set(parts)].sort(), salt);

@@ -1,46 +1,79 @@
-import { digest, liveDigest } from '../../apply/digest.ts';
+// The second step: what the function makes of what was observed.
 import { redact } from '../../apply/secrets.ts';
 import type { Result } from '../../definition/definition.ts';
-import { type JsonObject, valueAt } from '../../kube/json.ts';
-import { type Condition, describe, type KubeObject, type LiveObject, objectKey, refOf } from '../../kube/objects.ts';
-import { isControlledBy } from '../children/ownership.ts';
-import { marksOf } from '../children/sighting.ts';
-import { nameOf, usersAnnotations } from '../parent/identity.ts';
+import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf } from '../../kube/objects.ts';
+import { after } from '../observe/change-set.ts';
+import { type Observed, withChildren } from '../observe/observe.ts';
+import { isVisible, refusalToTake } from '../observe/ownership.ts';
 import { callAuthor, type Hook } from './call.ts';
-import { type Desired, toDesiredList } from './desired.ts';
-import type { Lookups } from './lookups.ts';
+import { toDesiredChildren } from './children.ts';
+import type { Desired, DesiredChild } from './desired.ts';
+import { findKind, invalidResult } from './kinds.ts';
+import { Lookups, type Surroundings } from './lookups.ts';
 import { stampMounts } from './mounts.ts';
-import { authorFields, toConditions, toStatusFields, toWait } from './result.ts';
-import { findKind, invalidResult, type View } from './view.ts';
+import { toConditions, toStatusFields, toWait } from './result.ts';
 
-export interface Rendering {
-  /** Under "not yet", only the generated Secrets. */
-  desired: Desired[];
-  /** False when the function said "not yet", so that nothing may be pruned. */
-  isComplete: boolean;
-  deletions: LiveObject[];
-  fields?: JsonObject;
-  conditions: Condition[];
-  ready?: boolean;
-  message?: string;
-  waitMs?: number;
+export interface Rendered {
+  /** With what `once` wrote, and with the desired children read too. */
+  observed: Observed;
+  lookups: Lookups;
+  /** Left out if the function, or a lookup, failed with `error`. */
+  desired?: Desired;
+  error?: unknown;
 }
 
 const RESULT_KEYS = ['children', 'status', 'ready', 'message', 'conditions', 'delete', 'requeueAfter'] as const;
 
+export async function render(before: Observed, surroundings: Surroundings): Promise<Rendered> {
+  const lookups = new Lookups(before, surroundings);
+  try {
+    const desired = await callReconcile(lookups);
+    const stored = after(before, lookups.steps);
+    const unread = desired.children.filter(({ key, ref, options }) => {
+      if (options.readyWhen || options.patch) return true;
+      const wasAskedFor = lookups.liveKinds.has(kindKey(ref)) || lookups.seen.has(key) || lookups.generated.has(key);
+      return !stored.children.has(key) && !stored.isListed && (!stored.isNew || wasAskedFor);
+    });
+    const observed = await withChildren(
+      stored,
+      unread.map(({ ref, options }) => ({ ...ref, readyWhen: options.readyWhen })),
+    );
+    const unseen = desired.children.filter((child) => wasHidden(observed, lookups, child));
+    if (unseen.length === 0) return { observed, lookups, desired };
+    const inventory = new Map([...observed.inventory, ...unseen.map(({ key, ref }) => [key, ref] as const)]);
+    const again = await render({ ...observed, inventory }, surroundings);
+    again.lookups.steps.unshift(...lookups.steps);
+    return again;
+  } catch (error) {
+    return { observed: after(before, lookups.steps), lookups, error };
+  }
+}
+
+/**
+ * A child that only its marks vouch for is kept from `live`. By returning it, the function shows that it is the real
+ * one, as after a restore, and must then see it before anything is written over it.
+ */
+function wasHidden(observed: Observed, lookups: Lookups, { key, ref, options }: DesiredChild): boolean {
+  const child = observed.children.get(key);
+  if (options.patch || !lookups.liveKinds.has(kindKey(ref)) || child?.functionName !== observed.fn.name) return false;
+  return !observed.inventory.has(key) && !isVisible(observed, child) && !refusalToTake(observed, child);
+}
+
 /** Runs `reconcile` and checks what it returns. */
-export async function render(view: View, lookups: Lookups): Promise<Rendering> {
-  const { fn } = view;
+async function callReconcile(lookups: Lookups): Promise<Desired> {
+  const { observed } = lookups;
+  const { fn } = observed;
   const hook: Hook<Result> = { name: 'reconcile', run: (context) => fn.reconcile(context), keys: RESULT_KEYS };
-  const result = await callAuthor(view, lookups, hook);
-  const desired = await toDesiredList(view, result.children ?? [], [...lookups.generated.values()]);
-  await stampMounts(view, lookups, desired);
-  const inPlay = [...lookups.objects, ...desired.map(({ object }) => object)];
+  const result = await callAuthor(lookups, hook);
+  const children = await toDesiredChildren(observed, result.children ?? [], [...lookups.generated.values()]);
+  await stampMounts(observed, lookups, children);
+  const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
-    desired,
+    children,
     // A function that owns nothing has no children to wait with.
     isComplete: !!result.children || (fn.owns.length === 0 && !fn.reads.some(({ patch }) => patch)),
-    deletions: [result.delete ?? []].flat().flatMap((object) => (object ? toDeletion(view, lookups, object) : [])),
+    liveKinds: lookups.liveKinds,
+    deletions: [result.delete ?? []].flat().flatMap((object) => (object ? toDeletion(lookups, object) : [])),
     fields: await toStatusFields(fn, result.status),
     conditions: toConditions(result.conditions ?? []).map((one) => ({
       ...one,
@@ -52,27 +85,11 @@ export async function render(view: View, lookups: Lookups): Promise<Rendering> {
   };
 }
 
-function toDeletion({ fn }: View, lookups: Lookups, object: KubeObject): LiveObject[] {
-  const live = object.metadata && object.apiVersion ? lookups.seen.get(objectKey(refOf(object))) : undefined;
+function toDeletion({ observed, seen }: Lookups, object: KubeObject): LiveObject[] {
+  const live = object.metadata && object.apiVersion ? seen.get(objectKey(refOf(object))) : undefined;
   if (!live) throw invalidResult('`delete` takes only objects that `get` or `list` returned in this call.');
-  if (!findKind(fn.reads, live)?.delete) {
+  if (!findKind(observed.fn.reads, live)?.delete) {
     throw invalidResult(`To delete ${describe(refOf(live))}, declare its kind in \`reads\` with \`delete: true\`.`);
   }
   return live.metadata.deletionTimestamp ? [] : [live];
-}
-
-/**
- * A digest of what the function looked at, less what follows from our own writes. When it changes, a changed result
- * is progress; when it does not, a changed result is a loop.
- */
-export function inputsOf({ fn, parent }: View, lookups: Lookups): string {
-  const seen = [...lookups.seen].map(([key, live]) => {
-    if (!live) return [key];
-    const status = { ...(live.status as JsonObject), observedGeneration: undefined };
-    return [key, isControlledBy(fn, nameOf(parent), marksOf(live)) ? status : [liveDigest(live), status]];
-  });
-  const stored = authorFields(parent.status);
-  const effectFields = [valueAt(parent, ['status', 'stillpoint', 'effect', 'fields']) ?? []].flat() as string[];
-  const fromEffect = effectFields.map((field) => stored[field]);
-  return digest([parent.metadata.labels, usersAnnotations(parent), fromEffect, Object.fromEntries(seen)]);
 }

@@ -5,8 +5,9 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import { toMilliseconds } from '../../definition/duration.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import type { Condition } from '../../kube/objects.ts';
+import { storeOf } from '../parent/store.ts';
 import { parseWith } from './call.ts';
-import { invalidResult } from './view.ts';
+import { invalidResult } from './kinds.ts';
 
 export const OWN_CONDITIONS = ['Synced', 'Ready', 'Reconciling', 'Stalled'];
 export const OWN_STATUS_FIELDS = ['observedGeneration', 'conditions', 'stillpoint'];
@@ -22,16 +23,14 @@ export const authorFields = (status: unknown): JsonObject =>
   );
 
 /** Each field is parsed alone: `effect` and `reconcile` each return some, so none can be required. */
-export async function toStatusFields(
-  { resource }: FunctionDefinition,
-  status: unknown,
-): Promise<JsonObject | undefined> {
+export async function toStatusFields(fn: FunctionDefinition, status: unknown): Promise<JsonObject | undefined> {
   if (status === undefined) return undefined;
-  if (!resource.own) throw invalidResult(`The function returned a status, but that of a ${resource.kind} is not ours.`);
+  const { schemas } = storeOf(fn);
+  if (!schemas) throw invalidResult(`The function returned a status, but that of a ${fn.resource.kind} is not ours.`);
   if (!isRecord(status)) throw invalidResult('`status` must be an object.');
   // Ours are passed over and not refused, so that `{ ...parent.status }` works.
   const fields = authorFields(toPlain(status, 'status'));
-  const definition = (resource.status as ZodObject | undefined)?.def;
+  const definition = (schemas.status as ZodObject | undefined)?.def;
   for (const [key, value] of Object.entries(fields)) {
     const schema = definition?.shape ? (definition.shape[key] ?? definition.catchall) : undefined;
     if (definition?.shape && !schema) throw invalidResult(`status.${key} is not in the function's status schema.`);

@@ -1,22 +1,64 @@
+import { redact } from '../../apply/secrets.ts';
+import { isPermanent } from '../../definition/permanent-error.ts';
+import { KubeError, MissingKindError, messageOf } from '../../kube/errors.ts';
 import { type Condition, conditionOf, type KubeObject } from '../../kube/objects.ts';
-import { SYNCED } from '../parent/ledger.ts';
-import { type Finding, mainFinding, type Report } from './report.ts';
+import { isConflict, OutOfTime } from '../context/interruptions.ts';
+import { PAUSED, SYNCED } from '../parent/ledger.ts';
+import { toReason } from '../render/result.ts';
+
+/** Why a parent is not ready. Its four conditions are made from these. */
+export interface ParentCondition {
+  /** `stalled` needs a person; `retrying` is tried again with backoff; `waiting` mends by itself. */
+  kind: 'waiting' | 'retrying' | 'stalled' | 'paused';
+  reason: string;
+  message: string;
+}
+
+export interface Verdict {
+  /** Why the children are not as desired. */
+  unsynced?: ParentCondition;
+  /** Why the parent is not healthy, even if they are. */
+  unready?: ParentCondition;
+}
+
+export const PAUSED_CONDITION: ParentCondition = {
+  kind: 'paused',
+  reason: PAUSED,
+  message: 'Remove the annotation stillpoint.dev/paused to go on.',
+};
+
+/** @param objects What was in play, so that the values of its Secrets stay out of the message. */
+export function conditionFor(error: unknown, objects: readonly KubeObject[]): ParentCondition {
+  const message = redact(messageOf(error), objects);
+  if (isPermanent(error)) return { kind: 'stalled', reason: toReason(error.reason, 'Refused'), message };
+  if (error instanceof MissingKindError) return { kind: 'retrying', reason: 'MissingKind', message };
+  if (isConflict(error)) return { kind: 'retrying', reason: 'Conflict', message };
+  if (error instanceof KubeError) {
+    if (!error.transient) return { kind: 'stalled', reason: 'Invalid', message };
+    return { kind: 'retrying', reason: error.code === 403 ? 'Forbidden' : 'ApiError', message };
+  }
+  return { kind: 'retrying', reason: error instanceof OutOfTime ? 'Timeout' : 'FunctionError', message };
+}
+
+/** The one that matters most. A failed Job explains more than the wait for it does. */
+export const mainCondition = ({ unsynced, unready }: Verdict): ParentCondition | undefined =>
+  unsynced?.kind === 'waiting' && unready?.kind === 'stalled' ? unready : (unsynced ?? unready);
 
 const MAX_MESSAGE_LENGTH = 1000;
 
 export const shorten = (message: string, length = MAX_MESSAGE_LENGTH): string =>
   message.length > length ? `${message.slice(0, length - 1).replace(/\p{Cs}$/u, '')}…` : message;
 
-const explained = (type: string, status: Condition['status'], { reason, message }: Finding): Condition => ({
+const explained = (type: string, status: Condition['status'], { reason, message }: ParentCondition): Condition => ({
   type,
   status,
   reason,
   message,
 });
 
-export function ownConditions(report: Report): Condition[] {
-  const { unsynced } = report;
-  const main = mainFinding(report);
+export function ownConditions(verdict: Verdict): Condition[] {
+  const { unsynced } = verdict;
+  const main = mainCondition(verdict);
   const negative = main?.kind === 'paused' ? 'Unknown' : 'False';
   const quiet = (type: string): Condition => ({ type, status: 'False', reason: main?.reason ?? 'Ready', message: '' });
   return [

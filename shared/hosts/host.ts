@@ -1,0 +1,38 @@
+import type { Encoded } from '../events/encode.ts';
+import type { Envelope, Message } from '../events/messages.ts';
+
+export interface Answer {
+  /** A transient error, for which the sender must try again. */
+  error?: string;
+  /** An event that the sender must deliver next. */
+  reply?: Encoded;
+  /** Passes on what it can of the reply by other means, where it cannot be sent. */
+  withoutReply?(): Promise<unknown>;
+}
+
+export interface Delivery extends Envelope {
+  /** Says that the event has stopped working, and waits for a time or for a reconcile that it has joined. */
+  standBy(until: 'timer' | 'joined'): void;
+}
+
+/** Where one function's requests come from, and how one is scheduled. */
+export interface Host {
+  /** Never throws. */
+  start(): Promise<void>;
+  /** Why it cannot do its work yet. */
+  whyUnready(): string | undefined;
+  handle(message: Message, delivery: Delivery): Promise<Answer>;
+  /** Call it once the instance is draining. Resolves when the reconciles under way have ended. */
+  stop(): Promise<void>;
+}
+
+/** Answered with 429. */
+export class ComeBackLater extends Error {
+  override name = 'ComeBackLater';
+  readonly seconds: number;
+
+  constructor(message: string, seconds: number) {
+    super(message);
+    this.seconds = seconds;
+  }
+}

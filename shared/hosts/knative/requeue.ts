@@ -1,0 +1,78 @@
+import type { Instance } from '../../dispatch/instance.ts';
+import type { Timer } from '../../dispatch/parents.ts';
+import { Alarm } from '../../events/alarm.ts';
+import { type Encoded, encode } from '../../events/encode.ts';
+import type { Envelope, OwnMessage } from '../../events/messages.ts';
+import { Sink, type SinkAddress } from '../../events/sink.ts';
+import { messageOf } from '../../kube/errors.ts';
+
+export interface KnativeConfig {
+  sink?: SinkAddress;
+  extensions: Record<string, string>;
+  /** Answer an early timer with 429 and Retry-After, rather than hold it. */
+  retryAfter: boolean;
+}
+
+/** The ways in which a function can have itself called again. The sweep backs up all of them, so none throws. */
+export class Requeue {
+  readonly #instance: Instance;
+  readonly #config: KnativeConfig;
+  readonly #sink: Sink | undefined;
+  readonly #alarm: Alarm;
+  #hasMissedAlarm = false;
+
+  constructor(instance: Instance, config: KnativeConfig) {
+    this.#instance = instance;
+    this.#config = config;
+    this.#sink = config.sink && new Sink(config.sink);
+    this.#alarm = new Alarm(instance.controller);
+  }
+
+  encode(message: OwnMessage, envelope: Envelope): Encoded {
+    const sender = { functionName: this.#instance.controller.fn.name, extensions: this.#config.extensions };
+    return encode(sender, message, envelope);
+  }
+
+  /** False if there is no sink, or it cannot be reached. */
+  async post(message: OwnMessage, traceparent: string | undefined): Promise<boolean> {
+    const posting = this.#sink?.post(this.encode(message, { traceparent, hops: 0 }));
+    return (await posting?.then(() => true, this.#warn)) ?? false;
+  }
+
+  /** A brief wait is an event of its own, and a long one is the alarm's. Returns whether that was arranged. */
+  schedule(timer: Timer, traceparent: string | undefined): Promise<boolean> {
+    return timer.isBrief ? this.post({ about: 'timer', timers: [timer] }, traceparent) : this.ringBy([timer]);
+  }
+
+  async ringBy(timers: readonly Timer[]): Promise<boolean> {
+    if (timers.length === 0) return true;
+    const isInstalled = await this.#alarm
+      .ringBy(timers.reduce((earliest, { due }) => Math.min(earliest, due), Infinity))
+      .catch((error: unknown) => void this.#warn(error));
+    if (isInstalled === false && !this.#hasMissedAlarm) {
+      this.#hasMissedAlarm = true;
+      this.#warn(
+        "The function's alarm PingSource is not installed, so long waits last until a sweep. `stillpoint manifests` prints it.",
+      );
+    }
+    return !!isInstalled;
+  }
+
+  /** Sets the alarm for the timers that are due after this time, and have no event of their own. */
+  async rearm(timers: readonly Timer[], since: number): Promise<void> {
+    await this.ringBy(timers.filter(({ due, isBrief }) => due > since && !(isBrief && this.#sink)));
+  }
+
+  async acknowledgeAlarm(): Promise<void> {
+    await this.#alarm.acknowledge();
+  }
+
+  close(): void {
+    this.#sink?.close();
+  }
+
+  readonly #warn = (problem: unknown): false => {
+    this.#instance.log({ level: 'warn', message: messageOf(problem) });
+    return false;
+  };
+}

@@ -1,0 +1,28 @@
+import type { FunctionDefinition } from '../../definition/definition.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { sameKind, type TypeRef } from '../../kube/objects.ts';
+
+/** A function at work in one cluster. */
+export interface Controller {
+  fn: FunctionDefinition;
+  client: KubeClient;
+  /** Where the function is installed. */
+  namespace: string;
+  /** Where its parents are. Every namespace, if left out. */
+  watched?: readonly string[];
+  /** Changes with the function's code. */
+  build?: string;
+  /** What this instance was deployed as, and the ServiceAccount that says which release is installed. */
+  release?: { id: string; account: string };
+  /** The host keeps its own timers, so long waits need not share their ends. */
+  hasExactTimers?: boolean;
+  now(): number;
+}
+
+/** Whether a parent meets objects of a kind only in its own namespace. */
+export const isConfined = ({ resource, owns, reads }: FunctionDefinition, type: TypeRef): boolean =>
+  resource.namespaced && ![...owns, ...reads].some((kind) => kind.anywhere && sameKind(kind, type));
+
+/** The namespaces to list a namespaced kind in. Undefined stands for all of them at once. */
+export const listScopes = ({ watched }: Controller, inWatchedOnly: boolean): readonly (string | undefined)[] =>
+  inWatchedOnly && watched ? watched : [undefined];

@@ -1,0 +1,179 @@
+// The fourth step: dry runs and writes. It never throws: a failure comes back with what was done before it.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inWaves, waveOf } from '../../apply/order.ts';
+import type { Change } from '../../apply/plan.ts';
+import { prepare } from '../../apply/repair.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { type LiveObject, refOf } from '../../kube/objects.ts';
+import { inParallel } from '../../kube/parallel.ts';
+import { after, type ChangeSet } from '../observe/change-set.ts';
+import type { Observed } from '../observe/observe.ts';
+import type { ClusterReader } from '../observe/reader.ts';
+import type { ParentWriter } from '../parent/writer.ts';
+import { entryFor, type PlannedChild } from '../plan/children.ts';
+import { type Plan, plan } from '../plan/plan.ts';
+import type { Removal } from '../plan/stale.ts';
+import { dryRun, intentOf, type Trial } from './dry-run.ts';
+import { despiteStatusWrites, Journal } from './journal.ts';
+import { applyChild, mendOwner, remove } from './writes.ts';
+
+/** What one pass reads and writes through. */
+export interface Access {
+  /** Stops at the reconcile's deadline. The writer's own client does not, so that a timeout can still be recorded. */
+  client: KubeClient;
+  reader: ClusterReader;
+  writer: ParentWriter;
+}
+
+// The API server takes a moment to go by a new CRD or role.
+const PROPAGATION_WAITS_MS = [50, 200, 750, 2000];
+
+export function execute(access: Access, first: Plan): Promise<ChangeSet> {
+  return Journal.of(async (journal) => {
+    const { observed, desired, now } = first;
+    const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
+    for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
+    if (first.needsFinalizer) await access.writer.setFinalizer(true);
+    await mendOwners(access, first, journal);
+
+    let current = replan();
+    for (let deferred = new Set<string>(); ; current = replan()) {
+      const batch = current.apply.filter((child) => !journal.hasConflict(child.desired.ref));
+      if (batch.length === 0) break;
+      deferred = await applyBatch(access, current.observed, batch, deferred, journal);
+    }
+    if (current.mayPrune) await removeAll(access, current.observed, current.stale, journal);
+    // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
+    const isUnchanged = !journal.steps.some(({ action }) => action) && !desired.isRepairOnly;
+    if (isUnchanged && current.apply.length === 0) await deleteAsked(access, desired.deletions ?? [], journal);
+  });
+}
+
+export const executeRemovals = (access: Access, observed: Observed, removals: Removal[]): Promise<ChangeSet> =>
+  Journal.of((journal) => removeAll(access, observed, removals, journal));
+
+/** The objects have been read by now, so an older spec or release finds out here that it must not write. */
+async function fence({ writer }: Access): Promise<void> {
+  await writer.confirm();
+  await writer.claim();
+}
+
+async function mendOwners(access: Access, { observed, mendOwners: children }: Plan, journal: Journal): Promise<void> {
+  if (children.length === 0) return;
+  await fence(access);
+  await journal.each(
+    children.map(({ desired }) => desired),
+    async (child) => {
+      const step = await mendOwner(access.client, observed, child);
+      access.reader.remember(step.live as LiveObject);
+      return step;
+    },
+  );
+}
+
+/**
+ * Every change is dry-run before any is written. Returns the keys of the children whose dry run has to wait for others.
+ * @param deferred Those keys from the batch before.
+ */
+async function applyBatch(
+  access: Access,
+  observed: Observed,
+  batch: PlannedChild[],
+  deferred: ReadonlySet<string>,
+  journal: Journal,
+): Promise<Set<string>> {
+  const { client, writer } = access;
+  const trials = await tryBatch(access, observed, batch, deferred);
+  for (const { ref, change, error, waitsFor } of trials) if (!change && !waitsFor) journal.fail(ref, error);
+  const waiting = trials.filter(({ waitsFor }) => waitsFor);
+  const needed = new Set(waiting.flatMap(({ waitsFor = [] }) => waitsFor.map(({ child }) => child)));
+  const firstWaiting = Math.min(...waiting.map(({ ref }) => waveOf(ref)));
+  const going = trials.flatMap(({ ref, child, change }) =>
+    change && (needed.has(child) || waveOf(ref) < firstWaiting) ? [{ ref, child, change }] : [],
+  );
+  // All that they wait for has met a conflict.
+  if (going.length === 0 && waiting.length > 0) journal.stop();
+
+  if (going.some(({ change }) => change.action !== 'none')) await writer.claim();
+  await recordPatches(access, observed, going, journal);
+  // A repair can still end in a refusal, so all of them come before the first apply.
+  const prepared: typeof going = [];
+  for (const { ref, child, change } of going) {
+    const ready = await prepareChange(client, change).catch((error: unknown) => journal.fail(ref, error));
+    if (ready) prepared.push({ ref, child, change: ready });
+  }
+  for (const wave of inWaves(prepared, ({ ref }) => ref)) {
+    await journal.each(wave, ({ child, change }) => applyChild(client, child, change));
+    // What turns out to exist may be someone else's, as a Namespace may, and then nothing must be put into it.
+    if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref))) journal.stop();
+  }
+  return new Set(waiting.map(({ child }) => child.desired.key));
+}
+
+async function tryBatch(
+  { client, writer }: Access,
+  observed: Observed,
+  batch: PlannedChild[],
+  deferred: ReadonlySet<string>,
+): Promise<Trial[]> {
+  const isBlind =
+    observed.isNew &&
+    deferred.size === 0 &&
+    batch.every(({ observed: live, desired }) => !live && desired.ref.kind !== 'CustomResourceDefinition');
+  if (isBlind) {
+    return inParallel(batch, async (child) => {
+      const intent = await intentOf(observed, child);
+      return { ref: child.desired.ref, child, intent, change: { ...intent, action: 'create' } };
+    });
+  }
+  // Every child has been read by now, so the parent can be confirmed while the dry runs are under way.
+  let [trials] = await Promise.all([dryRun(client, observed, batch), writer.confirm()]);
+  const isEarly = ({ change, waitsFor, child }: Trial): boolean =>
+    !change && !waitsFor && deferred.has(child.desired.key);
+  for (const wait of PROPAGATION_WAITS_MS) {
+    const early = trials.filter(isEarly).map(({ child }) => child);
+    if (early.length === 0) break;
+    await sleep(wait);
+    trials = [...trials.filter((trial) => !isEarly(trial)), ...(await dryRun(client, observed, early))];
+  }
+  return trials;
+}
+
+async function prepareChange(client: KubeClient, change: Change): Promise<Change> {
+  if (change.action !== 'update') return change;
+  return despiteStatusWrites(client, change.live, (live) => prepare(client, { ...change, live }));
+}
+
+/** A patched object bears no mark of ours, so only the inventory can lead back to it. */
+async function recordPatches(
+  { writer }: Access,
+  observed: Observed,
+  going: { child: PlannedChild }[],
+  journal: Journal,
+): Promise<void> {
+  const steps = going.flatMap(({ child: { desired, entry, observed: child, readiness } }) =>
+    desired.options.patch && desired.needsFinalizer && !entry
+      ? [{ ref: desired.ref, entry: entryFor(desired, readiness), child }]
+      : [],
+  );
+  if (steps.length === 0) return;
+  await writer.amend({ children: [...after(observed, steps).inventory.values()] });
+  journal.steps.push(...steps);
+}
+
+async function removeAll(access: Access, observed: Observed, removals: Removal[], journal: Journal): Promise<void> {
+  if (removals.length > 0) await fence(access);
+  await journal.each(removals, (removal) => remove(access.client, observed, removal));
+}
+
+/** The function may have chosen them by their status, so here any change is a conflict. */
+async function deleteAsked(access: Access, deletions: LiveObject[], journal: Journal): Promise<void> {
+  if (deletions.length > 0) await fence(access);
+  await journal.each(
+    deletions.map((live) => ({ live, ref: refOf(live) })),
+    async ({ live, ref }) => {
+      await access.client.delete(live);
+      return { ref, action: 'deleted' };
+    },
+  );
+}

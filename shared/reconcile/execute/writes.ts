@@ -1,0 +1,79 @@
+// Each kind of write to one object.
+import { applyChange } from '../../apply/apply.ts';
+import { receiptFor } from '../../apply/digest.ts';
+import { rivalManager } from '../../apply/managed-fields.ts';
+import type { Change } from '../../apply/plan.ts';
+import { isRejection, updateOnly } from '../../apply/write.ts';
+import { PARENT_ANNOTATION } from '../../definition/names.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { formatPath, toPointer, valueAt } from '../../kube/json.ts';
+import { controllerOf, type LiveObject } from '../../kube/objects.ts';
+import type { Step } from '../observe/change-set.ts';
+import { observeChild, withChildId } from '../observe/child.ts';
+import type { Observed } from '../observe/observe.ts';
+import { managerFor } from '../parent/identity.ts';
+import { entryFor, type PlannedChild } from '../plan/children.ts';
+import type { Removal } from '../plan/stale.ts';
+import type { DesiredChild } from '../render/desired.ts';
+import { despiteStatusWrites } from './journal.ts';
+
+export async function applyChild(client: KubeClient, child: PlannedChild, change: Change): Promise<Step> {
+  const { ref, object, options } = child.desired;
+  const desired = options.patch ? change.desired : withChildId(change.desired);
+  const live = await despiteStatusWrites(client, change.live, (read) =>
+    applyChange(client, { ...change, desired, live: read } as Change),
+  );
+  const observed = observeChild(live, options.readyWhen);
+  const stored = { receipt: receiptFor(object, observed), streak: child.entry?.streak };
+  const step = { ref, live, child: observed, entry: entryFor(child.desired, observed.readiness, stored) };
+  if (change.action === 'none') return step;
+  if (change.action === 'create') return { ...step, action: 'created' };
+  if (change.action === 'update' && !options.patch && !child.observed?.functionName)
+    return { ...step, action: 'adopted' };
+  const paths = change.differences.map(({ path }) => path);
+  const conflictingManager = paths.map((path) => rivalManager(change.live, path, change.manager)).find(Boolean);
+  return { ...step, action: `${change.action}d`, fields: paths.map(formatPath), conflictingManager };
+}
+
+/** See `needsOwnerMended`. Where an apply follows, it adds the reference, so that a later one can remove it again. */
+export async function mendOwner(client: KubeClient, observed: Observed, child: DesiredChild): Promise<Step> {
+  const { ref, object, options } = child;
+  const live = await despiteStatusWrites(client, (await observed.reader.get(ref)) as LiveObject, (read) => {
+    const others = read.metadata.ownerReferences?.filter(({ controller }) => !controller) ?? [];
+    const value = options.runOnce ? [...others, controllerOf(object)] : others;
+    const manager = managerFor(observed.fn, observed.parent);
+    return client.patchUnchanged(read, [{ op: 'add', path: '/metadata/ownerReferences', value }], { manager });
+  });
+  return { ref, live, child: observeChild(live, options.readyWhen), action: 'adopted' };
+}
+
+export async function remove(client: KubeClient, { fn, parent, reader }: Observed, removal: Removal): Promise<Step> {
+  const { apiVersion, kind, ...metadata } = removal.ref;
+  await despiteStatusWrites(client, (await reader.get(removal.ref)) as LiveObject, async (live): Promise<unknown> => {
+    switch (removal.action) {
+      case 'pruned':
+        return client.delete(live);
+      case 'orphaned': {
+        // The annotation stands in for an owner reference.
+        const path = toPointer(['metadata', 'annotations', PARENT_ANNOTATION]);
+        return client.patchUnchanged(live, [{ op: 'remove', path }], { manager: managerFor(fn, parent) });
+      }
+      case 'released':
+        // An apply with no fields gives up all of ours. Those that the object cannot do without stay.
+        return updateOnly(client, { apiVersion, kind, metadata }, live, {
+          manager: managerFor(fn, parent, true),
+        }).catch((error: unknown) => {
+          if (!isRejection(error)) throw error;
+        });
+    }
+  });
+  return removal;
+}
+
+/** Gives a finished run-once Job its TTL. Call it only once its completion is stored. */
+export async function startTtl(client: KubeClient, { fn, parent, reader }: Observed, job: DesiredChild): Promise<void> {
+  const live = await reader.get(job.ref);
+  if (!live || valueAt(live, ['spec', 'ttlSecondsAfterFinished']) !== undefined) return;
+  const operation = { op: 'add', path: '/spec/ttlSecondsAfterFinished', value: job.ttl } as const;
+  await client.patchUnchanged(live, [operation], { manager: managerFor(fn, parent) });
+}

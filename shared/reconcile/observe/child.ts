@@ -1,0 +1,91 @@
+import { digest, liveDigest } from '../../apply/digest.ts';
+import { type Readiness, readinessOf } from '../../apply/readiness.ts';
+import {
+  ADOPT_ANNOTATION,
+  CHILD_LABEL,
+  FUNCTION_LABEL,
+  fieldManagerOf,
+  KEEP_ANNOTATION,
+  PARENT_ANNOTATION,
+  PARENT_LABEL,
+} from '../../definition/names.ts';
+import {
+  controllerOf,
+  type KubeObject,
+  type LiveObject,
+  type ObjectRef,
+  type OwnerReference,
+  objectKey,
+  refOf,
+} from '../../kube/objects.ts';
+
+/** What an object's metadata says about whose it is. */
+export interface Marks {
+  ref: ObjectRef;
+  controller?: Pick<OwnerReference, 'apiVersion' | 'kind' | 'name' | 'uid'>;
+  functionName?: string;
+  parentId?: string;
+  parentName?: string;
+  keep?: string;
+  adoptableBy?: string;
+}
+
+/** All that decisions need of a live child. It is small, so a sweep can hold one for every child in the cluster. */
+export interface ObservedChild extends Marks {
+  uid: string;
+  digest: string;
+  readiness: Readiness;
+  terminating: boolean;
+  /**
+   * How it came by its marks: the function `applied` them to this very object, or to one of this name from which it
+   * was `restored`, or to one of another name from which it was `copied`. Undefined when that cannot be told.
+   */
+  origin?: 'applied' | 'restored' | 'copied';
+}
+
+export const RETAINED = 'retained';
+
+export function marksOf(object: KubeObject): Marks {
+  const { labels, annotations } = object.metadata;
+  return {
+    ref: refOf(object),
+    controller: controllerOf(object),
+    functionName: labels?.[FUNCTION_LABEL],
+    parentId: labels?.[PARENT_LABEL],
+    parentName: annotations?.[PARENT_ANNOTATION],
+    keep: annotations?.[KEEP_ANNOTATION],
+    adoptableBy: annotations?.[ADOPT_ANNOTATION],
+  };
+}
+
+export const observeChild = (live: LiveObject, readyWhen?: string): ObservedChild => ({
+  ...marksOf(live),
+  uid: live.metadata.uid,
+  digest: liveDigest(live),
+  readiness: readinessOf(live, readyWhen),
+  terminating: !!live.metadata.deletionTimestamp,
+  origin: originOf(live),
+});
+
+/** A label's value must begin and end with a letter or digit. */
+const childId = (object: KubeObject): string => `c${digest(objectKey(refOf(object)))}0`;
+
+/** With a label that holds for this name alone, by which a restored child is told from a copy. */
+export const withChildId = (object: KubeObject): KubeObject => ({
+  ...object,
+  metadata: { ...object.metadata, labels: { ...object.metadata.labels, [CHILD_LABEL]: childId(object) } },
+});
+
+// The server notes an apply just before it dates the object that this creates, and both in whole seconds.
+const CREATION_LAG_MS = 1000;
+
+function originOf(live: LiveObject): ObservedChild['origin'] {
+  const { labels = {}, managedFields = [], creationTimestamp = '' } = live.metadata;
+  const id = labels[CHILD_LABEL];
+  if (id && id !== childId(live)) return 'copied';
+  const manager = fieldManagerOf(labels[FUNCTION_LABEL] ?? '');
+  const { time = '' } = managedFields.find((entry) => entry.manager === manager && entry.operation === 'Apply') ?? {};
+  // A restore may bring managedFields back, but they are then older than the object.
+  if (Date.parse(time) >= Date.parse(creationTimestamp) - CREATION_LAG_MS) return 'applied';
+  return id ? 'restored' : undefined;
+}

@@ -1,0 +1,70 @@
+// What happens when a parent is deleted, or stops matching the function's selector.
+import { redact } from '../../apply/secrets.ts';
+import type { FinalizeResult } from '../../definition/definition.ts';
+import { isInterruption } from '../context/interruptions.ts';
+import { type Access, executeRemovals } from '../execute/execute.ts';
+import type { Step } from '../observe/change-set.ts';
+import type { Observed } from '../observe/observe.ts';
+import { hasFinalizer } from '../parent/identity.ts';
+import { removalsOnLeaving } from '../plan/stale.ts';
+import { callAuthor, type Hook } from '../render/call.ts';
+import { Lookups } from '../render/lookups.ts';
+import { toWait } from '../render/result.ts';
+import { conditionFor } from '../status/conditions.ts';
+import { type Result, resultWithout } from '../status/result.ts';
+import { underLease } from './lease.ts';
+
+export interface Finalization {
+  steps: readonly Step[];
+  /** Left out once the parent has been let go. */
+  result?: Result;
+  error?: unknown;
+}
+
+export async function finalize(
+  access: Access,
+  observed: Observed,
+  signal: AbortSignal,
+  isOrphaning?: boolean,
+): Promise<Finalization> {
+  const { fn, parent } = observed;
+  const { writer } = access;
+  const lookups = new Lookups(observed, { signal });
+  const failed = (error: unknown, steps: readonly Step[] = []): Finalization => ({
+    steps,
+    error,
+    result: isInterruption(error) ? undefined : resultWithout(observed, conditionFor(error, lookups.objects)),
+  });
+  const letGo = async (): Promise<Finalization> => {
+    const { steps, failure } = await executeRemovals(access, observed, removalsOnLeaving(observed, isOrphaning));
+    if (failure) return failed(failure.error, steps);
+    try {
+      if (!parent.metadata.deletionTimestamp) await writer.save(() => ({ ledger: {}, status: {} }));
+      await writer.setFinalizer(false);
+      return { steps };
+    } catch (error) {
+      return failed(error, steps);
+    }
+  };
+  if (!fn.finalize || !hasFinalizer(fn, parent)) return letGo();
+  return underLease(writer, signal, async () => (await callFinalize(lookups)) ?? letGo()).catch(failed);
+}
+
+/** Returns something only while `finalize` asks to be called again. */
+async function callFinalize(lookups: Lookups): Promise<Finalization | undefined> {
+  const { observed } = lookups;
+  const hook: Hook<FinalizeResult> = {
+    name: 'finalize',
+    run: (context) => observed.fn.finalize?.(context),
+    keys: ['requeueAfter', 'message'],
+    lenient: true,
+  };
+  const { requeueAfter, message = 'The function is cleaning up.' } = await callAuthor(lookups, hook);
+  if (requeueAfter === undefined) return undefined;
+  const condition = {
+    kind: 'waiting',
+    reason: 'Finalizing',
+    message: redact(String(message), lookups.objects),
+  } as const;
+  return { steps: [], result: resultWithout(observed, condition, toWait(requeueAfter)) };
+}

@@ -1,0 +1,123 @@
+// Where a parent's state is kept: in the status of our own kind, or in an annotation on someone else's.
+import { contentOf, digest } from '../../apply/digest.ts';
+import type { ForeignResource, FunctionDefinition, OwnResource } from '../../definition/definition.ts';
+import { fieldManagerOf, ledgerAnnotationOf } from '../../definition/names.ts';
+import type { KubeClient, PatchOperation } from '../../kube/client.ts';
+import { canonicalJson, type JsonObject, sameJson, toPointer, tryParseJson, valueAt } from '../../kube/json.ts';
+import { hasLabels } from '../../kube/labels.ts';
+import { type KubeObject, type LiveObject, sameKind } from '../../kube/objects.ts';
+import { homeOf, usersAnnotations } from './identity.ts';
+import { type ChildEntry, type Ledger, SYNCED } from './ledger.ts';
+import { parseLedger } from './parse-ledger.ts';
+
+export interface DesiredStatus {
+  ledger: Ledger;
+  /** Without the ledger. */
+  status: JsonObject;
+}
+
+export interface ParentStore {
+  /** Set where the kind is the function's own: its spec is parsed, and its status is written. */
+  schemas?: Pick<OwnResource, 'spec' | 'status'>;
+  /** Whether the ledger lists every child, with its receipt. Otherwise they are found by label, and dry-run. */
+  keepsInventory: boolean;
+  isSelected(parent: KubeObject): boolean;
+  /** Changes when the user changes what they ask for. */
+  revisionOf(parent: KubeObject): string;
+  /** Undefined for a parent that has none. */
+  ledgerOf(parent: KubeObject): Ledger | undefined;
+  holds(parent: LiveObject, desired: DesiredStatus): boolean;
+  /** Carries the parent's resourceVersion: its uid would not keep a late write off a new parent of the same name. */
+  write(client: KubeClient, parent: LiveObject, desired: DesiredStatus): Promise<LiveObject>;
+}
+
+export const storeOf = (fn: FunctionDefinition): ParentStore =>
+  fn.resource.own ? inStatus(fn, fn.resource) : inAnnotation(fn, fn.resource);
+
+export const ledgerOf = (fn: FunctionDefinition, parent: KubeObject): Ledger | undefined =>
+  storeOf(fn).ledgerOf(parent);
+
+/** Which release wrote a status, and when, is no reason to write it again. */
+export function isStored(fn: FunctionDefinition, parent: LiveObject, { ledger, status }: DesiredStatus): boolean {
+  const store = storeOf(fn);
+  const { release, brief } = store.ledgerOf(parent) ?? {};
+  return store.holds(parent, { ledger: { ...ledger, release, brief }, status });
+}
+
+/** Whether the parent is being deleted, or is no longer selected. */
+export const isLeaving = (fn: FunctionDefinition, parent: KubeObject): boolean =>
+  !!parent.metadata.deletionTimestamp || !storeOf(fn).isSelected(parent);
+
+export const ledgerInStatus = (parent: KubeObject): Ledger | undefined =>
+  parseLedger(valueAt(parent, ['status', 'stillpoint']));
+
+export function ledgerInAnnotation(functionName: string, parent: KubeObject): Ledger | undefined {
+  const text = parent.metadata.annotations?.[ledgerAnnotationOf(functionName)];
+  return text === undefined ? undefined : parseLedger(tryParseJson(text) ?? null);
+}
+
+const withoutEmpty = (ledger: Ledger): Ledger =>
+  Object.fromEntries(Object.entries(ledger).filter(([, value]) => value !== undefined && value.length !== 0));
+
+const toStatus = ({ status, ledger }: DesiredStatus): JsonObject => ({ ...status, stillpoint: withoutEmpty(ledger) });
+
+const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentStore => ({
+  schemas: resource,
+  keepsInventory: true,
+  isSelected: () => true,
+  revisionOf: ({ metadata }) => String(metadata.generation),
+  ledgerOf: ledgerInStatus,
+  holds: (parent, desired) => sameJson(toStatus(desired), parent.status),
+  write(client, parent, desired) {
+    const { managedFields: _kept, ...metadata } = parent.metadata;
+    const options = { manager: fieldManagerOf(name), subresource: 'status', strict: true };
+    return client.replace({ ...parent, metadata, status: toStatus(desired) }, options);
+  },
+});
+
+function inAnnotation(fn: FunctionDefinition, { labels }: ForeignResource): ParentStore {
+  const key = ledgerAnnotationOf(fn.name);
+  return {
+    keepsInventory: false,
+    isSelected: ({ metadata }) => hasLabels(metadata.labels, labels),
+    // The kind may have no generation, or raise it for our annotation.
+    revisionOf(parent) {
+      const { name, labels, uid, deletionTimestamp } = parent.metadata;
+      const content = contentOf({ ...parent, metadata: { name, labels, annotations: usersAnnotations(parent) } });
+      return digest([content, deletionTimestamp], uid);
+    },
+    ledgerOf: (parent) => ledgerInAnnotation(fn.name, parent),
+    holds: (parent, { ledger }) => toAnnotation(fn, parent, ledger) === parent.metadata.annotations?.[key],
+    async write(client, parent, { ledger }) {
+      const value = toAnnotation(fn, parent, ledger);
+      const operation: PatchOperation = parent.metadata.annotations
+        ? { op: value === undefined ? 'remove' : 'add', path: toPointer(['metadata', 'annotations', key]), value }
+        : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
+      return client.patchUnchanged(parent, [operation], { manager: fieldManagerOf(fn.name) });
+    },
+  };
+}
+
+/** Only what cannot be found again, so that most parents of someone else's kind are never written to. */
+function toAnnotation(fn: FunctionDefinition, parent: KubeObject, ledger: Ledger): string | undefined {
+  const {
+    children = [],
+    changes: _changes,
+    recovering: _recovering,
+    revision,
+    outcome,
+    release,
+    brief,
+    ...rest
+  } = ledger;
+  const isNeeded = ({ patch, finished, generated, streak, ...ref }: ChildEntry): boolean =>
+    !!(patch || finished || generated || streak) ||
+    // Elsewhere, labels could be anyone's.
+    ref.namespace !== homeOf(parent) ||
+    // The deletion of every object of such a kind is heard of, and names no owner.
+    fn.reads.some((kind) => sameKind(kind, ref));
+  const needed = children.filter(isNeeded).map(({ receipt: _receipt, ...entry }) => entry);
+  const essentials = withoutEmpty({ ...rest, children: needed });
+  const isEmpty = Object.keys(essentials).length === 0 && (outcome ?? SYNCED) === SYNCED;
+  return isEmpty ? undefined : canonicalJson({ ...essentials, revision, outcome, release, brief });
+}

@@ -1,0 +1,164 @@
+import { finalizerOf, RELEASE_ANNOTATION } from '../../definition/names.ts';
+import { hasCode, KubeError } from '../../kube/errors.ts';
+import { type JsonObject, sameJson } from '../../kube/json.ts';
+import { describe, type LiveObject, refOf } from '../../kube/objects.ts';
+import type { Controller } from '../context/controller.ts';
+import { Conflict, Unavailable } from '../context/interruptions.ts';
+import { hasFinalizer, managerFor, usersAnnotations } from './identity.ts';
+import { dueOf, type Ledger } from './ledger.ts';
+import { LONG_WAIT_MS } from './schedule.ts';
+import { ownedPart, statusOwners } from './status-owners.ts';
+import { type DesiredStatus, isStored, type ParentStore, storeOf } from './store.ts';
+
+/** When a parent must be reconciled again. */
+export interface Wake {
+  due: number;
+  isBrief: boolean;
+}
+
+const ATTEMPTS = 10;
+
+/**
+ * Every write to a parent, and the fence before a write to anything else. It follows the parent's resourceVersion
+ * through our own writes and through others' writes of status. Any other change is a `Conflict`.
+ */
+export class ParentWriter {
+  readonly controller: Controller;
+  readonly #store: ParentStore;
+  #latest: LiveObject;
+  #wake?: Wake;
+  #installed?: Promise<void>;
+
+  constructor(controller: Controller, parent: LiveObject) {
+    this.controller = controller;
+    this.#store = storeOf(controller.fn);
+    this.#latest = parent;
+  }
+
+  get latest(): LiveObject {
+    return this.#latest;
+  }
+
+  /** Set if a write may have moved the due time. Whoever moves it owes the parent its timer. */
+  get wake(): Wake | undefined {
+    return this.#wake;
+  }
+
+  /** Keeps an older spec from overwriting what a newer one wrote. Call it after reading the children concerned. */
+  async confirm(): Promise<void> {
+    const before = this.#latest;
+    const current = await this.controller.client.get(refOf(before));
+    if (current?.metadata.resourceVersion === before.metadata.resourceVersion) return;
+    if (!current || !sameJson(this.#premise(current), this.#premise(before))) throw new Conflict();
+    this.#latest = current;
+  }
+
+  /** Puts this release on record before it changes anything, so that another one's `confirm` fails. */
+  async claim(): Promise<void> {
+    await this.#assertInstalled();
+    const [ledger, release] = [this.#store.ledgerOf(this.#latest), this.controller.release?.id];
+    if (release && ledger && ledger.release !== release) await this.amend({ release });
+  }
+
+  /** Guarded by the resourceVersion, so that another controller's entry is never lost. */
+  async setFinalizer(isWanted: boolean): Promise<void> {
+    const { fn, client } = this.controller;
+    await this.#despiteStatusWrites(async (parent) => {
+      if (hasFinalizer(fn, parent) === isWanted) return;
+      await this.#assertInstalled();
+      const others = (parent.metadata.finalizers ?? []).filter((finalizer) => finalizer !== finalizerOf(fn.name));
+      const value = isWanted ? [...others, finalizerOf(fn.name)] : others;
+      const options = { manager: managerFor(fn, parent) };
+      this.#latest = await client.patchUnchanged(parent, [{ op: 'add', path: '/metadata/finalizers', value }], options);
+    });
+  }
+
+  /** Stores part of the ledger ahead of the status, for what must be on record before it is acted on. */
+  async amend(part: Ledger): Promise<void> {
+    await this.save((parent) => ({
+      ledger: { ...this.#store.ledgerOf(parent), ...part },
+      status: { ...(parent.status as JsonObject) },
+    }));
+  }
+
+  /** Returns whether there was anything to write. */
+  save(desiredFor: (parent: LiveObject) => DesiredStatus): Promise<boolean> {
+    return this.#despiteStatusWrites((parent) => this.#write(parent, desiredFor(parent)));
+  }
+
+  /** For what must not be lost: it outlasts edits of the parent, and transient errors. */
+  async saveRegardless(desiredFor: (parent: LiveObject) => DesiredStatus): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return void (await this.#write(this.#latest, desiredFor(this.#latest)));
+      } catch (error) {
+        if (!(error instanceof KubeError && error.transient && error.code !== 403) || attempt === ATTEMPTS) throw error;
+      }
+      const current = await this.controller.client.get(refOf(this.#latest));
+      if (current?.metadata.uid !== this.#latest.metadata.uid) return;
+      this.#latest = current;
+    }
+  }
+
+  async #write(parent: LiveObject, { ledger, status }: DesiredStatus): Promise<boolean> {
+    const { client, release, now } = this.controller;
+    const stored = this.#store.ledgerOf(parent);
+    const due = dueOf(ledger);
+    const isMoved = due !== dueOf(stored);
+    const isClaim = ledger.release !== undefined && ledger.release !== stored?.release;
+    if (!isClaim && isStored(this.controller.fn, parent, { ledger, status })) return false;
+    const brief = isMoved ? due - now() < LONG_WAIT_MS || undefined : stored?.brief;
+    await this.#assertInstalled();
+    const owed = this.#wake;
+    // Noted first, since a write whose answer is lost may have been stored. A timer for one that was not dies.
+    if (isMoved) this.#wake = { due, isBrief: !!brief };
+    try {
+      this.#latest = await this.#store.write(client, parent, {
+        ledger: { ...ledger, brief, release: release?.id },
+        status,
+      });
+      return true;
+    } catch (error) {
+      if (hasCode(error, 409) || (error instanceof KubeError && !error.transient)) this.#wake = owed;
+      throw error;
+    }
+  }
+
+  async #despiteStatusWrites<Value>(write: (parent: LiveObject) => Promise<Value>): Promise<Value> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await write(this.#latest);
+      } catch (error) {
+        if (!hasCode(error, 409) || attempt === ATTEMPTS) throw error;
+      }
+      await this.confirm();
+    }
+  }
+
+  /** All of the parent that a pass relies on. Others' status is not part of it: its change brings a request of its own. */
+  #premise(parent: LiveObject): unknown {
+    const { uid, labels, deletionTimestamp } = parent.metadata;
+    const ours = ownedPart(parent.status, statusOwners(this.controller.fn, parent).ours);
+    const asked = [uid, this.#store.revisionOf(parent), labels, usersAnnotations(parent), deletionTimestamp];
+    return [asked, this.#store.ledgerOf(parent), ours];
+  }
+
+  #assertInstalled(): Promise<void> {
+    this.#installed ??= assertInstalled(this.controller, this.#latest);
+    return this.#installed;
+  }
+}
+
+/** A rollback makes an older release the installed one, so the cluster is asked, and no number is compared. */
+async function assertInstalled({ fn, client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
+  const store = storeOf(fn);
+  const ledger = store.ledgerOf(parent);
+  const hasNothingToUndo = store.keepsInventory && !ledger;
+  if (!release || hasNothingToUndo || ledger?.release === release.id) return;
+  const account = await client.get({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name: release.account });
+  const installed = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? release.id;
+  if (installed === release.id) return;
+  throw new Unavailable(
+    `${describe(refOf(parent))} is left to release ${installed}, which has replaced ${release.id}.`,
+  );
+}

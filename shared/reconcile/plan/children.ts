@@ -1,0 +1,89 @@
+// What each desired child needs.
+import { receiptFor, sameDesire } from '../../apply/digest.ts';
+import { READY, type Readiness } from '../../apply/readiness.ts';
+import type { PermanentError } from '../../definition/permanent-error.ts';
+import { controllerOf, describe, qualifiedName } from '../../kube/objects.ts';
+import type { ObservedChild } from '../observe/child.ts';
+import type { Observed } from '../observe/observe.ts';
+import { refusalToTake, tieOf } from '../observe/ownership.ts';
+import type { ChildEntry } from '../parent/ledger.ts';
+import type { DesiredChild } from '../render/desired.ts';
+
+/** One desired child, beside what is on record and what is in the cluster. */
+export interface PlannedChild {
+  desired: DesiredChild;
+  /** As it should be stored. A child that waits and has never existed has none. */
+  entry: ChildEntry | undefined;
+  observed: ObservedChild | undefined;
+  /** Whether the function wants what it wanted when this very object got its receipt. Undefined without one. */
+  isSameDesire: boolean | undefined;
+  /** There is nothing to ask the API server. */
+  isSettled: boolean;
+  readiness: Readiness;
+  refusal: PermanentError | undefined;
+}
+
+export function planChild(family: Observed, desired: DesiredChild): PlannedChild {
+  const { key, ref, options } = desired;
+  const [stored, observed] = [family.inventory.get(key), family.children.get(key)];
+  const receipt = observed && receiptFor(desired.object, observed);
+  const isSameDesire = receipt && stored?.receipt ? sameDesire(receipt, stored.receipt) : undefined;
+  // A receipt is keyed with the uid, so it shows that this very object is ours, though its marks have been stripped.
+  const isOnReceipt = isSameDesire && !observed?.controller && !observed?.functionName;
+  const mayClash = observed && !observed.terminating && !options.patch && !isOnReceipt;
+  const refusal = mayClash ? refusalToTake(family, observed) : undefined;
+
+  const hasRun = !!options.runOnce && !!(stored?.finished || family.ledger.finished?.includes(qualifiedName(ref)));
+  const isStarted = !!options.runOnce && !!observed?.functionName && !refusal;
+  const readiness = hasRun ? READY : readinessOf(desired, observed);
+  const isSettled = hasRun || (!!observed && !observed.terminating && (isStarted || receipt === stored?.receipt));
+  const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && tieOf(family, observed));
+  const entry = isOnRecord ? entryFor(desired, readiness, stored) : undefined;
+  return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal };
+}
+
+function readinessOf({ options }: DesiredChild, observed: ObservedChild | undefined): Readiness {
+  if (!observed) return { state: 'progressing', message: 'does not exist yet' };
+  // The health of someone else's object is not ours to report.
+  return options.patch && !options.readyWhen ? READY : observed.readiness;
+}
+
+export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: Partial<ChildEntry>): ChildEntry {
+  const { patch, retain, runOnce, readyWhen } = desired.options;
+  return {
+    ...desired.ref,
+    receipt: stored?.receipt,
+    patch: patch ? (retain ? 'retained' : 'released') : undefined,
+    ...(runOnce && (readiness.state === 'ready' ? { finished: true } : { running: true })),
+    generated: desired.generated,
+    readyWhen,
+    streak: stored?.streak,
+  };
+}
+
+/** Why an unsettled child cannot be written now. */
+export function obstacleOf(
+  { desired, observed }: PlannedChild,
+  all: ReadonlyMap<string, PlannedChild>,
+): string | undefined {
+  const subject = describe(desired.ref);
+  if (observed?.terminating) return `${subject} is being deleted, and cannot be applied until it has gone`;
+  if (desired.options.patch && !observed) return `${subject} does not exist yet`;
+  for (const key of desired.after) {
+    const { desired: other, isSettled, readiness } = all.get(key) as PlannedChild;
+    const reason = isSettled ? readiness.state !== 'ready' && readiness.message : 'is not applied yet';
+    if (reason) return `${subject} waits for ${describe(other.ref)}, which ${reason}`;
+  }
+  return undefined;
+}
+
+/**
+ * Whether an apply cannot give a child its owner reference: it has one to an earlier parent, by which the garbage
+ * collector is about to take it, or it is a run-once Job, which is never applied again.
+ */
+export function needsOwnerMended({ desired, observed, refusal }: PlannedChild): boolean {
+  if (!observed || observed.terminating || refusal || desired.options.patch) return false;
+  const wanted = controllerOf(desired.object);
+  if (observed.controller) return !!wanted && observed.controller.uid !== wanted.uid;
+  return !!wanted && !!desired.options.runOnce && !!observed.functionName;
+}

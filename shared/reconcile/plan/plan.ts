@@ -1,0 +1,90 @@
+// The third step: what to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
+import { objectKey, qualifiedName } from '../../kube/objects.ts';
+import type { ObservedChild } from '../observe/child.ts';
+import type { Observed } from '../observe/observe.ts';
+import { isVisible, tieOf } from '../observe/ownership.ts';
+import { isBackingOff } from '../parent/hot-loop.ts';
+import { hasFinalizer } from '../parent/identity.ts';
+import type { ChildEntry } from '../parent/ledger.ts';
+import { storeOf } from '../parent/store.ts';
+import type { Desired } from '../render/desired.ts';
+import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './children.ts';
+import { type Removal, staleObjects, withCompletion } from './stale.ts';
+
+export interface Plan {
+  observed: Observed;
+  desired: Desired;
+  now: number;
+  children: ReadonlyMap<string, PlannedChild>;
+  needsFinalizer: boolean;
+  mendOwners: PlannedChild[];
+  /** The children to ask the API server about next. */
+  apply: PlannedChild[];
+  stale: Removal[];
+  /** Stale objects stay until every child is as desired, since one that waits may be running on them. */
+  mayPrune: boolean;
+}
+
+export function plan(observed: Observed, desired: Desired, now: number): Plan {
+  const { fn, parent, ledger, isSameRevision } = observed;
+  const all = desired.children.map((child) => planChild(observed, child));
+  const children = new Map(all.map((child) => [child.desired.key, child]));
+  const isChurning = isSameRevision && isBackingOff(ledger.churn, now);
+  const { keepsInventory } = storeOf(fn);
+  const isRepair = ({ entry, observed: live, isSameDesire }: PlannedChild): boolean =>
+    live ? !!isSameDesire : !!entry || !keepsInventory;
+  const mayGo = (child: PlannedChild): boolean =>
+    !isBackingOff(child.entry?.streak, now) &&
+    !(isChurning && !child.entry && !child.observed) &&
+    (!desired.isRepairOnly || isRepair(child)) &&
+    !obstacleOf(child, children);
+  const unsettled = all.filter(({ isSettled }) => !isSettled);
+  return {
+    observed,
+    desired,
+    now,
+    children,
+    needsFinalizer: desired.children.some(({ needsFinalizer }) => needsFinalizer) && !hasFinalizer(fn, parent),
+    mendOwners: all.filter(needsOwnerMended),
+    apply: unsettled.filter(mayGo),
+    stale: staleObjects(observed, desired, children),
+    mayPrune: desired.isComplete && !desired.isRepairOnly && !isChurning && unsettled.length === 0,
+  };
+}
+
+/** The children that are not desired, and that the function can see. */
+export const undesiredChildren = ({ observed, children }: Plan): ObservedChild[] =>
+  [...observed.children].flatMap(([key, child]) =>
+    child && !children.has(key) && isVisible(observed, child, observed.inventory.get(key)) ? child : [],
+  );
+
+// About 25 KB of status.
+const MAX_FINISHED = 500;
+
+/** The inventory to store, and the run-once Jobs that have left it. */
+export function inventoryOf(current: Plan): { children: ChildEntry[]; finished: string[] } {
+  const { observed, children, stale, mayPrune } = current;
+  const pending = new Set(stale.map(({ ref }) => objectKey(ref)));
+  const usedByEffect = new Set(
+    observed.ledger.effect?.reads?.map(({ name = '', ...read }) => objectKey({ ...read, name })),
+  );
+  const stays = (entry: ChildEntry): boolean =>
+    !mayPrune || pending.has(objectKey(entry)) || (!!entry.generated && usedByEffect.has(objectKey(entry)));
+  const undesired = [...observed.inventory]
+    .filter(([key]) => !children.has(key))
+    .map(([key, entry]) => withCompletion(entry, observed.children.get(key)));
+  const discovered = undesiredChildren(current)
+    .filter((child) => !observed.inventory.has(objectKey(child.ref)) && !child.terminating && !child.keep)
+    .filter((child) => tieOf(observed, child) === 'child')
+    .map(({ ref }) => ref);
+  const entries = [
+    ...[...children.values()].flatMap(({ entry }) => entry ?? []),
+    ...undesired.filter(stays),
+    ...discovered,
+  ];
+  const left = undesired.filter((entry) => entry.finished && !stays(entry)).map(qualifiedName);
+  return {
+    children: entries.sort((a, b) => (objectKey(a) < objectKey(b) ? -1 : 1)),
+    finished: [...new Set([...(observed.ledger.finished ?? []), ...left])].slice(-MAX_FINISHED),
+  };
+}

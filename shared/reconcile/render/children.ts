@@ -1,0 +1,163 @@
+// Turns what a function returned as `children` into objects that are ready to apply.
+import { normalize } from '../../apply/normalize.ts';
+import { toPlain } from '../../apply/plain.ts';
+import type { Child, ChildOptions, OwnedKind } from '../../definition/definition.ts';
+import {
+  CHILD_LABEL,
+  FUNCTION_LABEL,
+  KEEP_ANNOTATION,
+  PARENT_ANNOTATION,
+  PARENT_LABEL,
+} from '../../definition/names.ts';
+import { MissingKindError } from '../../kube/errors.ts';
+import { isRecord, type JsonObject } from '../../kube/json.ts';
+import {
+  describe,
+  type KubeObject,
+  kindKey,
+  type ObjectRef,
+  type OwnerReference,
+  objectKey,
+  qualifiedName,
+  refOf,
+} from '../../kube/objects.ts';
+import { RETAINED } from '../observe/child.ts';
+import type { Observed } from '../observe/observe.ts';
+import { nameOf, parentId } from '../parent/identity.ts';
+import type { Generated } from '../parent/ledger.ts';
+import { storeOf } from '../parent/store.ts';
+import { withDependencies } from './dependencies.ts';
+import type { DesiredChild } from './desired.ts';
+import { findKind, invalidResult, refFor } from './kinds.ts';
+
+const MAX_CHILDREN = 2000;
+
+const RETAINED_KINDS = ['/PersistentVolumeClaim', '/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'];
+const OPTIONS: (keyof ChildOptions)[] = [
+  'after',
+  'readyWhen',
+  'retain',
+  'recreate',
+  'runOnce',
+  'patch',
+  'rollOnChange',
+];
+
+export async function toDesiredChildren(
+  observed: Observed,
+  children: unknown,
+  generated: DesiredChild[],
+): Promise<DesiredChild[]> {
+  if (!Array.isArray(children)) throw invalidResult('`children` must be a list of objects.');
+  const given = children.filter(Boolean);
+  if (given.length > MAX_CHILDREN) {
+    throw invalidResult(`The function returned ${given.length} children. A parent may have ${MAX_CHILDREN}.`);
+  }
+  const definedKinds = given.flatMap((child) =>
+    child.kind === 'CustomResourceDefinition' ? child.spec?.names?.kind : [],
+  );
+  const all = [...generated];
+  for (const [index, child] of given.entries()) {
+    const subject = child.kind && child.metadata?.name ? `${child.kind} ${child.metadata.name}` : `children[${index}]`;
+    const plain = toPlain(withAfterAsNames(child), subject);
+    all.push(await toDesiredChild(observed, asChild(plain, subject), { definedKinds }));
+  }
+  return withDependencies(all);
+}
+
+/** `after` may hold the objects themselves, each with an `after` of its own, which a copy would multiply. */
+function withAfterAsNames(child: Child): Child {
+  if (!child.stillpoint?.after) return child;
+  const after = [child.stillpoint.after].flat().flatMap((named) => {
+    if (!named) return [];
+    const { name, namespace } = ((named as Partial<KubeObject>).metadata ?? named) as ObjectRef;
+    return { kind: named.kind, name, namespace };
+  });
+  return { ...child, stillpoint: { ...child.stillpoint, after } };
+}
+
+function asChild(child: unknown, subject: string): Child {
+  const { apiVersion, kind, metadata, stillpoint = {} } = isRecord(child) ? child : ({} as JsonObject);
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !isRecord(metadata) || !metadata.name) {
+    throw invalidResult(`${subject}${kind ? ` (${kind})` : ''} needs an apiVersion, a kind and a metadata.name.`);
+  }
+  const unknown = Object.keys(stillpoint ?? {}).find((option) => !(OPTIONS as string[]).includes(option));
+  if (unknown) throw invalidResult(`${subject}: stillpoint.${unknown} is no option. Use ${OPTIONS.join(', ')}.`);
+  return child as Child;
+}
+
+interface Circumstances {
+  /** Made by `once`, and so never pruned. */
+  generated?: Generated;
+  /** Kinds whose CRDs are among the children, and so may be missing for now. */
+  definedKinds?: unknown[];
+}
+
+export async function toDesiredChild(
+  observed: Observed,
+  child: Child,
+  circumstances: Circumstances,
+): Promise<DesiredChild> {
+  const { stillpoint, ...source } = child;
+  const options = { ...stillpoint };
+  const kind = { ...ownedKind(observed, child, options), apiVersion: child.apiVersion };
+  const served = await observed.reader.isNamespaced(kind);
+  if (served === undefined && !circumstances.definedKinds?.includes(kind.kind)) throw new MissingKindError(kind);
+  const ref = refFor(observed, kind, served ?? kind.namespaced, source.metadata.name, source.metadata.namespace);
+  if (!ref.namespace && observed.fn.resource.namespaced && !kind.anywhere) {
+    throw invalidResult(`${describe(ref)} is cluster-scoped. Declare the kind with \`anywhere: true\`.`);
+  }
+  if (!options.patch && objectKey(ref) === objectKey(refOf(observed.parent))) {
+    throw invalidResult(`${describe(ref)} is the parent itself, and cannot be its own child. Use another name.`);
+  }
+  if (options.patch && source.status !== undefined && source.status !== null) {
+    throw invalidResult(`${describe(ref)} is patched, and its status cannot be. Leave \`status\` out.`);
+  }
+  const object = normalize({ ...source, metadata: { ...source.metadata, namespace: ref.namespace } });
+  const { generated } = circumstances;
+  const ttl = options.runOnce ? takeTtl(object) : undefined;
+  options.retain ??= !options.patch && RETAINED_KINDS.includes(kindKey(ref));
+  const isOwned = !options.patch && markAsChild(observed, object, options.retain, !!generated);
+  const needsFinalizer = !isOwned && !options.retain;
+  return { key: objectKey(ref), ref, object, options, after: [], needsFinalizer, generated, ttl };
+}
+
+function ownedKind({ fn }: Observed, child: Child, { patch }: ChildOptions): OwnedKind {
+  const kind = findKind(patch ? fn.reads.filter((read) => read.patch) : fn.owns, child);
+  if (kind) return kind;
+  const entry = `{ apiVersion: '${child.apiVersion}', kind: '${child.kind}'${patch ? ', patch: true' : ''} }`;
+  const list = patch ? 'reads' : 'owns';
+  throw invalidResult(`${child.kind} ${child.metadata.name} is of an undeclared kind. Add ${entry} to \`${list}\`.`);
+}
+
+/** Otherwise a Job could finish and be removed between two looks, and could not be told from one that never ran. */
+function takeTtl(job: KubeObject): unknown {
+  if (kindKey(job) !== 'batch/Job') throw invalidResult(`${describe(refOf(job))}: only a Job can be \`runOnce\`.`);
+  if (!isRecord(job.spec)) return undefined;
+  const { ttlSecondsAfterFinished, ...spec } = job.spec;
+  job.spec = spec;
+  return ttlSecondsAfterFinished;
+}
+
+/** Returns whether the object got an owner reference, which cannot cross namespaces. */
+function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain: boolean, generated: boolean): boolean {
+  const { name, namespace, uid } = parent.metadata;
+  const isOwned = !retain && (!namespace || namespace === metadata.namespace);
+  // Our own marks may have been copied along with the parent's metadata, or a live child's.
+  const { [PARENT_ANNOTATION]: _parent, [KEEP_ANNOTATION]: _keep, ...annotations } = metadata.annotations ?? {};
+  if (!isOwned) annotations[PARENT_ANNOTATION] = qualifiedName(nameOf(parent));
+  if (retain || generated) annotations[KEEP_ANNOTATION] = retain ? RETAINED : 'generated';
+  const owners = [metadata.ownerReferences ?? []].flat().filter((owner) => !owner.controller && owner.uid !== uid);
+  // Blocking takes a right on the parent's finalizers, which we do not ask for on someone else's kind.
+  const blocking = storeOf(fn).schemas && { blockOwnerDeletion: true };
+  const owner: OwnerReference = { apiVersion: parent.apiVersion, kind: parent.kind, name, uid, controller: true };
+  if (isOwned) owners.push({ ...owner, ...blocking });
+
+  const { [CHILD_LABEL]: _child, ...labels } = metadata.labels ?? {};
+  metadata.labels = { ...labels, [FUNCTION_LABEL]: fn.name, [PARENT_LABEL]: parentId(nameOf(parent)) };
+  delete metadata.annotations;
+  delete metadata.ownerReferences;
+  if (Object.keys(annotations).length > 0) metadata.annotations = annotations;
+  if (owners.length > 0) metadata.ownerReferences = owners;
+  return isOwned;
+}

@@ -1,0 +1,62 @@
+import { randomUUID } from 'node:crypto';
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { type Clock, type Instance, SYSTEM_CLOCK } from '../dispatch/instance.ts';
+import type { Host } from '../hosts/host.ts';
+import { KnativeHost } from '../hosts/knative/host.ts';
+import { KubernetesHost } from '../hosts/kubernetes/host.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Controller } from '../reconcile/context/controller.ts';
+import { createLog, type Log } from '../telemetry/log.ts';
+import { Metrics } from '../telemetry/metrics.ts';
+import { PASS_THROUGH, type Tracer } from '../telemetry/trace.ts';
+import { type Environment, readConfig } from './config.ts';
+
+export interface HostingOptions {
+  client: KubeClient;
+  env: Environment;
+  /** A digest of the functions' code. Without it, each definition in this process counts as other code. */
+  build?: string;
+  log?: Log;
+  clock?: Clock;
+  tracer?: Tracer;
+}
+
+export interface Hosted {
+  instance: Instance;
+  host: Host;
+}
+
+const builds = new WeakMap<FunctionDefinition, string>();
+
+/** Puts a function on the host that the environment names. */
+export function hostFunction(fn: FunctionDefinition, options: HostingOptions, draining: AbortSignal): Hosted {
+  const { env, clock = SYSTEM_CLOCK, tracer = PASS_THROUGH, log = createLog(env) } = options;
+  const config = readConfig(env);
+  const { target, watched, release } = config;
+  const metrics = new Metrics({ function: fn.name });
+  const client = options.client.within({
+    observe: (method, code) => metrics.add('stillpoint_api_requests_total', { method, code }),
+  });
+  const code = options.build ?? builds.get(fn) ?? randomUUID();
+  builds.set(fn, code);
+  const controller: Controller = {
+    fn,
+    client,
+    namespace: config.namespace ?? client.connection.namespace,
+    watched,
+    release,
+    // A release also stands for the variables that the code runs with.
+    build: `${code} ${release?.id}`,
+    hasExactTimers: target === 'kubernetes',
+    now: () => clock.now(),
+  };
+  const instance: Instance = {
+    controller,
+    clock,
+    tracer,
+    metrics,
+    draining,
+    log: (entry) => log({ function: fn.name, ...entry }),
+  };
+  return { instance, host: target === 'kubernetes' ? new KubernetesHost(instance) : new KnativeHost(instance, config) };
+}
