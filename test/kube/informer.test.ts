@@ -105,6 +105,17 @@ test('a watch that the server never ends is given up', async () => {
   await expect(proxy.client.watch(SECRET, options, drain)).rejects.toThrow('timed out');
 });
 
+test('the embedded cluster serves a watch that names no resourceVersion', async () => {
+  const namespace = await cluster.namespace();
+  await createSecret(namespace, 'a');
+  await cluster.namespace();
+  const seen = [];
+  await cluster.client.watch(SECRET, { namespace, resourceVersion: '', timeoutSeconds: 60 }, async (events) => {
+    for await (const { type, object } of events) return void seen.push(type, object.metadata.name);
+  });
+  expect(seen).toEqual(['ADDED', 'a']);
+});
+
 test('watches leave the pool of sockets to requests', async () => {
   const namespace = await cluster.namespace();
   await Promise.all(Array.from({ length: 70 }, () => record(SECRET, { namespace }).upTo('synced')));

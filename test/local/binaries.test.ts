@@ -13,7 +13,14 @@ let server: Endpoint;
 let files: Record<string, Buffer | string>;
 let env: NodeJS.ProcessEnv;
 
+const machine = { platform: process.platform, arch: process.arch };
+
+function pretend({ platform, arch }) {
+  Object.defineProperties(process, { platform: { value: platform }, arch: { value: arch } });
+}
+
 beforeEach(async () => {
+  pretend({ platform: 'linux', arch: 'x64' });
   root = mkdtempSync(path.join(tmpdir(), 'binaries with spaces-'));
   files = {};
   server = await listen(({ url }) => {
@@ -24,6 +31,7 @@ beforeEach(async () => {
 });
 
 afterEach(() => {
+  pretend(machine);
   server.close();
   rmSync(root, { recursive: true });
 });
@@ -56,15 +64,15 @@ async function publish(versions: string[]) {
 const cached = () => readdirSync(path.join(root, 'cache/stillpoint'));
 
 describe('programs that are at hand', () => {
-  test('come from KUBEBUILDER_ASSETS before PATH, whatever their release', async () => {
-    Object.assign(env, { KUBEBUILDER_ASSETS: programs('assets', '1.29.4'), PATH: programs('path', '1.34.0') });
+  test('come from KUBEBUILDER_ASSETS, whatever their release', async () => {
+    env.KUBEBUILDER_ASSETS = programs('assets', '1.29.4');
     expect(await findBinaries({ env })).toMatchObject({ version: '1.29.4', controllerManager: undefined });
   });
 
   test('are passed over when another release is asked for', async () => {
-    Object.assign(env, { KUBEBUILDER_ASSETS: programs('assets', '1.30.3'), PATH: programs('path', '1.3.0') });
-    expect((await findBinaries({ env, version: 'v1.3' })).version).toBe('1.3.0');
-    await expect(findBinaries({ env, version: '1.22' })).rejects.toThrow(
+    env.KUBEBUILDER_ASSETS = programs('assets', '1.30.3');
+    expect((await findBinaries({ env, version: 'v1.30' })).version).toBe('1.30.3');
+    await expect(findBinaries({ env, version: '1.3' })).rejects.toThrow(
       'KUBEBUILDER_ASSETS: has kube-apiserver 1.30.3',
     );
   });
@@ -119,6 +127,15 @@ describe('the envtest archive', () => {
 
 test('with no source, the error says what was tried and what to install', async () => {
   await expect(findBinaries({ env })).rejects.toThrow(/micromamba is not installed.*HTTP 404.*Install micromamba/s);
+});
+
+test.each(['darwin', 'linux'])('on %s with Arm, micromamba is neither run nor advised', async (platform) => {
+  pretend({ platform, arch: 'arm64' });
+  await expect(findBinaries({ env, controllerManager: true })).rejects.toThrow(/^(?!.*micromamba).*Leave out/s);
+  await publish(['1.34.0']);
+  env.PATH = script('path', 'micromamba', 'echo tried > "$0.log"');
+  expect((await findBinaries({ env })).apiServer).toContain('envtest-1.34');
+  expect(readdirSync(env.PATH)).toEqual(['micromamba']);
 });
 
 test.each(['latest', '1.34.3', '../1.34', ''])('%j is refused as a release', async (version) => {

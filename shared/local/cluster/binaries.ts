@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { messageOf, UsageError } from '../../kube/errors.ts';
 import type { InstallOptions } from './cache.ts';
-import { installFromConda } from './conda.ts';
+import { findMicromamba, installFromConda } from './conda.ts';
 import { envtestFolder, installFromEnvtest } from './envtest.ts';
 import { findProgram, run } from './programs.ts';
 
@@ -17,40 +17,57 @@ export interface Binaries {
 }
 
 export interface BinaryOptions extends InstallOptions {
-  /** A minor release, such as `1.30`. Left out, any release that is at hand will do. */
+  /** A minor release, such as `1.30`. Left out, any release in `KUBEBUILDER_ASSETS` will do. */
   version?: string;
   /** If true, a source that lacks kube-controller-manager is passed over. */
   controllerManager?: boolean;
 }
 
-type Source = [name: string, folders: () => string | undefined | Promise<string>];
+type Source = [name: string, folder: () => string | undefined | Promise<string>];
 
-/** Looks in `KUBEBUILDER_ASSETS` and PATH, then installs from conda-forge, then from an envtest archive. */
+/** Takes those in `KUBEBUILDER_ASSETS`, or installs from conda-forge, or else from an envtest archive. */
 export async function findBinaries(options: BinaryOptions = {}): Promise<Binaries> {
   const { env = process.env } = options;
   const wanted = options.version === undefined ? undefined : minorRelease(options.version);
   const version = wanted ?? DEFAULT_VERSION;
-  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
-  const conda: Source = ['conda-forge', () => installFromConda(`kubernetes-${version}`, packages, options)];
-  const envtest: Source = ['envtest', () => installFromEnvtest(version, options)];
-  // Where micromamba has failed before, it would hold up every start.
-  const installers = existsSync(envtestFolder(version, env)) ? [envtest, conda] : [conda, envtest];
-  const sources: Source[] = [
-    ['KUBEBUILDER_ASSETS', () => env.KUBEBUILDER_ASSETS],
-    ['PATH', () => env.PATH],
-    // An envtest archive has no controller manager.
-    ...(options.controllerManager ? [conda] : installers),
-  ];
+  const sources: Source[] = [['KUBEBUILDER_ASSETS', () => env.KUBEBUILDER_ASSETS], ...installers(version, options)];
   const problems: string[] = [];
-  for (const [name, folders] of sources) {
+  for (const [name, folder] of sources) {
     try {
-      return await inspect(await folders(), { ...options, version: wanted });
+      return await inspect(await folder(), { ...options, version: wanted });
     } catch (error) {
       problems.push(`  ${name}: ${messageOf(error)}`);
     }
   }
-  const advice = 'Install micromamba (https://mamba.readthedocs.io), or set KUBEBUILDER_ASSETS to a folder with them.';
-  throw new UsageError([`Found no etcd and kube-apiserver ${version}.`, ...problems, advice].join('\n'));
+  const programs = options.controllerManager
+    ? 'etcd, kube-apiserver and kube-controller-manager'
+    : 'etcd and kube-apiserver';
+  const remedies = [
+    ...(condaHasControlPlane() && !findMicromamba(env) ? ['Install micromamba (https://mamba.readthedocs.io).'] : []),
+    'Set KUBEBUILDER_ASSETS to a folder with these programs.',
+    ...(options.controllerManager ? ['Leave out `controllerManager: true`, and do without garbage collection.'] : []),
+  ];
+  const lines = [
+    `Found no ${programs} ${version}.`,
+    ...problems,
+    'What would help:',
+    ...remedies.map((line) => `  ${line}`),
+  ];
+  throw new UsageError(lines.join('\n'));
+}
+
+const condaHasControlPlane = (): boolean => process.platform === 'linux' && process.arch === 'x64';
+
+function installers(version: string, options: BinaryOptions): Source[] {
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
+  const conda: Source[] = condaHasControlPlane()
+    ? [['conda-forge', () => installFromConda(`kubernetes-${version}`, packages, options)]]
+    : [];
+  // An envtest archive has no controller manager.
+  if (options.controllerManager) return conda;
+  const envtest: Source = ['envtest', () => installFromEnvtest(version, options)];
+  // Where micromamba has failed before, it would hold up every start.
+  return existsSync(envtestFolder(version, options.env)) ? [envtest, ...conda] : [...conda, envtest];
 }
 
 function minorRelease(version: string): string {
@@ -59,19 +76,19 @@ function minorRelease(version: string): string {
   return minor;
 }
 
-async function inspect(folders: string | undefined, wanted: BinaryOptions): Promise<Binaries> {
-  if (!folders) throw new Error('not set.');
+async function inspect(folder: string | undefined, wanted: BinaryOptions): Promise<Binaries> {
+  if (!folder) throw new Error('not set.');
   const need = (name: string): string => {
-    const file = findProgram(name, folders);
+    const file = findProgram(name, folder);
     if (!file) throw new Error(`has no ${name}.`);
     return file;
   };
   const controllerManager = wanted.controllerManager
     ? need('kube-controller-manager')
-    : findProgram('kube-controller-manager', folders);
+    : findProgram('kube-controller-manager', folder);
   const apiServer = need('kube-apiserver');
   const etcd = need('etcd');
   const version = /\d+\.\d+\.\d+/.exec((await run(apiServer, ['--version'])).stdout)?.[0] ?? 'of an unknown release';
   if (wanted.version && !version.startsWith(`${wanted.version}.`)) throw new Error(`has kube-apiserver ${version}.`);
-  return { version, etcd, apiServer, controllerManager, kubectl: findProgram('kubectl', folders) };
+  return { version, etcd, apiServer, controllerManager, kubectl: findProgram('kubectl', folder) };
 }

@@ -83,7 +83,7 @@ export class EmbeddedCluster {
 
   /** On the same port and data as before. */
   async startApiServer(): Promise<void> {
-    const daemon = plane.startApiServer(this.binaries.apiServer, this.folder, this.#port, this.hasControllerManager);
+    const daemon = plane.startApiServer(this.binaries, this.folder, this.#port, this.hasControllerManager);
     this.#apiServer = daemon;
     await this.#await(daemon, async () => {
       await this.#probe('/readyz');

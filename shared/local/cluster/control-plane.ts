@@ -2,6 +2,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import path from 'node:path';
+import type { Binaries } from './binaries.ts';
 import { type Daemon, startDaemon } from './daemon.ts';
 
 /** The API server makes this itself: its certificate, followed by the authority that signed it. */
@@ -35,7 +36,12 @@ export function startEtcd(program: string, folder: string): Daemon {
   return startDaemon(program, args, folder, env);
 }
 
-export function startApiServer(program: string, folder: string, port: number, withControllers: boolean): Daemon {
+export function startApiServer(
+  { apiServer, version }: Binaries,
+  folder: string,
+  port: number,
+  withControllers: boolean,
+): Daemon {
   const args = [
     `--etcd-servers=unix://${ETCD_SOCKET}`,
     `--cert-dir=${path.dirname(CA_FILE)}`,
@@ -54,7 +60,10 @@ export function startApiServer(program: string, folder: string, port: number, wi
   ];
   // These wait for controllers: to create each namespace's default account, and to release a deleted claim.
   if (!withControllers) args.push('--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection');
-  return startDaemon(program, args, folder);
+  // With this gate on, a watch without a resourceVersion needs etcd 3.4.31, and conda-forge's is 3.4.16.
+  // It is first on by default in 1.32. A later release may lock it, and the flag would then be fatal.
+  if (/^1\.3[2-5]\./.test(version)) args.push('--feature-gates=WatchList=false');
+  return startDaemon(apiServer, args, folder);
 }
 
 export function startControllerManager(program: string, folder: string, without: readonly string[]): Daemon {
