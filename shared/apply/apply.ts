@@ -2,8 +2,8 @@ import type { KubeClient } from '../kube/client.ts';
 import type { LiveObject } from '../kube/objects.ts';
 import { lostEmptyObject } from './custom-values.ts';
 import { reorderingPatch } from './list-order.ts';
-import { isCustom } from './normalize.ts';
 import type { Change } from './plan.ts';
+import { makeWay } from './recreate.ts';
 import { invalidObject } from './refusal.ts';
 import { prepare } from './repair.ts';
 import { createOnly, isRejection, updateOnly } from './write.ts';
@@ -13,12 +13,13 @@ export async function applyChange(client: KubeClient, change: Change): Promise<L
   const { desired, manager } = change;
   if (change.action === 'none') return change.live;
   try {
-    if (change.action === 'recreate') await client.delete(change.live);
-    if (change.action !== 'update') return await createOnly(client, desired, { manager });
+    if (change.action !== 'update') {
+      const object = change.action === 'recreate' ? await makeWay(client, desired, change.live) : desired;
+      return await createOnly(client, object, { manager });
+    }
     const { live } = await prepare(client, change);
     let stored = await updateOnly(client, desired, live, { manager });
-    if (isCustom(desired) && lostEmptyObject(desired, stored))
-      stored = await updateOnly(client, desired, stored, { manager });
+    if (lostEmptyObject(desired, live, stored)) stored = await updateOnly(client, desired, stored, { manager });
     const moves = reorderingPatch(desired, stored);
     return moves.length > 0 ? await client.patchUnchanged(stored, moves, { manager }) : stored;
   } catch (error) {

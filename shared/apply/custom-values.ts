@@ -4,6 +4,7 @@ import type { PatchOperation } from '../kube/client.ts';
 import type { Cause } from '../kube/errors.ts';
 import { isRecord, type JsonObject, type JsonPath, parsePath, toPointer, valueAt } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { edited } from './edits.ts';
 
 /** The place in the object that a cause names. A map's key may hold dots, which the server does not escape. */
 function locate(root: unknown, steps: string[]): JsonPath | undefined {
@@ -24,18 +25,13 @@ const placesWhere = (object: KubeObject, causes: Cause[], test: (value: unknown)
 
 /** The object without the nulls that its schema does not allow, or undefined if the causes name none. */
 export function withoutRefusedNulls(desired: KubeObject, causes: Cause[]): KubeObject | undefined {
-  const refused = new Set(placesWhere(desired, causes, (value) => value === null).map(toPointer));
-  const prune = (value: unknown, path: JsonPath): unknown => {
-    if (typeof value !== 'object' || value === null) return value;
-    const kept = Object.entries(value)
-      .filter(([key]) => !refused.has(toPointer([...path, key])))
-      .map(([key, inner]) => [key, prune(inner, [...path, key])]);
-    return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);
-  };
-  return refused.size > 0 ? (prune(desired, []) as KubeObject) : undefined;
+  const refused = placesWhere(desired, causes, (value) => value === null).map((at) => ({ at }));
+  return refused.length > 0 ? edited(desired, refused) : undefined;
 }
 
-const isEmptyObject = (value: unknown): boolean => isRecord(value) && Object.keys(value).length === 0;
+/** Or empty once its nulls are dropped. */
+const isEmptyObject = (value: unknown): boolean =>
+  isRecord(value) && Object.values(value).every((inner) => inner === null);
 
 /** When `{}` replaces our last field in an object, an apply leaves null there (kubernetes/kubernetes#135841). */
 export function emptyingPatch(desired: KubeObject, live: KubeObject, causes: Cause[]): PatchOperation[] {
@@ -55,11 +51,15 @@ function pathInLive(desired: unknown, live: unknown, [step, ...rest]: JsonPath):
   return [liveStep, ...pathInLive(inner, valueAt(live, [liveStep]), rest)];
 }
 
-/** The same fault where the schema lets null stand, or prunes it. A second apply mends that. */
-export function lostEmptyObject(desired: unknown, stored: unknown): boolean {
-  if (isEmptyObject(desired)) return stored === null || stored === undefined;
-  if (typeof desired !== 'object' || desired === null) return false;
-  return Object.entries(desired).some(
-    ([key, inner]) => key !== 'metadata' && lostEmptyObject(inner, valueAt(stored, [key])),
-  );
+function emptyObjectsIn(value: unknown, path: JsonPath = []): JsonPath[] {
+  if (isEmptyObject(value)) return [path];
+  if (typeof value !== 'object' || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => emptyObjectsIn(inner, [...path, key]));
+}
+
+/** The same fault where the schema lets null stand or prunes it, as built-in kinds do. A second apply mends that. */
+export function lostEmptyObject(desired: KubeObject, before: KubeObject, stored: KubeObject): boolean {
+  const { metadata: _neverStoredEmpty, ...content } = desired;
+  const at = (object: KubeObject, path: JsonPath): unknown => valueAt(object, pathInLive(desired, object, path));
+  return emptyObjectsIn(content).some((path) => isRecord(at(before, path)) && !at(stored, path));
 }

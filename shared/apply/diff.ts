@@ -7,6 +7,10 @@ export interface Difference {
   after?: unknown;
 }
 
+/** A zero, or a map or list with nothing in it. The server may not store one. */
+export const isEmpty = (value: unknown): boolean =>
+  !value || (typeof value === 'object' && Object.keys(value).length === 0);
+
 /** Every field in which two values differ, order included. */
 export function differences(before: unknown, after: unknown, path: JsonPath = []): Difference[] {
   if (isRecord(before) && isRecord(after)) {

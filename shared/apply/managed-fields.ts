@@ -1,4 +1,4 @@
-import { isRecord, type JsonObject, valueAt } from '../kube/json.ts';
+import { isRecord, type JsonObject, type JsonPath, sameJson, valueAt } from '../kube/json.ts';
 import type { FieldSet, KubeObject, LiveObject, ManagedFieldsEntry } from '../kube/objects.ts';
 
 /** A field as managedFields spell it, such as `['f:spec', 'f:ports', 'k:{"port":80,"protocol":"TCP"}']`. */
@@ -9,10 +9,17 @@ const CLIENT_SIDE_APPLY = 'kubectl-client-side-apply';
 const isAppliedBy = (entry: ManagedFieldsEntry, manager: string): boolean =>
   entry.manager === manager && entry.operation === 'Apply' && !entry.subresource;
 
-export const hasApplied = (live: LiveObject, manager: string): boolean =>
-  live.metadata.managedFields?.some((entry) => isAppliedBy(entry, manager)) ?? false;
+export const appliedEntry = (live: LiveObject, manager: string): ManagedFieldsEntry | undefined =>
+  live.metadata.managedFields?.find((entry) => isAppliedBy(entry, manager));
 
-function union(a: FieldSet, b: FieldSet): FieldSet {
+export const appliedFields = (live: LiveObject, manager: string): FieldSet =>
+  appliedEntry(live, manager)?.fieldsV1 ?? {};
+
+/** `.` stands for the holder itself. */
+export const membersOf = (set: FieldSet): [string, FieldSet][] =>
+  Object.entries(set).filter(([element]) => element !== '.');
+
+export function union(a: FieldSet, b: FieldSet): FieldSet {
   const merged = { ...a };
   for (const [element, inner] of Object.entries(b)) merged[element] = union(merged[element] ?? {}, inner);
   return merged;
@@ -67,6 +74,16 @@ export const hasKey = (item: JsonObject, element: string): boolean =>
 /** The element that stands for a live list item, given the managed fields of its list. */
 export const elementOf = (item: JsonObject, list: FieldSet): string | undefined =>
   Object.keys(list).find((element) => element.startsWith('k:') && hasKey(item, element));
+
+/** Where a managed field stands in an object, if it is there. */
+export function locate(value: unknown, [element, ...rest]: FieldPath): JsonPath | undefined {
+  if (element === undefined) return value === undefined ? undefined : [];
+  const isItem = (item: unknown): boolean =>
+    element.startsWith('k:') ? isRecord(item) && hasKey(item, element) : sameJson(item, JSON.parse(element.slice(2)));
+  const step = Array.isArray(value) && !element.startsWith('f:') ? value.findIndex(isItem) : element.slice(2);
+  const inside = locate(valueAt(value, [step]), rest);
+  return inside && [step, ...inside];
+}
 
 /** The other manager that owns a field, given as in a `Difference`. */
 export function rivalManager(

@@ -3,6 +3,7 @@ import { PermanentError } from '../definition/permanent-error.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { isRecord, type JsonObject, recordsAt } from '../kube/json.ts';
 import { groupOf, type KubeObject, kindKey, type Metadata, type TypeRef } from '../kube/objects.ts';
+import { keepLast, mergeDuplicates } from './duplicates.ts';
 import { containersOf, podSpecOf } from './pod-template.ts';
 
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -17,7 +18,7 @@ export function normalize(source: KubeObject): KubeObject {
   const fields = isCustom(source) ? structuredClone(content) : withoutNulls(content);
   const object = { ...fields, metadata: authoredMetadata(metadata) } as KubeObject;
   const podSpec = podSpecOf(object);
-  if (podSpec) normalizePodSpec(podSpec);
+  if (podSpec) normalizePodSpec(object, podSpec);
   KIND_RULES[kindKey(object)]?.(object);
   return object;
 }
@@ -38,37 +39,12 @@ function authoredMetadata({ name, namespace, labels, annotations, finalizers, ow
   return metadata;
 }
 
-function normalizePodSpec(spec: JsonObject): void {
+function normalizePodSpec(object: KubeObject, spec: JsonObject): void {
   // The server fills each of these from the other, so a dropped one comes back unless both are ours to remove.
   const account = spec.serviceAccountName || (spec.serviceAccount ?? spec.serviceAccountName);
   if (account !== undefined) Object.assign(spec, { serviceAccountName: account, serviceAccount: account });
-  keepLast(spec, 'imagePullSecrets', ({ name }) => name);
-  mergeHostAliases(spec);
-  for (const container of containersOf(spec)) {
-    keepLast(container, 'env', ({ name }) => name);
-    dropBlankProtocols(container);
-    keepLast(container, 'ports', ({ containerPort, protocol = 'TCP' }) => `${containerPort}/${protocol}`);
-  }
-}
-
-/** A create takes two items with one key, and the kubelet uses the last. An apply answers 500. */
-function keepLast(holder: JsonObject, field: string, keyOf: (item: JsonObject) => unknown): void {
-  const items = holder[field];
-  if (!Array.isArray(items) || !items.every(isRecord)) return;
-  const lastIndex = new Map(items.map((item, index) => [keyOf(item), index]));
-  holder[field] = items.filter((item, index) => lastIndex.get(keyOf(item)) === index);
-}
-
-/** Aliases are keyed by address too, but the kubelet uses every one. */
-function mergeHostAliases(spec: JsonObject): void {
-  const namesByAddress = new Map<unknown, unknown[]>();
-  for (const alias of recordsAt(spec, ['hostAliases'])) {
-    const earlier = namesByAddress.get(alias.ip);
-    const names = [...(earlier ?? []), ...[alias.hostnames ?? []].flat()];
-    if (earlier) alias.hostnames = [...new Set(names)];
-    namesByAddress.set(alias.ip, names);
-  }
-  keepLast(spec, 'hostAliases', ({ ip }) => ip);
+  for (const container of containersOf(spec)) dropBlankProtocols(container);
+  mergeDuplicates(object, spec);
 }
 
 /** The protocol is part of a port's key. A blank one is stored as TCP, so the next apply would add the port again. */

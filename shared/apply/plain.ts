@@ -1,5 +1,6 @@
 import { PermanentError } from '../definition/permanent-error.ts';
 import { formatPath, type JsonPath, MAX_DEPTH } from '../kube/json.ts';
+import { looksRounded, TOO_LARGE } from './integers.ts';
 
 /** A JSON copy of what an author returned. What JSON would silently change, such as NaN or a Map, is refused. */
 export function toPlain(value: unknown, subject: string): unknown {
@@ -15,6 +16,7 @@ export function toPlain(value: unknown, subject: string): unknown {
   };
   const copy = (node: unknown): unknown => {
     if (node === null || node === undefined || typeof node === 'string' || typeof node === 'boolean') return node;
+    if (typeof node === 'number' && looksRounded(node)) refuse(TOO_LARGE);
     if (typeof node === 'number') return Number.isFinite(node) ? node : refuse(`is ${node}, which JSON cannot hold`);
     if (typeof node !== 'object') return refuse(`is a ${typeof node}, which JSON cannot hold`);
     if (path.length >= MAX_DEPTH) refuse(`is nested more than ${MAX_DEPTH} levels deep`, path.slice(0, 4));

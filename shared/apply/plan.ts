@@ -1,15 +1,21 @@
 import type { KubeClient, PatchOperation } from '../kube/client.ts';
-import { type Cause, hasCode, type KubeError } from '../kube/errors.ts';
-import { recordsAt, valueAt } from '../kube/json.ts';
+import { type Cause, KubeError } from '../kube/errors.ts';
+import { valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
+import { withAdmittedValues } from './admission.ts';
 import { findContradictions } from './contradictions.ts';
-import { emptyingPatch, withoutRefusedNulls } from './custom-values.ts';
+import { emptyingPatch } from './custom-values.ts';
+import { holdsOurScale, withLiveReplicas, withoutFilledIn } from './decided.ts';
 import { type Difference, differences } from './diff.ts';
 import { contentOf } from './digest.ts';
+import { joinsOthers, planDrops } from './dropped-fields.ts';
 import { reorderingPatch } from './list-order.ts';
-import { type FieldPath, hasApplied, withClientSideFields } from './managed-fields.ts';
+import { appliedEntry, type FieldPath, withClientSideFields } from './managed-fields.ts';
 import { withFreshPullPolicies } from './normalize.ts';
+import { lossByRecreating } from './recreate.ts';
 import { immutableChange, invalidObject, saysImmutable } from './refusal.ts';
+import { assertValidAlone } from './valid-alone.ts';
+import { failsOnOldVersion } from './versions.ts';
 import { createOnly, invalidField, isRejection, updateOnly } from './write.ts';
 
 export interface Intent {
@@ -28,11 +34,13 @@ export interface Intent {
 
 /** What must happen to the live object before an apply can succeed. No dry run can see past it. */
 export interface Repair {
-  /** Others' fields that contradict ours. */
-  claims: FieldPath[];
-  emptying: PatchOperation[];
+  /** Others' fields that contradict ours, or that we had returned too and have dropped. */
+  claims?: FieldPath[];
+  emptying?: PatchOperation[];
   /** The object was made by client-side `kubectl apply`, whose fields become ours. */
-  takeOver: boolean;
+  takeOver?: boolean;
+  /** Its managedFields name a version that the server cannot convert it to. */
+  migrate?: boolean;
 }
 
 export interface Update extends Intent {
@@ -58,91 +66,95 @@ export async function planChange(client: KubeClient, intent: Intent): Promise<Ch
     });
     return { ...intent, action: 'create', preview };
   }
-  const desired = withFreshPullPolicies(intent.desired, live);
-  const existing = { ...intent, desired, live };
-  const takeOver = !intent.partial && !hasApplied(live, manager) && !!withClientSideFields(live, manager);
-  if (kindKey(live) === '/Service' && stopsBeingHeadless(desired, live, manager)) {
-    return planAround(
-      client,
-      existing,
-      invalidField('spec.clusterIP', 'FieldValueInvalid', 'may not change once set'),
-      takeOver,
-    );
-  }
-  try {
-    const preview = await updateOnly(client, desired, live, { manager, dryRun: true });
-    let found = differences(contentOf(live), contentOf(preview));
-    const moves = found.length === 0 ? reorderingPatch(desired, live) : [];
-    if (moves.length > 0) {
-      found = differences(
-        contentOf(live),
-        contentOf(await client.patchUnchanged(live, moves, { manager, dryRun: true })),
-      );
-    }
-    if (found.length === 0) return { ...existing, action: 'none' };
-    const repair = takeOver ? { claims: [], emptying: [], takeOver } : undefined;
-    return { ...existing, action: 'update', differences: found, repair };
-  } catch (error) {
-    if (!isRejection(error)) throw error;
-    return planAround(client, existing, error, takeOver);
-  }
+  const kept = withoutFilledIn(withFreshPullPolicies(intent.desired, live), live, manager);
+  const desired = !intent.partial && holdsOurScale(live, manager) ? await withLiveReplicas(client, kept, live) : kept;
+  const { existing, answer } = await tryKeepingAdmitted(client, { ...intent, desired, live });
+  if (!(answer instanceof KubeError)) return planUpdate(client, existing, answer);
+  if (failsOnOldVersion(answer, live)) return blindUpdate(existing, { migrate: true });
+  const { repair, causes } = await findWayAround(client, existing, intent.desired, answer);
+  if (repair) return blindUpdate(existing, repair);
+  const loss = intent.recreate ? lossByRecreating(intent.desired, live) : undefined;
+  if (!intent.recreate || loss) throw immutableChange(existing.desired, live, causes, loss);
+  return { ...intent, live, action: 'recreate', differences: estimate(existing) };
 }
 
-async function planAround(
+type Existing = Intent & { live: LiveObject };
+
+const changesTo = (live: LiveObject, next: KubeObject): Difference[] => differences(contentOf(live), contentOf(next));
+
+const estimate = ({ live, desired }: Existing): Difference[] =>
+  changesTo(live, desired).filter(({ after }) => after !== undefined);
+
+const needsTakeOver = ({ live, manager, partial }: Existing): boolean =>
+  !partial && !appliedEntry(live, manager) && !!withClientSideFields(live, manager);
+
+const blindUpdate = (existing: Existing, repair: Repair): Update => ({
+  ...existing,
+  action: 'update',
+  differences: estimate(existing),
+  repair: { ...repair, takeOver: needsTakeOver(existing) },
+});
+
+/** What an apply would give, or why the object itself stands in its way. */
+async function tryUpdate(client: KubeClient, { desired, live, manager }: Existing): Promise<LiveObject | KubeError> {
+  if (kindKey(live) === '/Service' && stopsBeingHeadless(desired, live, manager)) {
+    return invalidField('spec.clusterIP', 'FieldValueInvalid', 'may not change once set');
+  }
+  return updateOnly(client, desired, live, { manager, dryRun: true }).catch((error: unknown) => {
+    if (isRejection(error) || failsOnOldVersion(error, live)) return error as KubeError;
+    throw error;
+  });
+}
+
+async function tryKeepingAdmitted(
   client: KubeClient,
-  intent: Intent & { live: LiveObject },
+  first: Existing,
+): Promise<{ existing: Existing; answer: LiveObject | KubeError }> {
+  const answer = await tryUpdate(client, first);
+  const isRefused = answer instanceof KubeError;
+  // If the function asks for something new and one field changes, that is the one.
+  const isExplained = !isRefused && first.isSameDesire === false && changesTo(first.live, answer).length === 1;
+  if (first.partial || isExplained) return { existing: first, answer };
+  const existing = { ...first, desired: await withAdmittedValues(client, first, isRefused ? first.desired : answer) };
+  return { existing, answer: existing.desired === first.desired ? answer : await tryUpdate(client, existing) };
+}
+
+async function planUpdate(client: KubeClient, existing: Existing, applied: LiveObject): Promise<Change> {
+  const { desired, live, manager } = existing;
+  const { claims, preview } = await planDrops(client, existing, applied);
+  let found = changesTo(live, preview);
+  const moves = found.length === 0 ? reorderingPatch(desired, live) : [];
+  if (moves.length > 0) found = changesTo(live, await client.patchUnchanged(live, moves, { manager, dryRun: true }));
+  // Our entry moves to a new version while the server can still convert from the old one.
+  const isEntryStale =
+    (appliedEntry(live, manager)?.apiVersion ?? desired.apiVersion) !== desired.apiVersion ||
+    (existing.isSameDesire === false && joinsOthers(live, applied, manager));
+  if (found.length === 0 && !isEntryStale) return { ...existing, action: 'none' };
+  const takeOver = needsTakeOver(existing);
+  const repair = takeOver || claims.length > 0 ? { claims, takeOver } : undefined;
+  return { ...existing, action: 'update', differences: found, repair };
+}
+
+/** A repair, or else the causes that only a new object can get past. It throws if the desired object is at fault. */
+async function findWayAround(
+  client: KubeClient,
+  { desired, live, partial, recreate }: Existing,
+  wanted: KubeObject,
   error: KubeError,
-  takeOver: boolean,
-): Promise<Change> {
-  const { desired, live } = intent;
+): Promise<{ repair?: Repair; causes: Cause[] }> {
   const { causes } = error;
   if (error.code !== 422 || causes.length === 0) throw invalidObject(desired, error);
   const immutable = causes.filter(saysImmutable);
-  if (intent.partial)
-    throw immutable.length > 0 ? immutableChange(desired, live, immutable) : invalidObject(desired, error);
-  await assertValidAlone(client, desired, live, intent.recreate);
-
-  const estimate = differences(contentOf(live), contentOf(desired)).filter(({ after }) => after !== undefined);
-  const repair = immutable.length === 0 ? repairFor(causes, desired, live) : undefined;
-  if (repair) return { ...intent, action: 'update', differences: estimate, repair: { ...repair, takeOver } };
-  if (intent.recreate) return { ...intent, action: 'recreate', differences: estimate };
-  // Valid alone, contradicted by nothing, and yet refused: a rule forbids the transition, in words of its own.
-  throw immutableChange(desired, live, immutable.length > 0 ? immutable : causes);
+  if (partial) throw immutable.length > 0 ? immutableChange(desired, live, immutable) : invalidObject(desired, error);
+  await assertValidAlone(client, wanted, live, recreate);
+  // If it is valid alone, contradicted by nothing, and yet refused, a rule forbids the transition in words of its own.
+  return immutable.length > 0 ? { causes: immutable } : { repair: repairFor(causes, desired, live), causes };
 }
 
 export function repairFor(causes: Cause[], desired: KubeObject, live: LiveObject): Repair | undefined {
   const emptying = emptyingPatch(desired, live, causes);
   const claims = emptying.length > 0 ? [] : findContradictions(causes, live, desired);
-  return emptying.length + claims.length > 0 ? { claims, emptying, takeOver: false } : undefined;
-}
-
-/** A create is validated before its name is found taken, so its dry run judges the object with nothing merged in. */
-async function assertValidAlone(
-  client: KubeClient,
-  desired: KubeObject,
-  live: LiveObject,
-  mayRecreate = false,
-): Promise<void> {
-  try {
-    await client.create(desired, { dryRun: true });
-  } catch (error) {
-    if (hasCode(error, 409)) return;
-    // Admission comes after validation, and matters only if the object is to be created again. A quota counts two copies.
-    if (hasCode(error, 403) && (!mayRecreate || error.message.includes('exceeded quota'))) return;
-    if (!isRejection(error)) throw error;
-    const cleaned = withoutRefusedNulls(desired, error.causes);
-    if (cleaned) return assertValidAlone(client, cleaned, live, mayRecreate);
-    const held = [
-      valueAt(live, ['spec', 'clusterIPs']),
-      valueAt(live, ['spec', 'healthCheckNodePort']),
-      recordsAt(live, ['spec', 'ports']).map(({ nodePort }) => nodePort),
-    ]
-      .flat()
-      .map(String);
-    const isOurAllocation = ({ message }: Cause): boolean =>
-      message.includes('already allocated') && message.split(/[\s",[\]{}]+|: /).some((word) => held.includes(word));
-    if (error.causes.length === 0 || !error.causes.every(isOurAllocation)) throw invalidObject(desired, error);
-  }
+  return emptying.length + claims.length > 0 ? { claims, emptying } : undefined;
 }
 
 /** The server keeps a Service's address when an apply drops it, so it would stay headless without a word. */

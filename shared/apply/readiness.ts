@@ -6,9 +6,13 @@ export interface Readiness {
   state: 'ready' | 'progressing' | 'failed';
   /** Follows the object's name in a sentence. */
   message?: string;
+  /** The class of a claim that no pod has asked for yet. See `givenStorageClasses`. */
+  storageClass?: string;
 }
 
 export const READY: Readiness = { state: 'ready' };
+
+const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 
 const progressing = (message: string): Readiness => ({ state: 'progressing', message });
 const failed = (message: string): Readiness => ({ state: 'failed', message });
@@ -75,7 +79,11 @@ const BY_KIND: Record<string, (object: KubeObject) => Readiness> = {
   },
   '/PersistentVolumeClaim': (object) => {
     if (phase(object) === 'Lost') return failed('has lost its volume');
-    return phase(object) === 'Bound' ? READY : progressing('is not bound');
+    if (phase(object) === 'Bound') return READY;
+    const isAskedFor = object.metadata.annotations?.[SELECTED_NODE] || valueAt(object, ['spec', 'volumeName']);
+    const storageClass = valueAt(object, ['spec', 'storageClassName']);
+    const unbound = progressing('is not bound');
+    return !isAskedFor && typeof storageClass === 'string' ? { ...unbound, storageClass } : unbound;
   },
   '/Service': (object) => {
     const isBalanced = valueAt(object, ['spec', 'type']) === 'LoadBalancer';
@@ -102,4 +110,10 @@ export function readinessOf(object: KubeObject, readyWhen?: string): Readiness {
   }
   const check = readyWhen ? undefined : BY_KIND[kindKey(object)];
   return check ? check(object) : byConvention(object, readyWhen);
+}
+
+/** A claim whose class binds only for a pod is as ready as it can be. To wait for it would hold that pod back. */
+export function givenStorageClasses(readiness: Readiness, classes: readonly KubeObject[]): Readiness {
+  const named = classes.find(({ metadata }) => metadata.name === readiness.storageClass);
+  return named?.volumeBindingMode === 'WaitForFirstConsumer' ? READY : readiness;
 }

@@ -1,9 +1,9 @@
 // Turns the API server's complaints into messages that name the object, the cause and what to do.
 import { PermanentError } from '../definition/permanent-error.ts';
 import type { Cause, KubeError } from '../kube/errors.ts';
-import { formatPath, isRecord, type JsonPath, parsePath, valueAt } from '../kube/json.ts';
+import { formatPath, type JsonPath, parsePath, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, refOf } from '../kube/objects.ts';
-import { differences } from './diff.ts';
+import { differences, isEmpty } from './diff.ts';
 import { redact } from './secrets.ts';
 
 export const IMMUTABLE = 'ImmutableField';
@@ -26,10 +26,12 @@ export function invalidObject(desired: KubeObject, error: KubeError): PermanentE
   return new PermanentError(redact(message, [desired]), { reason: 'Invalid' });
 }
 
-export function immutableChange(desired: KubeObject, live: KubeObject, causes: Cause[]): PermanentError {
+/** @param loss Why `recreate` is no way out. */
+export function immutableChange(desired: KubeObject, live: KubeObject, causes: Cause[], loss?: string): PermanentError {
   const fields = [...new Set(causes.flatMap((cause) => immutableFields(desired, live, cause)))].slice(0, 5);
   const message =
     `${describe(refOf(desired))} cannot be changed in ${fields.join(', ')} (${detailOf(causes[0]?.message ?? '')}). ` +
+    (loss ? `It is not recreated, because ${loss}. ` : '') +
     'Undo the change, or delete the object so that it is created again.';
   return new PermanentError(redact(message, [desired, live]), { reason: IMMUTABLE });
 }
@@ -41,10 +43,7 @@ function immutableFields(desired: KubeObject, live: KubeObject, { field, message
   const path = parsePath(field);
   const changed = differences(valueAt(live, path), valueAt(desired, path), path)
     // What we leave out, or set to a zero that is not stored, is the server's default.
-    .filter(({ before, after }) => after !== undefined && (before !== undefined || !isZero(after)))
+    .filter(({ before, after }) => after !== undefined && (before !== undefined || !isEmpty(after)))
     .filter((difference) => !mayChange(difference.path));
   return changed.length > 0 ? changed.map((difference) => formatPath(difference.path)) : [field];
 }
-
-const isZero = (value: unknown): boolean =>
-  !value || ((isRecord(value) || Array.isArray(value)) && Object.keys(value).length === 0);

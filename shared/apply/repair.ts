@@ -1,11 +1,14 @@
 import type { KubeClient } from '../kube/client.ts';
+import { KubeError } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import { type LiveObject, type ManagedFieldsEntry, refOf } from '../kube/objects.ts';
 import { differences } from './diff.ts';
 import { contentOf } from './digest.ts';
+import { planDrops } from './dropped-fields.ts';
 import { withClaims, withClientSideFields } from './managed-fields.ts';
 import { type Repair, repairFor, type Update } from './plan.ts';
 import { invalidObject } from './refusal.ts';
+import { inPresentVersion } from './versions.ts';
 import { isRejection, updateOnly } from './write.ts';
 
 // Mending one contradiction can bring the next to light.
@@ -22,13 +25,17 @@ export async function prepare(client: KubeClient, update: Update): Promise<Updat
     live = await carryOut(client, live, manager, repair);
     try {
       const preview = await updateOnly(client, desired, live, { manager, dryRun: true });
-      return { ...update, live, repair: undefined, differences: differences(contentOf(live), contentOf(preview)) };
+      const { claims } = await planDrops(client, { ...update, live }, preview);
+      repair = claims.length > 0 && round < MAX_ROUNDS ? { claims } : undefined;
+      if (!repair) return { ...update, live, repair, differences: differences(contentOf(live), contentOf(preview)) };
     } catch (error) {
       if (!isRejection(error)) throw error;
       const next = round < MAX_ROUNDS ? repairFor(error.causes, desired, live) : undefined;
       const isNew = next && !sameJson(next, repair);
       repair = next;
       if (isNew) continue;
+      // A migration is not undone. It hid this refusal from the plan, so the next one can name it or get around it.
+      if (update.repair?.migrate) throw new KubeError(error.method, 409, error.message);
       live = await restore(client, live, update);
       if (!update.repair?.takeOver) throw invalidObject(desired, error);
       // kubectl set something that cannot be removed, such as an immutable field. It stays kubectl's.
@@ -40,10 +47,11 @@ export async function prepare(client: KubeClient, update: Update): Promise<Updat
 
 async function carryOut(client: KubeClient, read: LiveObject, manager: string, repair: Repair): Promise<LiveObject> {
   let live = read;
+  if (repair.migrate) live = await setManagedFields(client, live, inPresentVersion(live));
   const inherited = repair.takeOver && withClientSideFields(live, manager);
   if (inherited) live = await setManagedFields(client, live, inherited);
-  if (repair.claims.length > 0) live = await setManagedFields(client, live, withClaims(live, manager, repair.claims));
-  if (repair.emptying.length > 0) live = await client.patchUnchanged(live, repair.emptying, { manager });
+  if (repair.claims?.length) live = await setManagedFields(client, live, withClaims(live, manager, repair.claims));
+  if (repair.emptying?.length) live = await client.patchUnchanged(live, repair.emptying, { manager });
   return live;
 }
 

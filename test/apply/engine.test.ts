@@ -293,6 +293,14 @@ describe('an edit converges on what a fresh create would give', () => {
       { defaulted: 7 },
     ],
     ['an emptied map', gadget({ map: { a: '1' } }), gadget({ map: {} }), ['spec', 'map'], {}],
+    ['a map of nothing but nulls', gadget({ map: { a: '1' } }), gadget({ map: { a: null } }), ['spec', 'map'], {}],
+    [
+      'an emptied struct of a built-in kind',
+      deployment({ container: { securityContext: { runAsUser: 1 } } }),
+      deployment({ container: { securityContext: {} } }),
+      [...APP, 'securityContext'],
+      {},
+    ],
     ['an emptied nullable object', gadget({ loose: { a: '1' } }), gadget({ loose: {} }), ['spec', 'loose'], {}],
     [
       'an object emptied inside a list',
