@@ -6,7 +6,7 @@ import { type JsonPath, sameJson, valueAt } from '../kube/json.ts';
 import type { FieldSet, KubeObject, LiveObject } from '../kube/objects.ts';
 import { isEmpty } from './diff.ts';
 import { edited } from './edits.ts';
-import { appliedFields, type FieldPath, locate, membersOf } from './managed-fields.ts';
+import { appliedEntry, appliedFields, type FieldPath, locate, membersOf } from './managed-fields.ts';
 import { createOnly, isRejection } from './write.ts';
 
 interface Subject {
@@ -16,38 +16,42 @@ interface Subject {
   isSameDesire?: boolean;
 }
 
-/** @param applied What the apply would make of the object: the dry run's answer, or failing that the desired one. */
+/** @param preview The dry run of the apply, or undefined if it was refused. */
 export async function withAdmittedValues(
   client: KubeClient,
   subject: Subject,
-  applied: KubeObject,
+  preview?: LiveObject,
 ): Promise<KubeObject> {
   const { desired, live, manager, isSameDesire } = subject;
-  const overwritten = leavesOf(appliedFields(live, manager)).flatMap((path): { path: FieldPath; at: JsonPath }[] => {
-    const at = locate(desired, path);
-    return at && !isEmpty(valueAt(desired, at)) && !agreeAt(path, applied, live) ? [{ path, at }] : [];
-  });
-  const fresh = overwritten.length > 0 && (await admit(client, desired, manager));
+  const applied = preview ?? desired;
+  const isOurs = (path: FieldPath): boolean => !!valueAt(appliedFields(live, manager), path);
+  // A value that someone else has set since is drift.
+  const overwrittenIn = (written: LiveObject): FieldPath[] =>
+    unitsOf(appliedFields(written, manager), live).filter(
+      (path) =>
+        !isEmpty(fieldAt(desired, path)) && !agreeAt(path, applied, live) && (isOurs(path) || !locate(live, path)),
+    );
+  const isInDoubt = appliedEntry(live, manager) && (!preview || overwrittenIn(preview).length > 0);
+  const fresh = isInDoubt && (await admit(client, desired, manager));
   if (!fresh) return desired;
   // A webhook may answer differently each time, as one that resolves a tag does.
   const isAsCreated = isSameDesire && (live.metadata.generation ?? 1) === 1;
-  const kept = overwritten.filter(
-    ({ path }) => agreeAt(path, fresh, live) || (isAsCreated && !agreeAt(path, fresh, applied)),
+  const kept = overwrittenIn(fresh).filter(
+    (path) => agreeAt(path, fresh, live) || (isAsCreated && isOurs(path) && !agreeAt(path, fresh, applied)),
   );
   return edited(
     desired,
-    kept.map(({ path, at }) => ({ at, value: fieldAt(live, path) })),
+    kept.map((path) => ({ at: locate(desired, path) as JsonPath, value: fieldAt(live, path) })),
   );
 }
 
-const leavesOf = (set: FieldSet, path: FieldPath = []): FieldPath[] =>
-  membersOf(set).flatMap(([element, inner]) =>
-    membersOf(inner).length > 0
-      ? leavesOf(inner, [...path, element])
-      : element.startsWith('f:')
-        ? [[...path, element]]
-        : [],
-  );
+/** Our single fields, and whole maps or items where the live object lacks them. */
+const unitsOf = (ours: FieldSet, live: LiveObject, parent: FieldPath = []): FieldPath[] =>
+  membersOf(ours).flatMap(([element, inner]) => {
+    const path = [...parent, element];
+    if (!locate(live, path)) return [path];
+    return membersOf(inner).length > 0 || !element.startsWith('f:') ? unitsOf(inner, live, path) : [path];
+  });
 
 function fieldAt(object: KubeObject, path: FieldPath): unknown {
   const at = locate(object, path);

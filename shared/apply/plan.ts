@@ -115,7 +115,7 @@ async function tryKeepingAdmitted(
   // If the function asks for something new and one field changes, that is the one.
   const isExplained = !isRefused && first.isSameDesire === false && changesTo(first.live, answer).length === 1;
   if (first.partial || isExplained) return { existing: first, answer };
-  const existing = { ...first, desired: await withAdmittedValues(client, first, isRefused ? first.desired : answer) };
+  const existing = { ...first, desired: await withAdmittedValues(client, first, isRefused ? undefined : answer) };
   return { existing, answer: existing.desired === first.desired ? answer : await tryUpdate(client, existing) };
 }
 

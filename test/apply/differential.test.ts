@@ -110,7 +110,7 @@ const ports = oneOf(
   [{ name: 'a', port: 80, targetPort: 'a' }],
   [
     { name: 'b', port: 81 },
-    { name: 'a', port: 80, protocol: 'UDP' },
+    { name: 'a', port: 80, protocol: '' },
   ],
 );
 

@@ -228,7 +228,7 @@ describe('a value that a webhook set at creation', () => {
     StatefulSet: CLASS,
     PersistentVolumeClaim: ['spec', 'storageClassName'],
   };
-  const pod = (image) => object('Pod', 'x', { spec: { containers: [{ name: 'a', image }] } });
+  const pod = (image, more) => object('Pod', 'x', { spec: { containers: [{ name: 'a', image, ...more }] } });
 
   beforeAll(async () => {
     const { caFile } = cluster.embedded.access;
@@ -236,7 +236,10 @@ describe('a value that a webhook set at creation', () => {
     const server = https.createServer({ cert, key }, async (incoming, outgoing) => {
       const { request, ...review } = await json(incoming);
       const text = request.namespace.startsWith('fickle') ? `mirror-${++serial}.` : 'mirror.';
-      const patch = btoa(JSON.stringify([prefix(request.object, PLACES[request.kind.kind], text)]));
+      const removal = request.object.spec.containers?.[0].env
+        ? [{ op: 'remove', path: '/spec/containers/0/env/0' }]
+        : [];
+      const patch = btoa(JSON.stringify([prefix(request.object, PLACES[request.kind.kind], text), ...removal]));
       const response = { uid: request.uid, allowed: true, patchType: 'JSONPatch', patch };
       outgoing.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, response }));
     });
@@ -268,7 +271,7 @@ describe('a value that a webhook set at creation', () => {
 
   const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: claim('1Gi', { storageClassName: 'a' }).spec }];
   test.each([
-    pod('a:1'),
+    pod('a:1', variables('REMOVED', 'KEPT')),
     workload('Job', 'x'),
     deployment(),
     workload('StatefulSet', 'x', { spec: { volumeClaimTemplates } }),
