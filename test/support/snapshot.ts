@@ -26,10 +26,24 @@ export async function takeSnapshot(cluster: EmbeddedCluster) {
         .filter(({ key, mod_revision }) => revisions.get(key) !== mod_revision)
         .map(({ key, value }) => ({ request_put: { key, value } })),
     ];
-    while (operations.length > 0) await askEtcd(cluster, 'txn', { success: operations.splice(0, BATCH) });
+    await transact(cluster, operations);
     const advice = 'the API server to forget its CRDs. A file that stops it needs `useCluster({ own: true })`';
     await until(async () => (await servedGroups(cluster)) === groups, advice, 30_000);
   };
+}
+
+/** Stores objects under their keys in etcd, as they are. The API server would give them new uids and managed fields. */
+export function storeVerbatim(cluster: EmbeddedCluster, objects: Record<string, object>) {
+  const puts = Object.entries(objects).map(([key, object]) => ({
+    request_put: { key: btoa(key), value: Buffer.from(JSON.stringify(object)).toString('base64') },
+  }));
+  return transact(cluster, puts);
+}
+
+async function transact(cluster: EmbeddedCluster, operations: object[]) {
+  for (let start = 0; start < operations.length; start += BATCH) {
+    await askEtcd(cluster, 'txn', { success: operations.slice(start, start + BATCH) });
+  }
 }
 
 const askEtcd = ({ folder }: EmbeddedCluster, method: string, body: object) =>
