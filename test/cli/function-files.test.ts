@@ -56,20 +56,13 @@ test.each([
 describe('a function with side effects', () => {
   const commands = ['crd busy.ts', 'render busy.ts -f - -o json', 'manifests busy.ts -n ops --registry r.example'];
   const input = '{ apiVersion: example.com/v1, kind: Note, metadata: { name: a }, spec: { text: hi } }';
-  const run = (command, before) => {
-    write('busy.ts', source(undefined, before));
-    return stillpoint(command.split(' '), { input });
-  };
 
-  test.each(commands)('%s keeps its logs out of the output', async (command) => {
-    const { code, stdout, stderr } = await run(command, "console.log('chatter');");
+  test.each(commands)('%s keeps its logs out of the output, and ends though a timer is left', async (command) => {
+    write('busy.ts', source(undefined, "console.log('chatter'); setTimeout(() => process.exit(9), 20_000);"));
+    const { code, stdout, stderr } = await stillpoint(command.split(' '), { input });
     expect([code, stderr]).toEqual([0, expect.stringContaining('chatter')]);
     expect(stdout).toContain('apiVersion');
     expect(stdout).not.toContain('chatter');
-  });
-
-  test.each(commands)('%s ends though a timer is left', async (command) => {
-    expect((await run(command, 'setTimeout(() => process.exit(9), 20_000);')).code).toBe(0);
   });
 });
 
