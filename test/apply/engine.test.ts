@@ -431,6 +431,23 @@ test("a claim's blank volumeName does not fight the binder", async () => {
   expect(await it.reconcile()).toMatchObject({ childWrites: [], synced: { status: 'True' } });
 });
 
+test('a claim that waits for its first pod does not hold that pod back', async () => {
+  const type = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass' };
+  const late = { provisioner: 'example.com/disk', volumeBindingMode: 'WaitForFirstConsumer' };
+  await cluster.client.create({ ...type, metadata: { name: 'late' }, ...late });
+  const it = await scene(cluster, proxy, thingFunction({ reads: [{ ...type, anywhere: true }] }));
+  const data = claim('1Gi', { storageClassName: 'late' });
+  const { ready } = await it.desire([data, configMap('next', {}, { stillpoint: { after: [data] } })]);
+  expect([ready.status, !!(await it.get('ConfigMap', 'next'))]).toEqual(['True', true]);
+  expect((await it.reconcile()).writes).toEqual([]);
+});
+
+test('a spec with an integer that JavaScript would round is refused by name', async () => {
+  const it = await scene(cluster, proxy, fn);
+  const { synced } = await it.want({ limit: 2 ** 60 });
+  expect(synced).toMatchObject({ reason: 'InvalidSpec', message: expect.stringContaining('spec.limit is an integer') });
+});
+
 describe('a child is not deleted to be recreated', () => {
   const recreate = { stillpoint: { recreate: true } };
 

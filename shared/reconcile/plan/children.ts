@@ -1,6 +1,6 @@
 // What each desired child needs.
 import { receiptFor, sameDesire } from '../../apply/digest.ts';
-import { READY, type Readiness } from '../../apply/readiness.ts';
+import { givenStorageClasses, READY, type Readiness } from '../../apply/readiness.ts';
 import type { PermanentError } from '../../definition/permanent-error.ts';
 import { controllerOf, describe, qualifiedName } from '../../kube/objects.ts';
 import type { ObservedChild } from '../observe/child.ts';
@@ -42,10 +42,10 @@ export function planChild(family: Observed, desired: DesiredChild): PlannedChild
   return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal };
 }
 
-function readinessOf({ options }: DesiredChild, observed: ObservedChild | undefined): Readiness {
+function readinessOf({ options, storageClasses = [] }: DesiredChild, observed: ObservedChild | undefined): Readiness {
   if (!observed) return { state: 'progressing', message: 'does not exist yet' };
   // The health of someone else's object is not ours to report.
-  return options.patch && !options.readyWhen ? READY : observed.readiness;
+  return options.patch && !options.readyWhen ? READY : givenStorageClasses(observed.readiness, storageClasses);
 }
 
 export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: Partial<ChildEntry>): ChildEntry {

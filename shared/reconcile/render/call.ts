@@ -1,5 +1,6 @@
 // The one place where an author's code runs.
 import type { ZodType } from 'zod';
+import { assertExactIntegers } from '../../apply/integers.ts';
 import type { Context } from '../../definition/definition.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
 import { formatPath, isDeeperThan, isRecord, type JsonObject, type JsonPath, MAX_DEPTH } from '../../kube/json.ts';
@@ -69,6 +70,7 @@ async function presentParent(lookups: Lookups, lenient = false): Promise<LiveObj
   let statusCopy: unknown;
   const { schemas } = storeOf(fn);
   if (schemas) {
+    if (!lenient) assertExactIntegers(copy.spec);
     const parsing = parseWith(schemas.spec, copy.spec ?? {}, 'spec', 'InvalidSpec');
     copy.spec = await (lenient ? parsing.catch(() => copy.spec) : parsing);
   }

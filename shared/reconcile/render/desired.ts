@@ -35,6 +35,8 @@ export interface DesiredChild {
   generated?: Generated;
   /** A run-once Job's `ttlSecondsAfterFinished`, held back until its completion is on record. */
   ttl?: unknown;
+  /** For a PVC, if the function may read them. They say whether it waits for a pod before it binds. */
+  storageClasses?: LiveObject[];
 }
 
 export const NOT_YET: Desired = { children: [], isComplete: false };

@@ -22,6 +22,7 @@ export interface Rendered {
   error?: unknown;
 }
 
+const STORAGE_CLASS = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass' };
 const RESULT_KEYS = ['children', 'status', 'ready', 'message', 'conditions', 'delete', 'requeueAfter'] as const;
 
 export async function render(before: Observed, surroundings: Surroundings): Promise<Rendered> {
@@ -69,7 +70,7 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
   await stampMounts(observed, lookups, children);
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
-    children,
+    children: await withStorageClasses(lookups, children),
     // A function that owns nothing has no children to wait with.
     isComplete: !!result.children || (fn.owns.length === 0 && !fn.reads.some(({ patch }) => patch)),
     liveKinds: lookups.liveKinds,
@@ -83,6 +84,14 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
     message: result.message ? redact(String(result.message), inPlay) : undefined,
     waitMs: toWait(result.requeueAfter),
   };
+}
+
+async function withStorageClasses(lookups: Lookups, children: DesiredChild[]): Promise<DesiredChild[]> {
+  const { reads, owns } = lookups.observed.fn;
+  const isClaim = ({ ref }: DesiredChild): boolean => kindKey(ref) === '/PersistentVolumeClaim';
+  if (!findKind([...reads, ...owns], STORAGE_CLASS) || !children.some(isClaim)) return children;
+  const storageClasses = await lookups.list(STORAGE_CLASS);
+  return children.map((child) => (isClaim(child) ? { ...child, storageClasses } : child));
 }
 
 function toDeletion({ observed, seen }: Lookups, object: KubeObject): LiveObject[] {
