@@ -4,7 +4,7 @@ import type { Labels } from '../kube/labels.ts';
 import { hasLabels } from '../kube/labels.ts';
 import { kindKey, type LiveObject, type ObjectRef, objectKey, qualifiedName, sameKind } from '../kube/objects.ts';
 import { remembered } from '../reconcile/observe/reader.ts';
-import { homeOf, type ParentName, parseName } from '../reconcile/parent/identity.ts';
+import { homeOf, nameOf, type ParentName, parentId, parseName } from '../reconcile/parent/identity.ts';
 import type { Read } from '../reconcile/parent/ledger.ts';
 import { isLeaving, storeOf } from '../reconcile/parent/store.ts';
 
@@ -17,6 +17,7 @@ interface Entry {
 
 const listKey = (type: Read | ObjectRef, namespace: string | undefined): string =>
   `list ${kindKey(type)}/${namespace ?? ''}`;
+const idKey = (id: string): string => `id ${id}`;
 const homeKey = (namespace: string | undefined): string => `home ${namespace}`;
 
 export class ParentIndex {
@@ -25,7 +26,7 @@ export class ParentIndex {
   readonly #entries = new Map<string, Entry>();
   readonly #parents = new Map<string, Set<string>>();
 
-  /** @param hasChildren False where every change of a child names its owner, a deletion included. */
+  /** @param hasChildren False where every change of a child comes with its metadata, a deletion included. */
   constructor(fn: FunctionDefinition, hasChildren = true) {
     this.#fn = fn;
     this.#hasChildren = hasChildren;
@@ -42,6 +43,7 @@ export class ParentIndex {
     const lists = reads.filter((read) => !read.name);
     const isAtHome = this.#hasChildren && !store.keepsInventory && !isLeaving(this.#fn, parent);
     const keys = [
+      ...(this.#fn.owns.length > 0 ? [idKey(parentId(nameOf(parent)))] : []),
       ...(this.#hasChildren ? children.map(objectKey) : []),
       ...reads.flatMap((read) => (read.name ? objectKey(read as ObjectRef) : listKey(read, read.namespace))),
       ...(isAtHome ? [homeKey(homeOf(parent))] : []),
@@ -57,6 +59,11 @@ export class ParentIndex {
       if (parents?.delete(name) && parents.size === 0) this.#parents.delete(key);
     }
     this.#entries.delete(name);
+  }
+
+  /** For a child that has lost its owner reference, as a restored one has. */
+  withId(id: string): ParentName[] {
+    return [...(this.#parents.get(idKey(id)) ?? [])].map(parseName);
   }
 
   /** @param labelsNow The object's labels, or undefined if it has gone. */

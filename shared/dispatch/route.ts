@@ -88,10 +88,14 @@ export async function route(
   if (!mayHaveBeenOurs && !mayBeRead) return { direct, others: [] };
   const labelsNow = (): Promise<KubeObject['metadata']['labels']> =>
     current().then((live) => live && (live.metadata.labels ?? {}));
-  const concerned = await Promise.all((await indexes()).map((index) => index.concerned(ref, labelsNow)));
-  const isOther = (parent: ParentName): boolean => !direct.some((job) => qualifiedName(job) === qualifiedName(parent));
+  const all = await indexes();
+  const id = mayHaveBeenOurs && marks?.parentId;
+  const labelled = all.flatMap((index) => (id ? index.withId(id) : []));
+  const named = [...direct, ...labelled.flatMap((parent) => jobsFor(parent, { candidates: isGone ? [] : [ref] }))];
+  const concerned = await Promise.all(all.map((index) => index.concerned(ref, labelsNow)));
+  const isOther = (parent: ParentName): boolean => !named.some((job) => qualifiedName(job) === qualifiedName(parent));
   return {
-    direct,
+    direct: named,
     others: concerned
       .flat()
       .filter(isOther)

@@ -71,6 +71,8 @@ test('two replicas follow edits, drift and reads, and are sent no data of a Secr
   await Promise.all([it.remove('ConfigMap', 'parent'), it.remove('Secret', 'own')]);
   await holds(it, 'parent', { n: '2', found: 'true' });
   await until(() => it.get('Secret', 'own'));
+  await it.tamper('Secret', 'own', { metadata: { ownerReferences: null } });
+  await until(async () => (await it.get('Secret', 'own')).metadata.ownerReferences);
   const watches = proxy.requests.filter(({ url }) => /\/secrets\?.*watch=/.test(url));
   expect(watches.map(({ headers }) => headers.accept.includes('PartialObjectMetadata'))).toEqual([
     true,

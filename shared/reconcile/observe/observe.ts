@@ -74,7 +74,9 @@ export async function observe(
     inventory,
   };
   if (listed) {
-    const children = new Map(listed.map((child) => [objectKey(child.ref), child]));
+    const children = new Map(
+      listed.flatMap((child) => inReach(fn, name, child.ref).map((ref) => [objectKey(ref), child])),
+    );
     const patched = [...inventory.values()].filter(({ patch }) => patch);
     return withChildren({ ...base, children }, patched);
   }

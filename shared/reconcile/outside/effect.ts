@@ -10,6 +10,7 @@ import type { Access } from '../execute/execute.ts';
 import { storeSecret } from '../execute/store-secret.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
+import { isVisible } from '../observe/ownership.ts';
 import { type EffectRecord, type Read, timeOf, toStoredTime } from '../parent/ledger.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS } from '../parent/schedule.ts';
 import { type DesiredStatus, ledgerOf } from '../parent/store.ts';
@@ -44,12 +45,15 @@ export function lastSuccess({ ledger: { effect: record } }: Observed): string | 
   return record.revision ?? '';
 }
 
-async function digestOfReads({ fn, reader, children }: Observed, reads: Read[]): Promise<string> {
+async function digestOfReads(observed: Observed, reads: Read[]): Promise<string> {
+  const { fn, reader, children, inventory } = observed;
   const find = async (read: Read): Promise<(LiveObject | undefined)[]> => {
     if (!findKind([...fn.reads, ...fn.owns], read)) return [];
     if (read.labels) return reader.list(read, { namespace: read.namespace, labels: read.labels });
     if (read.name) return [await reader.get(read as ObjectRef)];
-    const refs = [...children.values()].flatMap((child) => (child && sameKind(child.ref, read) ? child.ref : []));
+    const refs = [...children].flatMap(([key, child]) =>
+      child && sameKind(child.ref, read) && isVisible(observed, child, inventory.get(key)) ? child.ref : [],
+    );
     return inParallel(refs, (ref) => reader.get(ref));
   };
   const found = (await inParallel(reads, (read) => find(read).catch(unlessKindIsMissing))).flat();

@@ -2,7 +2,7 @@
 import { kindKey, type ObjectRef, objectKey } from '../../kube/objects.ts';
 import { type ObservedChild, RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
-import { tieOf } from '../observe/ownership.ts';
+import { isVisible, tieOf } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { Desired } from '../render/desired.ts';
 
@@ -58,8 +58,12 @@ export function removalsOnLeaving(observed: Observed, sawOrphanFinalizer = false
 
 /** We applied it with an owner reference, and the garbage collector has taken that off. */
 const hasOrphanedChild = (observed: Observed): boolean =>
-  [...observed.children.values()].some(
-    (child) => child?.origin === 'applied' && !child.controller && !child.parentName && tieOf(observed, child),
+  [...observed.children].some(
+    ([key, child]) =>
+      child?.origin === 'applied' &&
+      !child.controller &&
+      !child.parentName &&
+      isVisible(observed, child, observed.inventory.get(key)),
   );
 
 /**

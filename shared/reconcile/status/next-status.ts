@@ -43,6 +43,7 @@ export function nextStatus(parent: LiveObject, result: Result, occasion: Occasio
     outcome: outcomeOf(result),
     refused,
     children: result.record.children?.map((entry) => ({ ...entry, streak: unlessOver(entry.streak, now) })),
+    churn: unlessOver(result.record.churn, now),
     ...nextTimer(result, occasion),
     effect: expired(before.effect, now),
     changes: withChange(before, occasion),

@@ -2,7 +2,7 @@
 import { sameJson } from '../../kube/json.ts';
 import { objectKey } from '../../kube/objects.ts';
 import type { Step } from '../observe/change-set.ts';
-import { countRewrite, unlessOver, WHOLE_OBJECT } from '../parent/hot-loop.ts';
+import { countRewrite, WHOLE_OBJECT } from '../parent/hot-loop.ts';
 import { type Rewrites, timeOf } from '../parent/ledger.ts';
 import type { Moment } from '../parent/schedule.ts';
 import { storeOf } from '../parent/store.ts';
@@ -78,7 +78,7 @@ export function withRewrites(before: Plan, steps: readonly Step[], evidence: Evi
 
 export function nextChurn(before: Plan, steps: readonly Step[], evidence: Evidence): Rewrites | undefined {
   const previous = before.observed.isSameRevision ? before.observed.ledger.churn : undefined;
-  if (!churns(before, steps)) return unlessOver(previous, evidence.now);
+  if (!churns(before, steps)) return previous;
   const isRepeatable = sameJson(
     evidence.second?.children.map(({ key }) => key),
     [...before.children.keys()],
