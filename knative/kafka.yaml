@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: kafka
   annotations:
     stillpoint.dev/member: "{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
-    stillpoint.dev/release: nvgnNtghOlbr
+    stillpoint.dev/release: S7W5zhVazjjn
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -232,9 +232,9 @@ spec:
         autoscaling.knative.dev/max-scale: "10"
         autoscaling.knative.dev/target: "16"
     spec:
-      serviceAccountName: kafka
       timeoutSeconds: 300
       responseStartTimeoutSeconds: 300
+      serviceAccountName: kafka
       containers:
         - name: function
           image: registry.example/stillpoint/kafka:latest
@@ -244,7 +244,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: kafka
             - name: STILLPOINT_RELEASE
-              value: nvgnNtghOlbr
+              value: S7W5zhVazjjn
           resources:
             requests:
               cpu: 100m

@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: keycloak
   annotations:
     stillpoint.dev/member: "{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
-    stillpoint.dev/release: "6jqpaT7ix7ul"
+    stillpoint.dev/release: "8BLLd-v8umsk"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -214,9 +214,9 @@ spec:
         autoscaling.knative.dev/max-scale: "10"
         autoscaling.knative.dev/target: "16"
     spec:
-      serviceAccountName: keycloak
       timeoutSeconds: 300
       responseStartTimeoutSeconds: 300
+      serviceAccountName: keycloak
       containers:
         - name: function
           image: registry.example/stillpoint/keycloak:latest
@@ -226,7 +226,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: keycloak
             - name: STILLPOINT_RELEASE
-              value: "6jqpaT7ix7ul"
+              value: "8BLLd-v8umsk"
           resources:
             requests:
               cpu: 100m

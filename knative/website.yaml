@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: website
   annotations:
     stillpoint.dev/member: "{\"name\":\"website\",\"parent\":{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"kind\":\"Website\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"Deployment\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"deployments\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"},{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Website\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"websites\"}]}"
-    stillpoint.dev/release: "7hkSnyvtgAg5"
+    stillpoint.dev/release: "3TczvFjpr0Of"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -197,9 +197,9 @@ spec:
         autoscaling.knative.dev/max-scale: "10"
         autoscaling.knative.dev/target: "16"
     spec:
-      serviceAccountName: website
       timeoutSeconds: 300
       responseStartTimeoutSeconds: 300
+      serviceAccountName: website
       containers:
         - name: function
           image: registry.example/stillpoint/website:latest
@@ -209,7 +209,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: website
             - name: STILLPOINT_RELEASE
-              value: "7hkSnyvtgAg5"
+              value: "3TczvFjpr0Of"
           resources:
             requests:
               cpu: 100m

@@ -12,7 +12,7 @@ const [out = 'knative'] = process.argv.slice(2);
 const folders = (await readdir('functions', { withFileTypes: true })).filter((entry) => entry.isDirectory());
 const loaded = await Promise.all(folders.map(({ name }) => loadFunction(path.join('functions', name))));
 const { objects, warnings } = manifestsOf(
-  loaded.map(({ fn }) => fn),
+  loaded.map(({ operator }) => operator),
   { namespace: 'stillpoint', registry: 'registry.example/stillpoint' },
 );
 for (const warning of warnings) console.warn(`warning: ${warning}`);

@@ -1,12 +1,14 @@
 // The options that `manifests`, `build`, `deploy` and `undeploy` share.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { FunctionDefinition } from '../definition/definition.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import type { ManifestOptions } from '../deploy/manifests.ts';
+import type { Target } from '../deploy/pod.ts';
+import type { LoadedFunction } from '../files/load-function.ts';
 import { UsageError } from '../kube/errors.ts';
 
 export interface InstallFlags extends Omit<ManifestOptions, 'watchNamespaces' | 'images'> {
   watch?: string[];
-  target: 'knative' | 'deno';
+  target: Target;
 }
 
 const matching =
@@ -43,33 +45,48 @@ export const tagOption = (): Option =>
     .default('latest')
     .argParser(matching(/^\w[\w.-]{0,127}$/, 'letters, digits, dots and hyphens'));
 
-export const targetOption = (): Option =>
-  new Option('--target <target>', 'where the function runs').choices(['knative', 'deno']).default('knative');
+/** The first is the default. */
+export const targetOption = (...targets: [Target, ...Target[]]): Option =>
+  new Option('--target <target>', 'where it runs; kubernetes is a plain Deployment, and needs no Knative')
+    .choices(targets)
+    .default(targets[0]);
+
+export const anyTargetOption = (): Option => targetOption('knative', 'kubernetes', 'deno');
 
 export const withPlaceOptions = (command: Command): Command =>
   command
     .requiredOption('-n, --namespace <namespace>', 'where the functions are installed')
     .option('--installation <name>', 'functions with the same name share a Broker and two sources', 'stillpoint');
 
-export const withInstallOptions = (command: Command): Command =>
-  withPlaceOptions(command)
-    .addOption(registryOption('where the images are kept, such as ghcr.io/acme'))
-    .option('--watch <namespaces>', 'watch only these namespaces, separated by commas (default: all)', namespaces)
+export const withKnativeOptions = (command: Command): Command =>
+  command
     .option('--broker <name>', "use this existing Broker in the namespace, such as Kafka's")
     .option('--dead-letter-sink <url>', 'where events go when their retries have run out', httpUrl)
     .option('--oidc', "admit only the function's Triggers (needs Knative's authentication-oidc feature)")
-    .option('--retry-after', "let the broker wait out short timers (needs Knative's delivery-retryafter feature)")
-    .addOption(targetOption())
-    .option('--url <url>', 'with --target deno: the address of the app', httpUrl);
+    .option('--retry-after', "let the broker wait out short timers (needs Knative's delivery-retryafter feature)");
 
-export function manifestOptionsOf({ watch, target, ...options }: InstallFlags): ManifestOptions {
+export const withInstallOptions = (command: Command): Command =>
+  withKnativeOptions(
+    withPlaceOptions(command)
+      .addOption(registryOption('where the images are kept, such as ghcr.io/acme'))
+      .option('--watch <namespaces>', 'watch only these namespaces, separated by commas (default: all)', namespaces)
+      .addOption(anyTargetOption())
+      .option('--url <url>', 'with --target deno: the address of the app', httpUrl),
+  );
+
+const KNATIVE_FLAGS = { broker: 'broker', deadLetterSink: 'dead-letter-sink', oidc: 'oidc', retryAfter: 'retry-after' };
+
+export function manifestOptionsOf({ watch, ...options }: InstallFlags): ManifestOptions {
+  const { target } = options;
+  const [, misplaced] = Object.entries(KNATIVE_FLAGS).find(([key]) => target === 'kubernetes' && key in options) ?? [];
+  if (misplaced) throw new UsageError(`--${misplaced} is about Knative's events, and --target kubernetes has none.`);
   if (target === 'deno' && !options.url) throw new UsageError('--target deno needs --url, the address of the app.');
   if (target !== 'deno' && options.url) throw new UsageError('--url needs --target deno.');
   if (target !== 'deno' && !options.registry) throw new UsageError('Give --registry, such as ghcr.io/acme.');
   return { ...options, watchNamespaces: watch };
 }
 
-export async function loadFunctions(files: string[]): Promise<{ fn: FunctionDefinition; file: string }[]> {
+export async function loadFunctions(files: string[]): Promise<LoadedFunction[]> {
   const { loadFunction } = await import('../files/load-function.ts');
   return Promise.all(files.map(loadFunction));
 }
@@ -77,8 +94,11 @@ export async function loadFunctions(files: string[]): Promise<{ fn: FunctionDefi
 export const warn = (message: string): void => console.error(`warning: ${message}`);
 
 /** On Knative these are in the Service. An app on Deno Deploy must be given them by hand. */
-export async function printDenoVariables(fn: FunctionDefinition | undefined, options: ManifestOptions): Promise<void> {
-  if (!fn || !options.url) return;
+export async function printDenoVariables(
+  operator: OperatorDefinition | undefined,
+  options: ManifestOptions,
+): Promise<void> {
+  if (!operator || !options.url) return;
   const { denoInstructions } = await import('../deploy/deno.ts');
-  console.error(denoInstructions(fn, options));
+  console.error(denoInstructions(operator, options));
 }

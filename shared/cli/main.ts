@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { addBuild } from './commands/build.ts';
+import { addChart } from './commands/chart.ts';
 import { addCrd } from './commands/crd.ts';
 import { addDeploy } from './commands/deploy.ts';
 import { addDev } from './commands/dev.ts';
@@ -39,6 +40,7 @@ addDev(program);
 addCrd(program);
 addServe(program);
 addManifests(program);
+addChart(program);
 addBuild(program);
 addDeploy(program);
 addUndeploy(program);

@@ -11,7 +11,7 @@ const TEMPLATE_NAME = 'my-operator';
 /** Returns the name of the function. No file is ever overwritten. */
 export async function scaffold(folder: string): Promise<string> {
   if (folder === '') throw new UsageError('The name of the folder is empty. For this folder, give a dot.');
-  const name = functionNameFor(folder);
+  const name = nameAfter(folder);
   const files = { ...(await templateFiles(name)), 'package.json': `${JSON.stringify(projectJson(name), null, 2)}\n` };
   if (existsSync(folder) && !(await stat(folder)).isDirectory())
     throw new UsageError(`${folder} is a file. Name a folder.`);
@@ -24,7 +24,7 @@ export async function scaffold(folder: string): Promise<string> {
   return name;
 }
 
-function functionNameFor(folder: string): string {
+export function nameAfter(folder: string): string {
   const letters = path.basename(path.resolve(folder)).normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase();
   const name = letters
     .replace(/[^a-z0-9]+/g, '-')

@@ -9,13 +9,14 @@ import {
   listOf,
   mapOf,
   matching,
+  oneOf,
   optional,
+  record,
   refuse,
   satisfying,
   text,
-  withDefault,
 } from './checks.ts';
-import type { PolicyRule, SecretValue, Settings } from './definition.ts';
+import type { PolicyRule, Settings } from './definition.ts';
 import { toMilliseconds } from './duration.ts';
 
 const secretName = matching(/^(?=.{1,253}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/, 'the name of a Secret');
@@ -24,7 +25,13 @@ const secretValue = fields({
   key: matching(/^[-.\w]+$/, 'a key of the Secret'),
   optional: optional(flag),
 });
-const envValue: Check<string | SecretValue> = (value, at) => (isRecord(value) ? secretValue : text)(value, at);
+const fieldValue = fields({
+  fieldRef: matching(/^(metadata|spec|status)\.\w+(\['[^']+'\])?$/, 'a field of the pod, such as "spec.nodeName"'),
+});
+const envValue: Check<Settings['env'][string]> = (value, at) => {
+  if (!isRecord(value)) return text(value, at);
+  return 'fieldRef' in value ? fieldValue(value, at) : secretValue(value, at);
+};
 const envName = matching(
   /^(?!(PORT|K_(SERVICE|REVISION|CONFIGURATION|SINK|CE_OVERRIDES|CA_CERTS))$)[A-Za-z_][-.\w]*$/,
   'a variable name that Knative does not set itself',
@@ -43,28 +50,79 @@ const timeout: Check<number> = (value, at) => {
   try {
     milliseconds = toMilliseconds(value, at);
   } catch (error) {
-    throw new UsageError(`defineFunction: ${messageOf(error)}`);
+    throw new UsageError(messageOf(error));
   }
   return milliseconds > 0 && milliseconds <= 3_600_000 ? milliseconds : refuse(at, 'must be above 0, and at most 1h.');
 };
 
+const toleration = fields({
+  key: optional(text),
+  operator: optional(text),
+  value: optional(text),
+  effect: optional(oneOf('', 'NoSchedule', 'PreferNoSchedule', 'NoExecute')),
+  tolerationSeconds: optional(integerFrom(0)),
+});
+
+const volumeName = matching(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'lower-case letters, digits and inner hyphens');
+
+const volume: Check<Settings['volumes'][number]> = (value, at) => {
+  const { name, ...sources } = record(value, at);
+  if (Object.keys(sources).length !== 1) refuse(at, 'needs a name and one source, such as secret or emptyDir.');
+  return { name: volumeName(name, `${at}.name`), ...mapOf(record)(sources, at) };
+};
+
+const volumeMount = fields({
+  name: volumeName,
+  mountPath: matching(/^\/(?!(app)?\/*$)/, 'an absolute path other than / and /app, which would hide the code'),
+  readOnly: optional(flag),
+  subPath: optional(text),
+  subPathExpr: optional(text),
+  mountPropagation: optional(text),
+  recursiveReadOnly: optional(text),
+});
+
 const settingsFields = fields({
-  timeout: withDefault(timeout, '60s'),
-  concurrency: withDefault(integerFrom(1), 16),
+  timeout: optional(timeout),
+  concurrency: optional(integerFrom(1)),
   env: mapOf(envValue, envName),
   secrets: listOf(secretName),
   accountAnnotations: mapOf(text),
   imagePullSecrets: listOf(secretName),
-  minScale: withDefault(integerFrom(0), 0),
+  minScale: optional(integerFrom(0)),
   maxScale: optional(integerFrom(1)),
   resources: optional(fields({ requests: quantities, limits: quantities })),
+  nodeSelector: mapOf(text),
+  tolerations: listOf(toleration),
+  affinity: optional(
+    fields({ nodeAffinity: optional(record), podAffinity: optional(record), podAntiAffinity: optional(record) }),
+  ),
+  volumes: listOf(volume),
+  volumeMounts: listOf(volumeMount),
 });
 
-export const settings: Check<Settings> = (value = {}, at) => {
+type Defaulted = 'timeoutMs' | 'concurrency' | 'minScale';
+
+export const givenSettings: Check<Omit<Settings, Defaulted> & Partial<Settings>> = (value = {}, at) => {
   const { timeout: timeoutMs, ...rest } = settingsFields(value, at);
-  if (rest.minScale > (rest.maxScale ?? Infinity)) refuse(`${at}.minScale`, 'is above maxScale.');
   return { timeoutMs, ...rest };
 };
+
+export const settings: Check<Settings> = (value, at) => {
+  const { timeoutMs = 60_000, concurrency = 16, minScale = 0, ...rest } = givenSettings(value, at);
+  return refuseContradictions({ timeoutMs, concurrency, minScale, ...rest }, at);
+};
+
+export function refuseContradictions(checked: Settings, at: string): Settings {
+  const { minScale, maxScale = Infinity, volumes, volumeMounts } = checked;
+  if (minScale > maxScale) refuse(`${at}.minScale`, 'is above maxScale.');
+  const names = volumes.map(({ name }) => name);
+  for (const [index, name] of names.entries()) {
+    if (names.indexOf(name) < index) refuse(`${at}.volumes`, `has ${name} twice.`);
+    if (!volumeMounts.some((mount) => mount.name === name)) refuse(`${at}.volumeMounts`, `does not mount ${name}.`);
+  }
+  const stray = volumeMounts.find(({ name }) => !names.includes(name));
+  return stray ? refuse(`${at}.volumes`, `lacks ${stray.name}, which is mounted.`) : checked;
+}
 
 const exactNames: Check<string[]> = (value, at) => {
   const names = listOf(matching(/^[^*]*$/, 'a name without a wildcard'))(value, at);

@@ -10,7 +10,16 @@ export type Check<Value> = (value: unknown, at: string) => Value;
 type Checked<Shape> = { [Key in keyof Shape]: Shape[Key] extends Check<infer Value> ? Value : never };
 
 export function refuse(at: string, problem: string): never {
-  throw new UsageError(`defineFunction: ${at || 'its argument'} ${problem}`);
+  throw new UsageError(`${at || 'its argument'} ${problem}`);
+}
+
+/** Checks the argument of `caller`, and puts that name before a refusal. */
+export function checkedBy<Value>(caller: string, check: Check<Value>, argument: unknown): Value {
+  try {
+    return check(argument, '');
+  } catch (error) {
+    throw error instanceof UsageError ? new UsageError(`${caller}: ${error.message}`) : error;
+  }
 }
 
 function shown(value: unknown): string {
@@ -50,7 +59,7 @@ export const withDefault =
     check(value === undefined ? fallback : value, at);
 
 const list = satisfying<unknown[]>(Array.isArray, 'a list');
-const record = satisfying<Record<string, unknown>>(isRecord, 'an object');
+export const record = satisfying<Record<string, unknown>>(isRecord, 'an object');
 
 /** Left out, the list is empty. */
 export const listOf =

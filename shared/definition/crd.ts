@@ -1,9 +1,16 @@
 import { UsageError } from '../kube/errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Column, FunctionDefinition, OwnResource, Scale } from './definition.ts';
+import type { OperatorDefinition } from './operator.ts';
 import { resourceSchema } from './schema/resource-schema.ts';
 import { ANYTHING, fieldOf, type Structural } from './schema/structural.ts';
 import { didYouMean } from './spelling.ts';
+
+/** The functions that have a kind of their own. If none has, the first, for which `crdOf` says why it has no CRD. */
+export function definersIn({ functions }: OperatorDefinition): FunctionDefinition[] {
+  const definers = functions.filter(({ resource }) => resource.own);
+  return definers.length > 0 ? definers : [functions[0]];
+}
 
 /** The CustomResourceDefinition of a function's own kind. */
 export function crdOf({ name, resource }: FunctionDefinition): KubeObject {

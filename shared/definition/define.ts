@@ -1,7 +1,7 @@
 import { sameKind, type TypeRef } from '../kube/objects.ts';
 import { ownedKind, parentKind, readKind } from './check-kinds.ts';
 import { policyRule, settings } from './check-settings.ts';
-import { type Check, fields, listOf, matching, optional, refuse, satisfying } from './checks.ts';
+import { type Check, checkedBy, fields, listOf, matching, optional, refuse, satisfying } from './checks.ts';
 import type { FunctionDefinition } from './definition.ts';
 import type { EffectResult, FinalizeResult, Result } from './types/hooks.ts';
 import type { Answer, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdicts } from './types/input.ts';
@@ -10,7 +10,7 @@ import type { Answer, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdi
 const DEFINED = Symbol.for('stillpoint.function');
 
 // The name goes into Knative Services, revisions, sources and Triggers, which have 63 characters with their suffixes.
-const name = matching(
+export const workloadName = matching(
   /^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$/,
   'up to 40 lower-case letters, digits and hyphens, with a letter first, such as "website"',
 );
@@ -27,7 +27,7 @@ const distinct =
   };
 
 const definition: Check<FunctionDefinition> = fields({
-  name,
+  name: workloadName,
   resource: parentKind,
   owns: distinct(ownedKind),
   reads: distinct(readKind),
@@ -41,7 +41,7 @@ const definition: Check<FunctionDefinition> = fields({
 type Declared<Resource, Owns, Reads> = { resource: Resource; owns: Owns; reads: Reads };
 
 /**
- * Defines an operator. Make the result the default export of its file.
+ * Defines how one kind is reconciled. Make the result the default export of its file, or give it to `defineOperator`.
  *
  * @example
  * export default defineFunction({
@@ -69,8 +69,8 @@ export function defineFunction<
   > &
     NoInfer<Verdicts<Declared<Resource, Owns, Reads>, Reconciled, Effected, Finalized>>,
 ): FunctionDefinition {
-  return Object.defineProperty(definition(input, ''), DEFINED, { value: true });
+  return Object.defineProperty(checkedBy('defineFunction', definition, input), DEFINED, { value: true });
 }
 
-export const isDefinition = (value: unknown): value is FunctionDefinition =>
+export const isFunction = (value: unknown): value is FunctionDefinition =>
   typeof value === 'object' && value !== null && DEFINED in value;

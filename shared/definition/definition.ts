@@ -101,7 +101,7 @@ export interface Settings {
   timeoutMs: number;
   /** Reconciles that one instance runs at a time. */
   concurrency: number;
-  env: Readonly<Record<string, string | SecretValue>>;
+  env: Readonly<Record<string, string | SecretValue | FieldValue>>;
   /** Secrets whose every key becomes an environment variable. */
   secrets: readonly string[];
   /** For the function's ServiceAccount, as a cloud's workload identity needs. */
@@ -112,6 +112,16 @@ export interface Settings {
   maxScale?: number;
   /** Left out, the installation's defaults hold. */
   resources?: { requests?: Quantities; limits?: Quantities };
+  nodeSelector: Labels;
+  tolerations: readonly JsonObject[];
+  affinity?: JsonObject;
+  volumes: readonly (JsonObject & { name: string })[];
+  volumeMounts: readonly { name: string; mountPath: string; readOnly?: boolean }[];
+}
+
+/** A field of the function's own pod, such as `spec.nodeName`. */
+export interface FieldValue {
+  fieldRef: string;
 }
 
 /** One key of a Secret in the namespace where the function is installed. */

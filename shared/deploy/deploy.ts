@@ -1,28 +1,34 @@
-import type { FunctionDefinition } from '../definition/definition.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Image } from './image.ts';
-import type { ManifestOptions } from './manifests.ts';
+import { type ManifestOptions, usesServing } from './manifests.ts';
+import { usesKnative } from './member.ts';
 import { type Goal, planRollout } from './rollout/plan.ts';
 import { type RolloutOptions, rollOut } from './rollout/roll-out.ts';
-import { requireKnative } from './rollout/survey.ts';
+import { requireFeatures, requireKnative } from './rollout/survey.ts';
 
 export interface Deployable {
-  fn: FunctionDefinition;
-  /** Left out for a function that runs outside the cluster. */
+  operator: OperatorDefinition;
+  /** Left out for one that runs outside the cluster. */
   image?(): Promise<Image>;
 }
 
 /** Nothing is pushed or written until every check has passed. Returns the number of changes. */
 export async function deploy(
   client: KubeClient,
-  functions: readonly Deployable[],
+  deployables: readonly Deployable[],
   manifestOptions: ManifestOptions,
   options: RolloutOptions,
 ): Promise<number> {
-  await requireKnative(client, { serving: !manifestOptions.url });
-  const built = await Promise.all(functions.map(async ({ fn, image }) => ({ name: fn.name, image: await image?.() })));
+  const operators = deployables.map(({ operator }) => operator);
+  const serving = usesServing(manifestOptions);
+  if (usesKnative(manifestOptions)) await requireKnative(client, { serving });
+  for (const warning of serving ? await requireFeatures(client, operators) : []) options.onWarning(warning);
+  const built = await Promise.all(
+    deployables.map(async ({ operator, image }) => ({ name: operator.name, image: await image?.() })),
+  );
   const images = new Map(built.flatMap(({ name, image }) => (image ? [[name, image.reference]] : [])));
-  const goal: Goal = { add: functions.map(({ fn }) => fn), remove: [], options: { ...manifestOptions, images } };
+  const goal: Goal = { add: operators, remove: [], options: { ...manifestOptions, images } };
   const plan = await planRollout(client, goal);
 
   const unpushed = built.flatMap(({ name, image }) => (image && !image.isPushed ? [{ name, image }] : []));

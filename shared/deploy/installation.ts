@@ -1,4 +1,4 @@
-// An installation is a named group of functions in one namespace, which share a Broker and two sources.
+// An installation is a named group of operators in one namespace. Those on Knative share a Broker and two sources.
 import { UsageError } from '../kube/errors.ts';
 import type { Labels } from '../kube/labels.ts';
 import type { KubeObject, TypeRef } from '../kube/objects.ts';
@@ -22,7 +22,7 @@ export interface InstallationOptions extends Omit<Installation, 'name'> {
 // These are stored in users' clusters. They differ from the label on children, by which orphans are pruned.
 const NAME_LABEL = 'stillpoint.dev/installation';
 const NAMESPACE_LABEL = 'stillpoint.dev/installation-namespace';
-/** The function that an object serves. Shared objects have none. */
+/** The operator, or lone function, that an object serves. Shared objects have none. */
 export const SERVES_LABEL = 'stillpoint.dev/serves';
 
 const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
@@ -51,14 +51,14 @@ export const identityOf = ({ name, namespace }: Installation): Labels => ({
   [NAMESPACE_LABEL]: namespace,
 });
 
-export const labelsOf = (installation: Installation, functionName?: string): Labels => ({
+export const labelsOf = (installation: Installation, operatorName?: string): Labels => ({
   'app.kubernetes.io/managed-by': 'stillpoint',
   ...identityOf(installation),
-  ...(functionName && { [SERVES_LABEL]: functionName }),
+  ...(operatorName && { [SERVES_LABEL]: operatorName }),
 });
 
 /** The type and metadata of an object in the installation's namespace. */
-export const headOf = (type: TypeRef, name: string, installation: Installation, functionName?: string): KubeObject => ({
+export const headOf = (type: TypeRef, name: string, installation: Installation, operatorName?: string): KubeObject => ({
   ...type,
-  metadata: { name, namespace: installation.namespace, labels: labelsOf(installation, functionName) },
+  metadata: { name, namespace: installation.namespace, labels: labelsOf(installation, operatorName) },
 });

@@ -11,6 +11,7 @@ export const CLUSTER_ROLE: TypeRef = { apiVersion: RBAC, kind: 'ClusterRole' };
 export const CLUSTER_ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'ClusterRoleBinding' };
 export const ROLE: TypeRef = { apiVersion: RBAC, kind: 'Role' };
 export const ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'RoleBinding' };
+export const DEPLOYMENT: TypeRef = { apiVersion: 'apps/v1', kind: 'Deployment' };
 export const BROKER: TypeRef = { apiVersion: 'eventing.knative.dev/v1', kind: 'Broker' };
 export const SINK_BINDING: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'SinkBinding' };
 export const SERVICE: TypeRef = { apiVersion: 'serving.knative.dev/v1', kind: 'Service' };
@@ -31,6 +32,7 @@ export const INSTALL_ORDER: readonly TypeRef[] = [
   CLUSTER_ROLE_BINDING,
   ROLE,
   ROLE_BINDING,
+  DEPLOYMENT,
   BROKER,
   SINK_BINDING,
   SERVICE,

@@ -1,31 +1,34 @@
-// From functions and options to all that a cluster needs. It reads no cluster and no file.
-import { digest } from '../apply/digest.ts';
+// From operators and options to all that a cluster needs. It reads no cluster and no file.
 import { crdOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { RELEASE_ANNOTATION } from '../definition/names.ts';
+import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
+import { deploymentOf } from './deployment.ts';
 import { headOf, type Installation, type InstallationOptions, installationOf } from './installation.ts';
 import { ACCOUNT, INSTALL_ORDER, NAMESPACE, SECRET } from './kinds.ts';
-import { type Member, memberAnnotations, memberOf } from './member.ts';
+import { neededFeatures } from './knative-features.ts';
+import { functionsIn, type Member, memberAnnotations, memberOf, usesKnative } from './member.ts';
+import { type Release, type RuntimeOptions, releaseOf, runtimeVariables } from './pod.ts';
 import { functionGrants, releaseGrant, rolesOf } from './rbac.ts';
-import { type Release, runtimeVariables, serviceObjects } from './service.ts';
+import { serviceObjects } from './service.ts';
 import { pingSourcesOf, sharedObjects } from './sources.ts';
-import { type DeliveryOptions, requestTimeoutSeconds, triggersOf } from './triggers.ts';
+import { requestTimeoutSeconds, triggersOf } from './triggers.ts';
 import { guessedPlural, type Watch } from './watches.ts';
 
-export interface ManifestOptions extends InstallationOptions, DeliveryOptions {
-  /** A function's image is `REGISTRY/NAME:TAG`. Not needed with `url`. */
+export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
+  /** An operator's image is `REGISTRY/NAME:TAG`. Not needed with `url`. */
   registry?: string;
   tag?: string;
-  /** By function name. These come before `registry` and `tag`. */
+  /** By operator name. These come before `registry` and `tag`. */
   images?: ReadonlyMap<string, string>;
 }
 
 /** What `deploy` knows of the cluster and `manifests` does not. */
 export interface ClusterFacts {
-  /** Functions that are installed and stay. The shared objects go on serving them. */
+  /** Operators that are installed and stay. The shared objects go on serving them. */
   others: readonly Member[];
   serves(type: TypeRef): boolean;
 }
@@ -37,71 +40,102 @@ export interface Manifests {
 }
 
 export function manifestsOf(
-  functions: readonly FunctionDefinition[],
+  definitions: readonly Definition[],
   options: ManifestOptions,
   cluster?: ClusterFacts,
 ): Manifests {
   const installation = installationOf(options);
-  if (options.url && functions.length > 1) throw new UsageError('One URL serves one function. Give a single file.');
-  const members = [...functions.map((fn) => memberOf(fn, installation)), ...(cluster?.others ?? [])];
+  const operators = definitions.map(operatorOf);
+  if (options.url && operators.length > 1)
+    throw new UsageError('One URL serves one function or operator. Give a single file.');
+  const members = [
+    ...operators.map((each) => memberOf(each, installation, options.target)),
+    ...(cluster?.others ?? []),
+  ];
   const { watches, warnings } = watchable(members, cluster);
+  // Those that share the sources agree on these. One that watches for itself may differ.
+  const sharer = members.find(usesKnative);
+  const shared = { ...installation, watchNamespaces: sharer?.watchNamespaces, broker: sharer?.broker };
   const objects = [
-    ...(functions.length > 0 ? [{ ...NAMESPACE, metadata: { name: installation.namespace } }] : []),
-    ...(members.length > 0 ? sharedObjects(watches, installation) : []),
-    ...functions.flatMap((fn) => functionObjects(fn, installation, options)),
+    ...(operators.length > 0 ? [{ ...NAMESPACE, metadata: { name: installation.namespace } }] : []),
+    ...(sharer ? sharedObjects(watches, shared) : []),
+    ...operators.flatMap((operator) => operatorObjects(operator, installation, options)),
   ].sort(byInstallOrder);
-  refuseClashes(objects);
-  return { objects, warnings: [...warnings, ...functions.flatMap((fn) => cautions(fn, installation, options))] };
+  refuseClashes(objects, functionsOf(operators));
+  // With a cluster at hand, its features are looked up instead.
+  const unverified = usesServing(options) && !cluster ? operators : [];
+  return {
+    objects,
+    warnings: [
+      ...warnings,
+      ...functionsOf(operators).flatMap((fn) => cautions(fn, installation, options)),
+      ...unverified.flatMap((operator) => [...neededFeatures(operator).values()]),
+    ],
+  };
 }
+
+export const usesServing = (options: RuntimeOptions): boolean => usesKnative(options) && !options.url;
 
 const rankOf = (object: TypeRef): number => INSTALL_ORDER.findIndex((kind) => sameKind(kind, object));
 
 export const byInstallOrder = (a: KubeObject, b: KubeObject): number =>
   rankOf(a) - rankOf(b) || (objectKey(refOf(a)) < objectKey(refOf(b)) ? -1 : 1);
 
-export const tokenSecretOf = (functionName: string): string => `${functionName}-token`;
+export const tokenSecretOf = (operatorName: string): string => `${operatorName}-token`;
 
-function functionObjects(fn: FunctionDefinition, installation: Installation, options: ManifestOptions): KubeObject[] {
-  const release = options.url ? undefined : releaseOf(fn, installation, options);
-  const grants = [...functionGrants(fn, installation), ...(release ? [releaseGrant(fn.name, installation)] : [])];
-  const account = headOf(ACCOUNT, fn.name, installation, fn.name);
+function operatorObjects(
+  operator: OperatorDefinition,
+  installation: Installation,
+  options: ManifestOptions,
+): KubeObject[] {
+  const { name, functions, settings } = operator;
+  const variables = runtimeVariables(operator, installation, options);
+  const release = options.url ? undefined : releaseOf(operator, imageOf(name, options), variables);
+  const grants = [
+    ...functions.flatMap((fn) => functionGrants(fn, installation, !usesKnative(options))),
+    ...(release ? [releaseGrant(name, installation)] : []),
+  ];
+  const account = headOf(ACCOUNT, name, installation, name);
   account.metadata.annotations = {
-    ...fn.settings.accountAnnotations,
-    ...memberAnnotations(memberOf(fn, installation)),
+    ...settings.accountAnnotations,
+    ...memberAnnotations(memberOf(operator, installation, options.target)),
     ...(release && { [RELEASE_ANNOTATION]: release.id }),
   };
+  const workloadOf = (current: Release): KubeObject[] =>
+    usesKnative(options)
+      ? serviceObjects(operator, current, installation)
+      : [deploymentOf(operator, current, installation)];
+  const eventingOf = (fn: FunctionDefinition): KubeObject[] => [
+    ...triggersOf(fn, operator, installation, options),
+    ...pingSourcesOf(fn.name, installation, name),
+  ];
   return [
-    ...(fn.resource.own ? [crdOf(fn)] : []),
+    ...functions.filter(({ resource }) => resource.own).map(crdOf),
     account,
-    ...rolesOf(fn.name, grants, installation, fn.name),
-    ...(release ? serviceObjects(fn, release, installation, options) : [tokenSecret(fn.name, installation)]),
-    ...triggersOf(fn, installation, options),
-    ...pingSourcesOf(fn.name, installation),
+    ...rolesOf(name, grants, installation, name),
+    ...(release ? workloadOf(release) : [tokenSecret(name, installation)]),
+    ...(usesKnative(options) ? functions.flatMap(eventingOf) : []),
   ];
 }
 
-function releaseOf(fn: FunctionDefinition, installation: Installation, options: ManifestOptions): Release {
-  const image = imageOf(fn.name, options);
-  return { image, id: digest([image, fn.settings, runtimeVariables(fn.name, installation, options)]) };
-}
-
-function imageOf(functionName: string, { images, registry, tag = 'latest' }: ManifestOptions): string {
-  const image = images?.get(functionName) ?? (registry && `${registry}/${functionName}:${tag}`);
+function imageOf(operatorName: string, { images, registry, tag = 'latest' }: ManifestOptions): string {
+  const image = images?.get(operatorName) ?? (registry && `${registry}/${operatorName}:${tag}`);
   if (!image) throw new UsageError('Give --registry, such as ghcr.io/acme, so that the function has an image.');
   return image;
 }
 
 /** Kubernetes fills it in. A function outside the cluster has no kubelet to rotate a token for it. */
-function tokenSecret(functionName: string, installation: Installation): KubeObject {
-  const secret = headOf(SECRET, tokenSecretOf(functionName), installation, functionName);
-  secret.metadata.annotations = { 'kubernetes.io/service-account.name': functionName };
+function tokenSecret(operatorName: string, installation: Installation): KubeObject {
+  const secret = headOf(SECRET, tokenSecretOf(operatorName), installation, operatorName);
+  secret.metadata.annotations = { 'kubernetes.io/service-account.name': operatorName };
   return { ...secret, type: 'kubernetes.io/service-account-token' };
 }
 
 /** Leaves out the kinds that would crash Knative's adapter, or that it would silently never watch. */
 function watchable(members: readonly Member[], cluster?: ClusterFacts): { watches: Watch[]; warnings: string[] } {
   const warnings = new Set<string>();
-  const isOurs = (type: TypeRef): boolean => members.some(({ parent }) => parent.own && sameKind(parent, type));
+  const isOurs = (type: TypeRef): boolean =>
+    members.flatMap(functionsIn).some(({ parent }) => parent.own && sameKind(parent, type));
   const watches = members
     .flatMap((member) => member.watches)
     .filter((watch) => {
@@ -131,7 +165,8 @@ function cautions(fn: FunctionDefinition, installation: Installation, options: M
     installation.watchNamespaces &&
       reachesOut &&
       `${fn.name} reaches beyond the watched namespaces. It gets rights there, but only the sweep notices changes there.`,
-    fn.settings.timeoutMs > seconds * 1000 &&
+    usesKnative(options) &&
+      fn.settings.timeoutMs > seconds * 1000 &&
       `Knative ends a request after ${seconds} s, which is before the settings.timeout of ${fn.name}.`,
     installation.broker &&
       options.retryAfter &&
@@ -139,7 +174,9 @@ function cautions(fn: FunctionDefinition, installation: Installation, options: M
   ].filter((warning) => typeof warning === 'string');
 }
 
-function refuseClashes(sorted: readonly KubeObject[]): void {
+function refuseClashes(sorted: readonly KubeObject[], functions: readonly FunctionDefinition[]): void {
+  const doubled = functions.find(({ name }, index) => functions.findIndex((other) => other.name === name) < index);
+  if (doubled) throw new UsageError(`The function ${doubled.name} is needed twice. Give it in one file only.`);
   const refs = sorted.map(refOf);
   const keys = refs.map(objectKey);
   const clash = refs.find((_, index) => keys[index] === keys[index - 1]);

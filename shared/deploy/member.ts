@@ -1,25 +1,59 @@
-// What an installation remembers of each function, so that one can be deployed or removed without the others' files.
+// What an installation remembers of each operator, so that one can be deployed or removed without the others' files.
 import type { FunctionDefinition } from '../definition/definition.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { describe, type KubeObject, refOf, type TypeRef } from '../kube/objects.ts';
 import type { Installation } from './installation.ts';
-import { type Watch, watchesOf } from './watches.ts';
+import type { Target } from './pod.ts';
+import { fewestWatches, type Watch, watchesOf } from './watches.ts';
 
-/** On the function's ServiceAccount. Later releases read it, so fields may only be added. */
+/** On the operator's ServiceAccount. Later releases read it, so fields may only be added. */
 const MEMBER_ANNOTATION = 'stillpoint.dev/member';
 
-export interface Member extends Pick<Installation, 'watchNamespaces' | 'broker'> {
+export interface MemberFunction {
   name: string;
   parent: TypeRef & { own: boolean; namespaced: boolean };
-  watches: Watch[];
 }
 
-export function memberOf(fn: FunctionDefinition, { watchNamespaces, broker }: Installation): Member {
-  const { apiVersion, kind, own, namespaced } = fn.resource;
-  const parent = { apiVersion, kind, own, namespaced };
-  return { name: fn.name, parent, watches: watchesOf(fn), watchNamespaces, broker };
+/** Its `parent` is that of its first function. */
+export interface Member extends MemberFunction, Pick<Installation, 'watchNamespaces' | 'broker'> {
+  /** What it needs of the shared sources. */
+  watches: Watch[];
+  /** Left out for a lone function. */
+  functions?: MemberFunction[];
+  /** Left out if Knative sends it events. */
+  target?: 'kubernetes';
 }
+
+export const functionsIn = (member: Member): MemberFunction[] => member.functions ?? [member];
+
+export const usesKnative = ({ target }: { target?: Target }): boolean => target !== 'kubernetes';
+
+export function memberOf(
+  operator: OperatorDefinition,
+  { watchNamespaces, broker }: Installation,
+  target?: Target,
+): Member {
+  const { name, functions } = operator;
+  const isLone = functions.length === 1 && functions[0].name === name;
+  return {
+    ...memberFunctionOf(functions[0]),
+    name,
+    watchNamespaces,
+    broker,
+    ...(!isLone && { functions: functions.map(memberFunctionOf) }),
+    ...(target === 'kubernetes' ? { target, watches: [] } : { watches: fewestWatches(functions.flatMap(watchesOf)) }),
+  };
+}
+
+const memberFunctionOf = ({
+  name,
+  resource: { apiVersion, kind, own, namespaced },
+}: FunctionDefinition): MemberFunction => ({
+  name,
+  parent: { apiVersion, kind, own, namespaced },
+});
 
 export const memberAnnotations = (member: Member): Record<string, string> => ({
   [MEMBER_ANNOTATION]: canonicalJson(member),

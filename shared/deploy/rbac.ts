@@ -25,7 +25,8 @@ const ruleOn = (kind: Kind, verbs: string[], subresource = ''): PolicyRule => ({
 export const hasFinalizer = ({ finalize, owns, reads }: FunctionDefinition): boolean =>
   finalize !== undefined || owns.some((kind) => kind.anywhere) || reads.some((kind) => kind.patch);
 
-export function functionGrants(fn: FunctionDefinition, installation: Installation): Grant[] {
+/** @param watchesItself Whether it does without Knative's sources and alarm. */
+export function functionGrants(fn: FunctionDefinition, installation: Installation, watchesItself: boolean): Grant[] {
   const { resource: parent } = fn;
   const home = [installation.namespace];
   const withParents = parent.namespaced ? installation.watchNamespaces : undefined;
@@ -34,14 +35,20 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
     namespaces: kind.namespaced && !kind.anywhere ? withParents : undefined,
   });
   const leases = { apiGroups: ['coordination.k8s.io'], resources: ['leases'] };
-  const alarm = { apiGroups: ['sources.knative.dev'], resources: ['pingsources'] };
+  const alarm = {
+    apiGroups: ['sources.knative.dev'],
+    resources: ['pingsources'],
+    resourceNames: [alarmSourceOf(fn.name)],
+    verbs: ['get', 'patch'],
+  };
+  const reading = (isWatched: boolean): string[] => ['get', 'list', ...(watchesItself && isWatched ? ['watch'] : [])];
   return [
     on(parent, ['get', 'list', 'watch', ...(!parent.own || hasFinalizer(fn) ? ['patch'] : [])]),
     // Some clusters ask for /finalizers before they accept blockOwnerDeletion in an owner reference.
     ...(parent.own ? [on(parent, ['update'], '/status'), on(parent, ['update'], '/finalizers')] : []),
-    ...fn.owns.map((kind) => on(kind, ['get', 'list', 'create', 'patch', 'delete'])),
+    ...fn.owns.map((kind) => on(kind, [...reading(true), 'create', 'patch', 'delete'])),
     ...fn.reads.map((kind) =>
-      on(kind, ['get', 'list', ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
+      on(kind, [...reading(kind.watch), ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
     ),
     ...(installation.watchNamespaces ? [] : crdGrants([...fn.owns, ...fn.reads])),
     ...fn.rbac.map((rule) => ({ rule, namespaces: withParents })),
@@ -49,7 +56,7 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
       rule: { apiGroups: [''], resources: ['events'], verbs: ['create'] },
       namespaces: parent.namespaced ? withParents : ['default'],
     },
-    { rule: { ...alarm, resourceNames: [alarmSourceOf(fn.name)], verbs: ['get', 'patch'] }, namespaces: home },
+    ...(watchesItself ? [] : [{ rule: alarm, namespaces: home }]),
     ...(fn.effect || fn.finalize
       ? [{ rule: { ...leases, verbs: ['get', 'list', 'create', 'update', 'delete'] }, namespaces: home }]
       : []),
@@ -82,13 +89,13 @@ export function rolesOf(
   account: string,
   grants: readonly Grant[],
   installation: Installation,
-  functionName?: string,
+  operatorName?: string,
 ): KubeObject[] {
   const places = new Set(grants.flatMap(({ namespaces }) => namespaces ?? ['']));
   return [...places].sort().flatMap((namespace) => {
     const [role, binding] = namespace ? [ROLE, ROLE_BINDING] : [CLUSTER_ROLE, CLUSTER_ROLE_BINDING];
     const name = `stillpoint:${installation.namespace}:${account}`;
-    const metadata = { name, ...(namespace && { namespace }), labels: labelsOf(installation, functionName) };
+    const metadata = { name, ...(namespace && { namespace }), labels: labelsOf(installation, operatorName) };
     const rules = grants.filter(({ namespaces = [''] }) => namespaces.includes(namespace)).map(({ rule }) => rule);
     return [
       { ...role, metadata, rules: [...new Map(rules.map((rule) => [canonicalJson(rule), rule])).values()] },

@@ -1,6 +1,7 @@
 // Where events come from: the Broker, the two shared ApiServerSources and the PingSources.
 import { ALARM_DATA, ALARM_OFF, alarmSourceOf, sweepSourceOf } from '../definition/names.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { valueAt } from '../kube/json.ts';
+import { type KubeObject, sameKind } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
 import { ACCOUNT, API_SERVER_SOURCE, BROKER, PING_SOURCE } from './kinds.ts';
 import { rolesOf, sourceGrants } from './rbac.ts';
@@ -62,17 +63,20 @@ function namespaceSelection({ namespace, watchNamespaces: values }: Installation
   return { namespaceSelector: { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values }] } };
 }
 
-export function pingSource(name: string, spec: object, installation: Installation, functionName?: string): KubeObject {
+export function pingSource(name: string, spec: object, installation: Installation, operatorName?: string): KubeObject {
   return {
-    ...headOf(PING_SOURCE, name, installation, functionName),
+    ...headOf(PING_SOURCE, name, installation, operatorName),
     spec: { ...spec, timezone: 'UTC', sink: sinkOf(installation) },
   };
 }
 
-export function pingSourcesOf(functionName: string, installation: Installation): KubeObject[] {
+export function pingSourcesOf(functionName: string, installation: Installation, operatorName: string): KubeObject[] {
   const alarm = { schedule: ALARM_OFF, contentType: 'application/json', data: ALARM_DATA };
   return [
-    pingSource(sweepSourceOf(functionName), { schedule: SWEEP_SCHEDULE }, installation, functionName),
-    pingSource(alarmSourceOf(functionName), alarm, installation, functionName),
+    pingSource(sweepSourceOf(functionName), { schedule: SWEEP_SCHEDULE }, installation, operatorName),
+    pingSource(alarmSourceOf(functionName), alarm, installation, operatorName),
   ];
 }
+
+export const isAlarm = (object: KubeObject): boolean =>
+  sameKind(object, PING_SOURCE) && valueAt(object, ['spec', 'data']) === ALARM_DATA;

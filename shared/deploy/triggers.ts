@@ -3,6 +3,7 @@
 import { createHash } from 'node:crypto';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { alarmSourceOf, EVENT_TYPE_PREFIX, FUNCTION_EXTENSION, sweepSourceOf } from '../definition/names.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 import { headOf, type Installation } from './installation.ts';
@@ -36,21 +37,26 @@ const KNATIVE_DEFAULT_TIMEOUT_S = 300;
 const KNATIVE_LONGEST_TIMEOUT_S = 600;
 
 /** Room for a cold start, a held timer, a run and a rerun, as far as stock Knative allows. */
-export function requestTimeoutSeconds({ settings }: FunctionDefinition): number {
+export function requestTimeoutSeconds({ settings }: Pick<FunctionDefinition, 'settings'>): number {
   const needed = COLD_START_S + LONGEST_HELD_TIMER_S + 2 * Math.ceil(settings.timeoutMs / 1000);
   return Math.min(Math.max(needed, KNATIVE_DEFAULT_TIMEOUT_S), KNATIVE_LONGEST_TIMEOUT_S);
 }
 
-export function triggersOf(fn: FunctionDefinition, installation: Installation, options: DeliveryOptions): KubeObject[] {
+export function triggersOf(
+  fn: FunctionDefinition,
+  operator: OperatorDefinition,
+  installation: Installation,
+  options: DeliveryOptions,
+): KubeObject[] {
   const filters = filtersOf(fn, installation);
   return ROUTES.map((route) => ({
-    ...headOf(TRIGGER, `${fn.name}-${route}`, installation, fn.name),
+    ...headOf(TRIGGER, `${fn.name}-${route}`, installation, operator.name),
     spec: {
       broker: brokerOf(installation),
       filters: filters[route],
       subscriber: {
-        ...(options.url ? { uri: options.url } : { ref: { ...SERVICE, name: fn.name } }),
-        ...((options.oidc || options.url) && { audience: audienceOf(fn.name, installation) }),
+        ...addressOf(fn, operator, options),
+        ...((options.oidc || options.url) && { audience: audienceOf(operator.name, installation) }),
       },
       // A Trigger's delivery replaces the Broker's whole, so nothing is left to a default.
       delivery: {
@@ -63,6 +69,13 @@ export function triggersOf(fn: FunctionDefinition, installation: Installation, o
       },
     },
   }));
+}
+
+/** Among several, a function has a path of its own, so that each is retried apart. */
+function addressOf(fn: FunctionDefinition, { name, functions }: OperatorDefinition, { url }: DeliveryOptions): object {
+  const uri = functions.length > 1 ? `/functions/${fn.name}` : undefined;
+  if (!url) return { ref: { ...SERVICE, name }, ...(uri && { uri }) };
+  return { uri: uri ? url.replace(/\/?(?=\?|$)/, uri) : url };
 }
 
 function filtersOf(fn: FunctionDefinition, installation: Installation): Record<Route, object[]> {
@@ -81,14 +94,17 @@ function filtersOf(fn: FunctionDefinition, installation: Installation): Record<R
   };
 }
 
-const audienceOf = (functionName: string, { namespace }: Installation): string =>
-  `stillpoint.dev/function/${namespace}/${functionName}`;
+const audienceOf = (operatorName: string, { namespace }: Installation): string =>
+  `stillpoint.dev/function/${namespace}/${operatorName}`;
 
-/** The variables that make a function admit its own Triggers and nobody else. */
-export function callerVariables(functionName: string, installation: Installation): Record<string, string> {
-  const accounts = ROUTES.map((route) => triggerAccount(`${functionName}-${route}`));
+/** The variables that make an operator admit its own Triggers and nobody else. */
+export function callerVariables(
+  { name: operatorName, functions }: OperatorDefinition,
+  installation: Installation,
+): Record<string, string> {
+  const accounts = functions.flatMap(({ name }) => ROUTES.map((route) => triggerAccount(`${name}-${route}`)));
   return {
-    STILLPOINT_AUTH_AUDIENCE: audienceOf(functionName, installation),
+    STILLPOINT_AUTH_AUDIENCE: audienceOf(operatorName, installation),
     STILLPOINT_AUTH_SUBJECTS: accounts
       .map((name) => `system:serviceaccount:${installation.namespace}:${name}`)
       .join(','),

@@ -3,7 +3,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { KubeError, MissingKindError, UsageError } from '../kube/errors.ts';
 import { qualifiedName } from '../kube/objects.ts';
 import { type InstallationOptions, installationOf, SERVES_LABEL } from './installation.ts';
-import type { Member } from './member.ts';
+import { functionsIn, type Member, type MemberFunction } from './member.ts';
 import { type Goal, planRollout } from './rollout/plan.ts';
 import { type RolloutOptions, rollOut } from './rollout/roll-out.ts';
 import { survey } from './rollout/survey.ts';
@@ -24,23 +24,28 @@ export async function undeploy(
   // With no function left, what remains is the shared part of an undeploy that was cut short.
   if (unknown !== undefined && (installed.length > 0 || objects.length === 0)) {
     const where = `the installation "${installation.name}" in the namespace ${installation.namespace}`;
+    const host = members.find((member) => functionsIn(member).some(({ name }) => name === unknown))?.name;
+    if (host)
+      throw new UsageError(`${unknown} runs in the operator ${host}. Deploy ${host} without it, or undeploy ${host}.`);
     throw new UsageError(`${unknown} is not part of ${where}. Its functions: ${installed.join(', ') || 'none'}.`);
   }
-  const { watchNamespaces, broker } = members.find(({ name }) => !names.includes(name)) ?? {};
-  const goal: Goal = { add: [], remove: names, options: { ...place, watchNamespaces, broker } };
+  const goal: Goal = { add: [], remove: names, options: place };
   const plan = await planRollout(client, goal);
 
   if (hidden.length > 0) options.onWarning(`You may not list every ${hidden.join(', ')}, so some may be left behind.`);
   for (const member of members.filter(({ name }) => names.includes(name))) {
-    const warning = await finalizerWarning(client, member);
-    if (warning) options.onWarning(warning);
+    for (const fn of functionsIn(member)) {
+      const warning = await finalizerWarning(client, fn, member);
+      if (warning) options.onWarning(warning);
+    }
   }
   return rollOut(client, goal, plan, options);
 }
 
 async function finalizerWarning(
   client: KubeClient,
-  { name, parent, watchNamespaces }: Member,
+  { name, parent }: MemberFunction,
+  { watchNamespaces }: Member,
 ): Promise<string | undefined> {
   const finalizer = finalizerOf(name);
   const waiting: string[] = [];

@@ -5,13 +5,16 @@ import { unknownFields, withDefaults } from '../definition/schema/structural.ts'
 import { didYouMean } from '../definition/spelling.ts';
 import { UsageError } from '../kube/errors.ts';
 import { formatPath, valueAt } from '../kube/json.ts';
-import { invalidLabel } from '../kube/labels.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { hasLabels, invalidLabel } from '../kube/labels.ts';
+import { type KubeObject, sameKind } from '../kube/objects.ts';
 import type { Manifest } from './manifest.ts';
 
 const MOST_PROBLEMS = 20;
 const NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 const NAMESPACE = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+
+export const isParentOf = ({ resource }: FunctionDefinition, object: KubeObject): boolean =>
+  sameKind(resource, object) && (resource.own || hasLabels(object.metadata.labels, resource.labels));
 
 /** The parent with its defaults filled in. Each mistake is reported with its file and field. */
 export async function admit({ resource }: FunctionDefinition, { object, source }: Manifest): Promise<KubeObject> {

@@ -6,8 +6,7 @@ import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { digest } from '../apply/digest.ts';
-import { isDefinition } from '../definition/define.ts';
-import type { FunctionDefinition } from '../definition/definition.ts';
+import { isDefinition, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { isPermanent } from '../definition/permanent-error.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { bundleOptions, describeFailure, functionEntry, isAuthors, isBuildFailure } from './bundling.ts';
@@ -15,7 +14,7 @@ import { onLocatedModule, pinnedInPlace } from './file-references.ts';
 import { holds, pathsAt } from './shipped.ts';
 
 export interface LoadedFunction {
-  fn: FunctionDefinition;
+  operator: OperatorDefinition;
   /** The absolute path of its module. */
   file: string;
   /** The absolute paths of the author's files that it is made of. */
@@ -46,9 +45,11 @@ export async function loadFunction(file: string): Promise<LoadedFunction> {
     const module = await import(pathToFileURL(outfile).href).catch((error: unknown) => {
       throw new LoadError(`${file}: ${describeThrow(error, sources)}`, sources);
     });
-    if (isDefinition(module.default)) return { fn: module.default, file: entry, sources, build };
+    if (isDefinition(module.default)) return { operator: operatorOf(module.default), file: entry, sources, build };
     const problem =
-      'default' in module ? 'has a default export that is not a Stillpoint function' : 'has no default export';
+      'default' in module
+        ? 'has a default export that is not a Stillpoint function or operator'
+        : 'has no default export';
     throw new LoadError(`${file} ${problem}. Write: export default defineFunction({ ... })`, sources);
   } finally {
     await rm(folder, { recursive: true, force: true });

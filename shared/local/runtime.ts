@@ -1,9 +1,11 @@
 // Runs functions as `stillpoint deploy` would install them, with stand-ins where Knative would be.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { alarmSourceOf, sweepSourceOf } from '../definition/names.ts';
+import { sweepSourceOf } from '../definition/names.ts';
+import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { PING_SOURCE } from '../deploy/kinds.ts';
-import { manifestsOf } from '../deploy/manifests.ts';
+import { type Manifests, manifestsOf } from '../deploy/manifests.ts';
+import { isAlarm } from '../deploy/sources.ts';
 import { type KubeObject, kindKey, type LiveObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { follow } from '../kube/watch.ts';
 import { type AppOptions, createApp } from '../runtime/app.ts';
@@ -22,6 +24,9 @@ export interface RuntimeOptions extends BrokerObserver, Pick<AppOptions, 'log'> 
   editManifests?(objects: KubeObject[]): KubeObject[];
 }
 
+/** The digest of each operator's code, by its name. */
+export type Builds = ReadonlyMap<string, string>;
+
 /** The controller manager's reactions, such as garbage collection, cannot be asked for. This gives them a moment. */
 const QUIET_MS = 150;
 const POLL_MS = 20;
@@ -34,7 +39,8 @@ export class LocalRuntime {
   readonly #options: RuntimeOptions;
   readonly #knative: LocalKnative;
   readonly #environment = new SharedEnvironment();
-  #functions: readonly FunctionDefinition[] = [];
+  #operators: readonly OperatorDefinition[] = [];
+  #builds?: Builds;
   #following = new AbortController();
   #deliveries = 0;
 
@@ -49,24 +55,27 @@ export class LocalRuntime {
         this.#deliveries++;
         options.onDelivery?.(delivery);
       },
-      run: (name, env, client) => {
-        const fn = this.#functions.find((each) => each.name === name);
-        if (!fn) throw new Error(`The Service ${name} is not one of the functions.`);
+      run: (name, variables, client) => {
+        // Beside a real cluster it is no installed release, and must not give way to one.
+        const env = site.embedded ? variables : { ...variables, STILLPOINT_RELEASE: '', STILLPOINT_ACCOUNT: '' };
+        const operator = this.#operators.find((each) => each.name === name);
+        if (!operator) throw new Error(`The Service ${name} is not one of the functions.`);
         this.#environment.add(env);
-        return createApp(fn, { client, env, log: options.log });
+        return createApp(operator.functions, { client, env, log: options.log, build: this.#builds?.get(name) });
       },
     });
   }
 
   get functions(): readonly FunctionDefinition[] {
-    return this.#functions;
+    return functionsOf(this.#operators);
   }
 
   /** Replaces the functions that run, and causes a sweep. Returns the manifests' warnings. */
-  async deploy(functions: readonly FunctionDefinition[]): Promise<string[]> {
-    const { objects, warnings } = await this.#manifestsOf(functions);
+  async deploy(definitions: readonly Definition[], builds?: Builds): Promise<string[]> {
+    const { objects, warnings } = await this.#manifestsOf(definitions);
     await this.#site.install(objects);
-    this.#functions = functions;
+    this.#operators = definitions.map(operatorOf);
+    this.#builds = builds;
     this.#environment.clear();
     await this.#knative.apply(objects);
     await this.#schedulePings(objects.filter((object) => sameKind(object, PING_SOURCE)));
@@ -75,7 +84,7 @@ export class LocalRuntime {
   }
 
   async sweep(): Promise<void> {
-    await Promise.all(this.#functions.map(({ name }) => this.#knative.ping(sweepSourceOf(name))));
+    await Promise.all(this.functions.map(({ name }) => this.#knative.ping(sweepSourceOf(name))));
   }
 
   /** Sends the event of a change to this object, though there was none. */
@@ -134,7 +143,8 @@ export class LocalRuntime {
     return !isBusy() && (await this.#knative.isCaughtUp()) && !isBusy();
   }
 
-  async #manifestsOf(functions: readonly FunctionDefinition[]): Promise<{ objects: KubeObject[]; warnings: string[] }> {
+  async #manifestsOf(definitions: readonly Definition[]): Promise<Manifests> {
+    const functions = functionsOf(definitions);
     const { client, namespace, watchNamespaces } = this.#site;
     const served = new Set(functions.flatMap(({ resource }) => (resource.own ? kindKey(resource) : [])));
     for (const type of functions.flatMap(({ resource, owns, reads }) => [resource, ...owns, ...reads])) {
@@ -142,15 +152,13 @@ export class LocalRuntime {
     }
     const facts = { others: [], serves: (type: TypeRef) => served.has(kindKey(type)) };
     // No image is ever pulled.
-    const { objects, warnings } = manifestsOf(functions, { namespace, watchNamespaces, registry: 'local' }, facts);
+    const { objects, warnings } = manifestsOf(definitions, { namespace, watchNamespaces, registry: 'local' }, facts);
     return { objects: this.#options.editManifests?.(objects) ?? objects, warnings };
   }
 
   async #schedulePings(sources: KubeObject[]): Promise<void> {
     const { pings } = this.#knative;
     const { client, namespace, embedded } = this.#site;
-    const isAlarm = ({ metadata }: KubeObject): boolean =>
-      this.#functions.some(({ name }) => metadata.name === alarmSourceOf(name));
     this.#following.abort();
     this.#following = new AbortController();
     pings.clear();

@@ -1,4 +1,5 @@
-import type { FunctionDefinition, KindName } from '../definition/definition.ts';
+import type { KindName } from '../definition/definition.ts';
+import type { Definition } from '../definition/operator.ts';
 import { CRD } from '../deploy/kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
@@ -11,7 +12,7 @@ import { markReady, WORKLOAD_CONTROLLERS } from '../local/simulate.ts';
 import { embeddedSite } from '../local/sites.ts';
 import { createLog } from '../telemetry/log.ts';
 import { findFaults } from './faults.ts';
-import { declaredKinds, type Found, type TestObject, typeNamed } from './objects.ts';
+import { declaredKinds, type Found, functionFor, type TestObject, typeNamed } from './objects.ts';
 import { type SettleOptions, settle } from './settle.ts';
 import { withCurrent } from './with-current.ts';
 
@@ -47,7 +48,7 @@ export class TestCluster {
   }
 
   static async start(
-    functions: FunctionDefinition | readonly FunctionDefinition[],
+    functions: Definition | readonly Definition[],
     { objects = [], version, controllerManager }: TestClusterOptions = {},
   ): Promise<TestCluster> {
     const options = { version, controllerManager, withoutControllers: WORKLOAD_CONTROLLERS };
@@ -69,7 +70,7 @@ export class TestCluster {
   }
 
   /** Replaces the functions, as an upgrade would, and causes a sweep. */
-  async deploy(functions: FunctionDefinition | readonly FunctionDefinition[]): Promise<void> {
+  async deploy(functions: Definition | readonly Definition[]): Promise<void> {
     await this.#runtime.deploy([functions].flat());
   }
 
@@ -147,7 +148,7 @@ export class TestCluster {
 
   /** Applies a parent, and rejects if its function is not deterministic, not silent or does not repair drift. */
   async check(parent: TestObject): Promise<void> {
-    const fn = this.#runtime.functions.find(({ resource }) => sameKind(resource, parent));
+    const fn = functionFor(this.#runtime.functions, parent);
     if (!fn) throw new UsageError(`No function reconciles ${parent.kind} (${parent.apiVersion}).`);
     await this.apply(parent);
     const ref = refOf(await placed(this.#client, parent, 'default'));
@@ -170,18 +171,14 @@ export class TestCluster {
 }
 
 /**
- * Starts a cluster with these functions in it. Call `stop` when done.
+ * Starts a cluster with these functions or operators in it. Call `stop` when done.
  *
  * @example const cluster = await startCluster(website);
  */
 export const startCluster = TestCluster.start;
 
 /** `check`, in a cluster of its own. */
-export async function checkFunction(
-  fn: FunctionDefinition,
-  parent: TestObject,
-  options?: TestClusterOptions,
-): Promise<void> {
+export async function checkFunction(fn: Definition, parent: TestObject, options?: TestClusterOptions): Promise<void> {
   const cluster = await startCluster(fn, options);
   await cluster.check(parent).finally(() => cluster.stop());
 }

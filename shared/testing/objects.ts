@@ -2,6 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import type { FunctionDefinition, KindName } from '../definition/definition.ts';
 import type { Kind, Live, ModelOf } from '../definition/types/kinds.ts';
+import { isParentOf } from '../files/admit.ts';
 import { readManifests } from '../files/read-manifests.ts';
 import { builtinType } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
@@ -28,6 +29,13 @@ export async function readObjects(file: string | URL): Promise<[TestObject, ...T
 
 export const declaredKinds = (functions: readonly FunctionDefinition[]): (TypeRef & { namespaced: boolean })[] =>
   functions.flatMap(({ resource, owns, reads }) => [resource, ...owns, ...reads]);
+
+/** Several functions may share someone else's kind, each with labels of its own. */
+export const functionFor = (
+  functions: readonly FunctionDefinition[],
+  parent: KubeObject,
+): FunctionDefinition | undefined =>
+  functions.find((fn) => isParentOf(fn, parent)) ?? functions.find(({ resource }) => sameKind(resource, parent));
 
 /** What a kind's name means: one of `known`, or else a built-in kind. */
 export function typeNamed(name: KindName, known: readonly TypeRef[]): TypeRef {

@@ -1,10 +1,11 @@
-import type { FunctionDefinition, KindName } from '../definition/definition.ts';
+import type { KindName } from '../definition/definition.ts';
+import { type Definition, functionsOf } from '../definition/operator.ts';
 import { admit } from '../files/admit.ts';
 import { UsageError } from '../kube/errors.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { type Condition, type KubeObject, sameKind } from '../kube/objects.ts';
 import { renderAlone } from '../reconcile/preview.ts';
-import { declaredKinds, type Found, type TestObject } from './objects.ts';
+import { declaredKinds, type Found, functionFor, type TestObject } from './objects.ts';
 
 /** What `reconcile` returned. */
 export interface Rendered {
@@ -27,14 +28,15 @@ export interface Rendered {
  * @example expect((await render(website, sample)).child('Deployment').spec?.replicas).toBe(2);
  */
 export async function render(
-  fn: FunctionDefinition,
+  definition: Definition,
   parent: TestObject,
   { objects = [] }: { objects?: readonly TestObject[] } = {},
 ): Promise<Rendered> {
-  if (!sameKind(parent, fn.resource)) {
-    throw new UsageError(
-      `${fn.name} reconciles ${fn.resource.kind} (${fn.resource.apiVersion}), not ${parent.kind} (${parent.apiVersion}).`,
-    );
+  const functions = functionsOf([definition]);
+  const fn = functionFor(functions, parent);
+  if (!fn) {
+    const known = functions.map(({ resource }) => `${resource.kind} (${resource.apiVersion})`).join(' and ');
+    throw new UsageError(`${definition.name} reconciles ${known}, not ${parent.kind} (${parent.apiVersion}).`);
   }
   const kinds = declaredKinds([fn]);
   const home = parent.metadata.namespace ?? (parent.kind === 'Namespace' ? parent.metadata.name : 'default');

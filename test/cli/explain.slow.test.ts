@@ -149,7 +149,7 @@ describe('in a cluster', () => {
       .sort();
 
   beforeAll(async () => {
-    ({ fn } = await loadFunction(file));
+    [fn] = (await loadFunction(file)).operator.functions;
   });
 
   test('a new resource can be planned before its CRD is installed', async () => {
@@ -291,7 +291,11 @@ describe('in a cluster', () => {
   });
 
   test("status and plan work on someone else's kind", async () => {
-    const { fn: marker } = await loadFunction(
+    const {
+      operator: {
+        functions: [marker],
+      },
+    } = await loadFunction(
       write(
         'marker.ts',
         `import { defineFunction } from 'stillpoint';
@@ -325,7 +329,7 @@ describe('in a cluster', () => {
       "version: 'v1', kind: 'Shop', shortNames: ['sh']",
       "version: 'v1alpha1', kind: 'Stall'",
     );
-    await cluster.installCrd(crdOf((await loadFunction(write('stall.ts', source))).fn));
+    await cluster.installCrd(crdOf((await loadFunction(write('stall.ts', source))).operator.functions[0]));
     await cluster.client.create({
       ...shop({}, { namespace: 'default' }),
       apiVersion: 'example.com/v1alpha1',

@@ -20,11 +20,14 @@ export default defineFunction({
 test('a function is loaded afresh after a change, and names its files', async () => {
   const index = write('my note #1/index.ts', source('name', "import { name } from './name.ts';"));
   const helper = write('my note #1/name.ts', "export const name: string = 'first';");
-  expect(await loadFunction(path.dirname(index))).toMatchObject({ fn: { name: 'first' }, sources: [index, helper] });
+  expect(await loadFunction(path.dirname(index))).toMatchObject({
+    operator: { name: 'first' },
+    sources: [index, helper],
+  });
   write('my note #1/name.ts', 'export const name = ;');
   await expect(loadFunction(index)).rejects.toMatchObject({ sources: [index, helper] });
   write('my note #1/name.ts', "export const name = 'second';");
-  expect((await loadFunction(index)).fn.name).toBe('second');
+  expect((await loadFunction(index)).operator.name).toBe('second');
 });
 
 test("the author's own zod and CommonJS packages are used", async () => {
@@ -34,7 +37,7 @@ test("the author's own zod and CommonJS packages are used", async () => {
   );
   write('own/node_modules/old/index.js', "exports.suffix = require('path').basename('/a/note');");
   const file = write('own/index.ts', source("z.mine + '-' + suffix", "import { suffix } from 'old';"));
-  expect(await loadFunction(file)).toMatchObject({ fn: { name: 'my-note' }, sources: [file] });
+  expect(await loadFunction(file)).toMatchObject({ operator: { name: 'my-note' }, sources: [file] });
 });
 
 test.each([
@@ -78,7 +81,7 @@ describe('new', () => {
   test('writes a project that is named after its folder, and depends on this copy', async () => {
     expect((await stillpoint(['new', 'a/2 Café_Ops'])).stdout).toContain("cd 'a/2 Café_Ops'");
     const project = path.join(folder, 'a/2 Café_Ops');
-    expect((await loadFunction(project)).fn.name).toBe('cafe-ops');
+    expect((await loadFunction(project)).operator.name).toBe('cafe-ops');
     expect(JSON.parse(readFileSync(path.join(project, 'package.json'), 'utf8')).dependencies.stillpoint).toBe(
       `file:${ROOT}`,
     );

@@ -17,7 +17,7 @@ export default defineFunction({
 const note = { apiVersion: 'example.com/v1', kind: 'Note', metadata: { namespace: 'default', name: 'a' } };
 
 beforeAll(async () => {
-  const { fn } = await loadFunction(write('old.ts', source('text: z.string(), author: z.string()')));
+  const [fn] = (await loadFunction(write('old.ts', source('text: z.string(), author: z.string()')))).operator.functions;
   await cluster.installCrd(crdOf(fn));
   await cluster.client.create({ ...note, spec: { text: 'hi', author: 'me' } });
   write('new.ts', source('text: z.string()'));

@@ -63,6 +63,12 @@ test.each([
   [{ settings: { timeout: 30 } }, 'settings.timeout is 30'],
   [{ settings: { concurrency: 0 } }, 'settings.concurrency is 0'],
   [{ settings: { minScale: 2, maxScale: 1 } }, 'minScale is above maxScale'],
+  [{ settings: { env: { NODE: { fieldRef: 'nodeName' } } } }, 'settings.env.NODE.fieldRef is "nodeName"'],
+  [{ settings: { tolerations: [{ efect: 'NoSchedule' }] } }, 'efect is unknown. Did you mean effect?'],
+  [{ settings: { volumes: [{ name: 'a' }] } }, 'volumes[0] needs a name and one source'],
+  [{ settings: { volumes: [{ name: 'a', emptyDir: {} }] } }, 'volumeMounts does not mount a'],
+  [{ settings: { volumeMounts: [{ name: 'a', mountPath: '/a' }] } }, 'volumes lacks a'],
+  [{ settings: { volumeMounts: [{ name: 'a', mountPath: '/app/' }] } }, 'would hide the code'],
   [{ settings: { env: { PORT: '80' } } }, 'a key of settings.env is "PORT"'],
   [{ settings: { resources: { limits: { memory: '1GB' } } } }, 'settings.resources.limits.memory is "1GB"'],
 ])('mistake %# is refused by name', (changes, message) => {

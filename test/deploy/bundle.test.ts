@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { createPrivateKey, generateKeyPairSync, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, statSync } from 'node:fs';
 import http from 'node:http';
 import net from 'node:net';
 import path from 'node:path';
@@ -10,11 +10,13 @@ import denoPackage from 'deno/install_api.cjs';
 import { decodeJwt, decodeProtectedHeader, SignJWT } from 'jose';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import website from '../../functions/website/index.ts';
+import { operatorOf } from '../../shared/definition/operator.ts';
 import { installationOf } from '../../shared/deploy/installation.ts';
 import { isKnative } from '../../shared/deploy/kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
-import { runtimeVariables } from '../../shared/deploy/service.ts';
+import { runtimeVariables } from '../../shared/deploy/pod.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
+import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';
 import { FaultProxy } from '../support/proxy.ts';
@@ -25,7 +27,7 @@ const WEBSITE = path.join(ROOT, 'functions/website/index.ts');
 const DENO = [denoPackage.runInstall(), 'run', '--allow-all', '--no-remote', '--no-npm'];
 const NODE = [process.execPath];
 const OPTIONS = { namespace: 'ops', url: 'https://website.example/' };
-const VARIABLES = runtimeVariables('website', installationOf(OPTIONS), OPTIONS);
+const VARIABLES = runtimeVariables(operatorOf(website), installationOf(OPTIONS), OPTIONS);
 
 const { folder, write, stillpoint } = useFolder();
 const read = (file) => readFileSync(path.join(folder, file), 'utf8');
@@ -76,6 +78,12 @@ describe('build', () => {
       expect(read('plain/LICENSES.txt')).toContain(`\n${name} `);
       expect(read('plain/LICENSES.txt').includes(readFileSync(licence, 'utf8').trim())).toBe(true);
     }
+  });
+
+  test.runIf(process.getuid() === 0)('starts under a uid that has no name and no HOME', async () => {
+    chmodSync(folder, 0o755);
+    const options = { uid: 1_000_670_000, cwd: path.join(folder, 'plain'), env: {} };
+    await expect(run(process.execPath, ['main.mjs'], options)).rejects.toThrow('error: No cluster is configured');
   });
 
   test("writes a deno.json, and never replaces the user's own or a source file", async () => {

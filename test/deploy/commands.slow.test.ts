@@ -61,6 +61,7 @@ describe('manifests', () => {
     [['--registry', 'registry.example', '--watch', ''], 'leave the option out to watch all'],
     [['--registry', 'registry.example', '--dead-letter-sink', 'dead'], 'a whole URL'],
     [['--target', 'deno'], 'needs --url'],
+    [['--registry', 'registry.example', '--target', 'kubernetes', '--oidc'], "--oidc is about Knative's events"],
   ])('refuses %j', async (flags, message) => {
     expect(await manifests(...flags)).toEqual({ code: 1, stdout: '', stderr: expect.stringContaining(message) });
   });

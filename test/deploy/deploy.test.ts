@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cron } from 'croner';
+import { defineOperator } from 'stillpoint';
 import { describe, test } from 'vitest';
 import * as z from 'zod';
+import { operatorOf } from '../../shared/definition/operator.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
 import * as kinds from '../../shared/deploy/kinds.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
 import { describe as nameOf, refOf } from '../../shared/kube/objects.ts';
+import { markReady } from '../../shared/local/simulate.ts';
 import { useCluster } from '../support/cluster.ts';
 import { FaultProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
@@ -16,7 +19,26 @@ const cluster = useCluster();
 
 test('without Knative, deploy says which parts are missing', async (context) => {
   const { add } = await installation(context, 'bare');
-  await context.expect(add([functionNamed('bare')])).rejects.toThrow(/lacks Knative Eventing and Knative Serving/);
+  await context
+    .expect(add([functionNamed('bare')]))
+    .rejects.toThrow(/lacks Knative Eventing and Knative Serving.*--target kubernetes/);
+});
+
+test('without Knative, --target kubernetes installs a Deployment, waits for it, and goes still', async (context) => {
+  const { expect } = context;
+  const { addAsDeployment, remove, writes, get } = await installation(context, 'plain');
+  const settings = { env: { NODE: { fieldRef: 'spec.nodeName' } }, tolerations: [{ operator: 'Exists' }] };
+  const operator = defineOperator({
+    name: 'plain',
+    functions: ['plain-a', 'plain-b'].map((name) => functionNamed(name)),
+    settings,
+  });
+  await addAsDeployment([operator]);
+  expect((await get(DEPLOYMENT, 'plain')).status.availableReplicas).toBe(1);
+  expect(await addAsDeployment([operator])).toBe(0);
+  expect(writes()).toEqual([]);
+  await remove(['plain']);
+  expect(await get(DEPLOYMENT, 'plain')).toBeUndefined();
 });
 
 /** An installation in a namespace that does not exist yet, reached through a recording proxy. */
@@ -40,15 +62,22 @@ async function installation({ onTestFinished }, namespace: string, token?: strin
   const deployable = (fn) => {
     const reference = `registry.example/${fn.name}@sha256:${'0'.repeat(64)}`;
     const push = async () => pushed.add(fn.name) && said.pushes.push(fn.name) && reference;
-    return { fn, image: async () => ({ reference, isPushed: pushed.has(fn.name), push }) };
+    return { operator: operatorOf(fn), image: async () => ({ reference, isPushed: pushed.has(fn.name), push }) };
   };
   const get = (type, name) => cluster.client.get({ ...type, namespace, name });
+  const add = (functions, options = {}, extra = {}) =>
+    deploy(proxy.client, functions.map(deployable), { namespace, ...options }, reporting(extra));
   return {
     proxy,
     said,
     get,
-    add: (functions, options = {}, extra = {}) =>
-      deploy(proxy.client, functions.map(deployable), { namespace, ...options }, reporting(extra)),
+    add,
+    /** No pod runs here, so a Deployment is marked ready once it is waited for. */
+    addAsDeployment: (functions, options = {}) => {
+      const mark = async (line) =>
+        line.startsWith('waiting: Deployment') && markReady(cluster.client, await get(DEPLOYMENT, functions[0].name));
+      return add(functions, { target: 'kubernetes', ...options }, { onProgress: mark });
+    },
     remove: (names, extra = {}) => undeploy(proxy.client, names, { namespace }, reporting(extra)),
     writes: () => proxy.writes.filter(({ path }) => !path.endsWith('/selfsubjectaccessreviews')),
     watched: async (source = 'resources') =>
@@ -140,6 +169,73 @@ describe('with Knative', () => {
     await remove(['pair-b']);
     expect(await inventory()).toEqual([]);
     expect(await cluster.client.get(refOf(thing))).toEqual(thing);
+  });
+
+  test.concurrent('functions that move into an operator lose their Services, and keep their alarms', async (context) => {
+    const { expect } = context;
+    const { add, remove, get, said, inventory } = await installation(context, 'move');
+    const [a, b] = [functionNamed('move-a'), functionNamed('move-b')];
+    await add([a, b]);
+    const schedule = '0 12 1 1 *';
+    await cluster.client.patch(
+      { ...kinds.PING_SOURCE, namespace: 'move', name: 'move-a-alarm' },
+      { spec: { schedule } },
+    );
+    await add([defineOperator({ name: 'whole', functions: [a, b] })]);
+    expect((await inventory()).filter((name) => !/^(Trigger|PingSource)/.test(name) && /move-[ab]/.test(name))).toEqual(
+      [],
+    );
+    expect(said.steps.filter((step) => /^delete (Trigger|Ping)|Source move\/stillpoint|Definition/.test(step))).toEqual(
+      [],
+    );
+    expect((await get(kinds.PING_SOURCE, 'move-a-alarm')).spec.schedule).toBe(schedule);
+    expect((await get(kinds.TRIGGER, 'move-a-changes')).spec.subscriber.ref.name).toBe('whole');
+
+    await expect(add([a])).rejects.toThrow('move-a runs in the operator whole, with move-b');
+    await expect(remove(['move-a'])).rejects.toThrow('move-a runs in the operator whole');
+    await add([a, b], {}, { dryRun: true });
+    expect(said.steps).toEqual(expect.arrayContaining(['create Service move/move-a', 'delete Service move/whole']));
+    await remove(['whole']);
+    expect(await inventory()).toEqual([]);
+  });
+
+  test.concurrent('a change of target removes what the old one needed, and leaves the others as they are', async (context) => {
+    const { expect } = context;
+    const { add, addAsDeployment, remove, watched, inventory } = await installation(context, 'switch');
+    const [mover, stayer] = [functionNamed('mover'), functionNamed('stayer')];
+    await add([mover, stayer]);
+    const before = await inventory();
+    await addAsDeployment([mover], { watchNamespaces: ['switch'] });
+    expect((await inventory()).filter((name) => name.includes('mover')).map((name) => name.split(' ')[0])).toEqual([
+      'ServiceAccount',
+      'Role',
+      'RoleBinding',
+      'Deployment',
+    ]);
+    expect(await watched()).toEqual(['stayer.example.com/v1 Thing', 'v1 ConfigMap']);
+    expect(await add([stayer])).toBe(0);
+    await add([mover]);
+    expect(await inventory()).toEqual(before);
+
+    await addAsDeployment([mover]);
+    await remove(['stayer']);
+    expect((await inventory()).filter((name) => !name.includes('mover'))).toEqual([]);
+  });
+
+  test.concurrent("a pod is checked against Knative's features, where those can be read", async (context) => {
+    const { expect } = context;
+    const { add, said } = await installation(context, 'features');
+    const fn = functionNamed('features', { settings: { tolerations: [{ operator: 'Exists' }] } });
+    const attempt = () => add([fn], {}, { dryRun: true });
+    const metadata = { namespace: 'knative-serving', name: 'config-features' };
+    await attempt();
+    expect(said.warnings).toEqual([expect.stringContaining('Knative refuses settings.tolerations')]);
+    await cluster.client.create({ ...kinds.NAMESPACE, metadata: { name: metadata.namespace } });
+    await cluster.client.apply({ ...CONFIG_MAP, metadata });
+    await expect(attempt()).rejects.toThrow('without its feature kubernetes.podspec-tolerations');
+    await cluster.client.apply({ ...CONFIG_MAP, metadata, data: { 'kubernetes.podspec-tolerations': 'Enabled' } });
+    await attempt();
+    expect(said.warnings).toEqual([]);
   });
 
   test.concurrent('a deploy that another overtakes leaves both functions watched', async (context) => {

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { defineOperator } from 'stillpoint';
 import { describe, expect, test } from 'vitest';
 import { ALARM_DATA, ALARM_OFF, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
@@ -328,6 +329,81 @@ describe('the Service', () => {
   test('nothing carries the label of children, or a sweep would prune its own installation', () => {
     const { objects } = generate([functionNamed('a', { owns: [{ apiVersion: 'v1', kind: 'ServiceAccount' }] })]);
     expect(objects.filter(({ metadata }) => metadata.labels?.[FUNCTION_LABEL])).toEqual([]);
+  });
+});
+
+describe('an operator', () => {
+  const functions = [functionNamed('a', { settings: { timeout: '3m' } }), functionNamed('b', { owns: [SECRET] })];
+  const operator = defineOperator({ name: 'both', functions });
+  const names = (objects) => objects.map(({ metadata }) => metadata.name);
+
+  test('is one Service and one account, and each function keeps its Triggers and pings', () => {
+    const { all, pod, rights, env } = generate([operator], { oidc: true });
+    const apart = generate(functions);
+    expect(names([...all('Service'), ...all('ServiceAccount')])).toEqual(['both', 'both', 'stillpoint-sources']);
+    expect(pod()).toMatchObject({ timeoutSeconds: 450, containers: [{ image: 'registry.example/acme/both:latest' }] });
+    for (const kind of ['Trigger', 'PingSource']) expect(names(all(kind))).toEqual(names(apart.all(kind)));
+    for (const kind of ['ApiServerSource', 'CustomResourceDefinition']) expect(all(kind)).toEqual(apart.all(kind));
+    const granted = (list) => new Set(list.filter((right) => !right.includes('serviceaccounts')));
+    expect(granted(rights('both'))).toEqual(granted([...apart.rights('a'), ...apart.rights('b')]));
+    expect(all('Trigger').at(-1).spec.subscriber).toMatchObject({
+      ref: { name: 'both' },
+      uri: '/functions/b',
+      audience: env().STILLPOINT_AUTH_AUDIENCE,
+    });
+    expect(env().STILLPOINT_AUTH_SUBJECTS.split(',')).toHaveLength(6);
+  });
+
+  test.each([
+    ['https://a.example/', 'https://a.example/functions/a'],
+    ['https://a.example/app?key=1', 'https://a.example/app/functions/a?key=1'],
+  ])('at %s has a function at %s', (url, uri) => {
+    expect(generate([operator], { url }).all('Trigger')[0].spec.subscriber.uri).toBe(uri);
+  });
+
+  test('for kubernetes is a Deployment that watches for itself, with nothing of Knative', () => {
+    const reader = functionNamed('c', { reads: [SECRET, { ...DEPLOYMENT, watch: false }], settings: { minScale: 2 } });
+    const { objects, all, rights } = generate([reader], { target: 'kubernetes' });
+    expect(JSON.stringify(objects)).not.toMatch(/knative/i);
+    expect(all('Deployment')).toMatchObject([{ spec: { replicas: 2 } }]);
+    expect(all('Deployment')[0].spec.template.spec.containers[0].env).toContainEqual({
+      name: 'STILLPOINT_TARGET',
+      value: 'kubernetes',
+    });
+    expect(rights('c').filter((right) => right.includes('list'))).toEqual([
+      '*: get,list,watch things',
+      '*: get,list,watch,create,patch,delete configmaps',
+      '*: get,list,watch secrets',
+      '*: get,list deployments',
+    ]);
+  });
+
+  test('cannot be installed beside one of its own functions', () => {
+    expect(() => generate([operator, functions[0]], { target: 'kubernetes' })).toThrow('function a is needed twice');
+  });
+});
+
+describe("the author's pod", () => {
+  const mounted = (source) => ({ volumes: [{ name: 'v', ...source }], volumeMounts: [{ name: 'v', mountPath: '/v' }] });
+
+  test.each([
+    [{ tolerations: [{ operator: 'Exists' }] }, ['tolerations']],
+    [{ affinity: { nodeAffinity: {} }, nodeSelector: { pool: 'system' } }, ['nodeselector', 'affinity']],
+    [{ env: { NODE: { fieldRef: 'spec.nodeName' } } }, ['fieldref']],
+    [mounted({ persistentVolumeClaim: { claimName: 'c' } }), ['persistent-volume-claim', 'persistent-volume-write']],
+    [mounted({ secret: { secretName: 's' } }), []],
+  ])('with %j needs the features %j of Knative, and none as a Deployment', (settings, features) => {
+    const fn = functionNamed('a', { settings });
+    const { warnings, pod } = generate([fn]);
+    expect(warnings.map((warning) => /feature kubernetes\.podspec-([\w-]+)/.exec(warning)[1])).toEqual(features);
+    const { env: _, volumeMounts, ...fields } = settings;
+    expect(pod()).toMatchObject({ ...fields, containers: [volumeMounts ? { volumeMounts } : {}] });
+    expect(generate([fn], { target: 'kubernetes' }).warnings).toEqual([]);
+  });
+
+  test('with a volume that Knative never takes is refused there', () => {
+    const fn = functionNamed('a', { settings: mounted({ nfs: { server: 'files', path: '/' } }) });
+    expect(() => generate([fn])).toThrow(/Knative takes no nfs volume.*--target kubernetes/);
   });
 });
 

@@ -91,6 +91,13 @@ test('the digest of the code follows its files, and not its folder', async () =>
   );
 });
 
+test('a file that an earlier build left is named', async () => {
+  write('stray/index.ts', source("export const file = new URL('data/', import.meta.url);"));
+  write('stray/data/new.txt', '');
+  write('stray-out/files/data/old.txt', '');
+  expect((await stillpoint(['build', 'stray', '--out', 'stray-out'])).stderr).toMatch(/old.txt is not of this build/);
+});
+
 test('a throw in a module that names a file keeps its line', async () => {
   write('throws.ts', source("readFileSync(new URL('absent.txt', import.meta.url));"));
   expect((await stillpoint(['crd', 'throws.ts'])).stderr).toContain(`${path.join(folder, 'throws.ts')}:5:1`);

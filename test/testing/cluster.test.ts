@@ -1,6 +1,6 @@
-import { defineFunction, PermanentError } from 'stillpoint';
+import { defineFunction, defineOperator, PermanentError } from 'stillpoint';
 import { checkFunction, startCluster, type TestCluster } from 'stillpoint/testing';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { until } from '../support/until.ts';
 
@@ -54,6 +54,33 @@ describe('a test cluster', () => {
     await cluster.markReady('Deployment', 'sound', place);
     await cluster.settle();
     expect(conditionOf(await cluster.get('Sound', 'sound', place), 'Ready').status).toBe('True');
+  });
+
+  test('runs an operator, and moving functions into one rewrites no child', async () => {
+    const other = operator(
+      'Other',
+      ({ parent }) => ({ children: [configMap(parent, { home: process.env.POD_HOME })] }),
+      {
+        settings: { env: { POD_HOME: { fieldRef: 'metadata.namespace' } } },
+      },
+    );
+    onTestFinished(() => cluster.deploy(sound.fn));
+    await cluster.deploy([sound.fn, other.fn]);
+    const place = await applied('moved');
+    await applied('moved', other);
+    const children = async () => [
+      ...(await cluster.list('ConfigMap', place)),
+      ...(await cluster.list('Deployment', place)),
+    ];
+    const before = await children();
+    await cluster.deploy(defineOperator({ name: 'both', functions: [sound.fn, other.fn] }));
+    await cluster.settle();
+    expect(await children()).toEqual(before);
+
+    for (const name of ['sound', 'other']) await cluster.delete('ConfigMap', name, place);
+    await cluster.settle();
+    expect((await cluster.get('ConfigMap', 'sound', place)).data).toEqual({ text: 'hello' });
+    expect((await cluster.get('ConfigMap', 'other', place)).data).toEqual({ home: 'stillpoint' });
   });
 
   test('lets a status be tampered with', async () => {

@@ -1,11 +1,12 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { Command } from 'commander';
-import type { Bundle, Target } from '../../deploy/bundle/bundle.ts';
+import type { Bundle } from '../../deploy/bundle/bundle.ts';
+import type { Target } from '../../deploy/pod.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { baseOption, findCrane } from '../image-options.ts';
-import { registryOption, tagOption, targetOption, warn } from '../install-options.ts';
+import { anyTargetOption, registryOption, tagOption, warn } from '../install-options.ts';
 import { examples, logToStandardError } from '../options.ts';
 
 interface BuildFlags {
@@ -22,7 +23,7 @@ export function addBuild(program: Command): void {
     .description('bundle a function into one file that runs on Node or Deno, or push it as an image')
     .argument('<file>', 'a function file')
     .option('--out <folder>', 'write main.mjs here')
-    .addOption(targetOption())
+    .addOption(anyTargetOption())
     .addOption(registryOption('push the image REGISTRY/NAME:TAG, and print it with its digest'))
     .addOption(tagOption())
     .addOption(baseOption())
@@ -48,7 +49,7 @@ async function build(file: string, { out, registry, tag, base, target }: BuildFl
   if (out) await write(bundle, out, loaded.sources);
   if (!registry) return;
   const { imageOf, tagImage } = await import('../../deploy/image.ts');
-  const options = { crane: await findCrane(), base, repository: `${registry}/${loaded.fn.name}` };
+  const options = { crane: await findCrane(), base, repository: `${registry}/${loaded.operator.name}` };
   const reference = await (await imageOf(bundle, options)).push();
   await tagImage(reference, tag, options);
   process.stdout.write(`${reference}\n`);
@@ -67,5 +68,22 @@ async function write(bundle: Bundle, folder: string, sources: string[]): Promise
     await mkdir(path.dirname(file), { recursive: true });
     await writeFile(file, text);
     console.error(`wrote ${file} (${Math.ceil(Buffer.byteLength(text) / 1000)} kB)`);
+  }
+  warnOfStrays(bundle, folder);
+}
+
+/** They are not deleted, since they may be the user's own. */
+function warnOfStrays(bundle: Bundle, folder: string): void {
+  const shippedTo = new Set(
+    Object.keys(bundle)
+      .map((name) => path.posix.dirname(name))
+      .filter((name) => name !== '.'),
+  );
+  for (const parent of shippedTo) {
+    for (const entry of readdirSync(path.join(folder, parent), { withFileTypes: true })) {
+      const name = `${parent}/${entry.name}`;
+      if (entry.isFile() && !(name in bundle))
+        warn(`${path.join(folder, name)} is not of this build, and the code may find it.`);
+    }
   }
 }

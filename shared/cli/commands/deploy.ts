@@ -16,12 +16,13 @@ type DeployFlags = InstallFlags & RolloutFlags & { base: string };
 
 export function addDeploy(program: Command): void {
   withRolloutOptions(withInstallOptions(program.command('deploy')).addOption(baseOption()))
-    .description('build, push and install functions on a cluster with Knative, and wait until they are ready')
+    .description('build, push and install functions or operators, and wait until they are ready')
     .argument('<file...>', 'function files; other functions of the installation stay as they are')
     .addHelpText(
       'after',
       examples(
         'stillpoint deploy index.ts --namespace operators --registry ghcr.io/acme',
+        'stillpoint deploy index.ts -n operators --registry ghcr.io/acme --target kubernetes',
         'stillpoint deploy index.ts -n operators --registry ghcr.io/acme --watch shop,blog --dry-run',
       ),
     )
@@ -29,15 +30,15 @@ export function addDeploy(program: Command): void {
       const options = manifestOptionsOf(flags);
       const { deploy } = await import('../../deploy/deploy.ts');
       const loaded = await loadFunctions(files);
-      const functions = loaded.map(({ fn, file }) => ({
-        fn,
-        image: options.url ? undefined : () => imageFor(file, `${flags.registry}/${fn.name}`, flags.base),
+      const deployables = loaded.map(({ operator, file }) => ({
+        operator,
+        image: options.url ? undefined : () => imageFor(file, `${flags.registry}/${operator.name}`, flags.base),
       }));
       const client = await connect(flags);
-      const changes = await deploy(client, functions, options, rolloutOptionsOf(flags));
+      const changes = await deploy(client, deployables, options, rolloutOptionsOf(flags));
       client.connection.close();
       console.log(summary(changes, flags));
-      await printDenoVariables(loaded[0]?.fn, options);
+      await printDenoVariables(loaded[0]?.operator, options);
     });
 }
 

@@ -12,14 +12,14 @@ import { examples, logToStandardError } from '../options.ts';
 
 export function addManifests(program: Command): void {
   withInstallOptions(program.command('manifests'))
-    .description('print all that a cluster with Knative needs to run these functions')
+    .description('print all that a cluster needs to run these functions or operators')
     .argument('<file...>', 'every function file of the installation')
     .addOption(tagOption())
     .addHelpText(
       'after',
       examples(
         'stillpoint manifests index.ts --namespace operators --registry ghcr.io/acme | kubectl apply --server-side -f -',
-        'stillpoint manifests a.ts b.ts -n shop --watch shop --registry ghcr.io/acme --tag 1.2.0',
+        'stillpoint manifests a.ts b.ts -n shop --watch shop --registry ghcr.io/acme --tag 1.2.0 --target kubernetes',
         'stillpoint manifests index.ts -n operators --target deno --url https://website.acme.deno.net',
       ),
     )
@@ -28,10 +28,10 @@ export function addManifests(program: Command): void {
       const options = manifestOptionsOf(flags);
       const { manifestsOf } = await import('../../deploy/manifests.ts');
       const { toYaml } = await import('../../files/to-yaml.ts');
-      const functions = (await loadFunctions(files)).map(({ fn }) => fn);
-      const { objects, warnings } = manifestsOf(functions, options);
+      const operators = (await loadFunctions(files)).map(({ operator }) => operator);
+      const { objects, warnings } = manifestsOf(operators, options);
       warnings.forEach(warn);
       process.stdout.write(toYaml(objects));
-      await printDenoVariables(functions[0], options);
+      await printDenoVariables(operators[0], options);
     });
 }

@@ -1,23 +1,29 @@
 import type { Command } from 'commander';
+import { targetOption } from '../install-options.ts';
 import { examples } from '../options.ts';
 
 export function addServe(program: Command): void {
   program
     .command('serve')
-    .description('serve a function over HTTP, as it runs on Knative')
+    .description('run a function or an operator as its pod would')
     .argument('<file>', 'the function file')
-    .option('--install-crd', "install the function's CRD first, which takes cluster-wide rights")
+    .addOption(targetOption('knative', 'kubernetes').env('STILLPOINT_TARGET'))
+    .option('--install-crd', 'install its CRDs first, which takes cluster-wide rights')
     .addHelpText(
       'after',
-      `\nIt reads PORT, HOST, KUBECONFIG (else the pod's account) and K_SINK.${examples('PORT=8080 stillpoint serve index.ts')}`,
+      `\nIt reads PORT, HOST, KUBECONFIG (else the pod's account) and K_SINK.${examples('PORT=8080 stillpoint serve index.ts', 'stillpoint serve index.ts --target kubernetes --install-crd')}`,
     )
-    .action(async (file: string, { installCrd }: { installCrd?: boolean }) => {
+    .action(async (file: string, flags: { target: string; installCrd?: boolean }) => {
       const { loadFunction } = await import('../../files/load-function.ts');
       const { KubeClient } = await import('../../kube/client.ts');
       const { start } = await import('../../runtime/start.ts');
-      const { fn } = await loadFunction(file);
+      const { operator, build } = await loadFunction(file);
       const client = await KubeClient.connect();
-      if (installCrd) await (await import('../../deploy/install-crd.ts')).installCrd(client, fn);
-      await start(fn, process.env, { client });
+      if (flags.installCrd) await (await import('../../deploy/install-crd.ts')).installCrds(client, operator);
+      await start(
+        operator.functions,
+        { ...process.env, STILLPOINT_TARGET: flags.target },
+        { client, build, name: operator.name },
+      );
     });
 }

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import path from 'node:path';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { loadFunctions, withPlaceOptions } from '../install-options.ts';
 import { connect, examples } from '../options.ts';
 import { type RolloutFlags, rolloutOptionsOf, summary, withRolloutOptions } from '../rollout-output.ts';
@@ -14,7 +14,14 @@ const isOnDisk = (word: string): boolean =>
 export function addUndeploy(program: Command): void {
   withRolloutOptions(withPlaceOptions(program.command('undeploy')))
     .description("remove functions from a cluster; CRDs, users' resources and their children stay")
-    .argument('<function...>', 'function files, or the names of functions')
+    .argument('<function...>', 'function files, or the names of functions or operators')
+    .addOption(
+      new Option('--target <target>', 'not needed: it is removed from whichever target it is on').choices([
+        'knative',
+        'kubernetes',
+        'deno',
+      ]),
+    )
     .addHelpText(
       'after',
       examples(
@@ -25,7 +32,7 @@ export function addUndeploy(program: Command): void {
     .action(async (functions: string[], flags: UndeployFlags) => {
       const { undeploy } = await import('../../deploy/undeploy.ts');
       const loaded = await loadFunctions(functions.filter(isOnDisk));
-      const names = [...loaded.map(({ fn }) => fn.name), ...functions.filter((each) => !isOnDisk(each))];
+      const names = [...loaded.map(({ operator }) => operator.name), ...functions.filter((each) => !isOnDisk(each))];
       const { namespace, installation } = flags;
       const client = await connect(flags);
       const changes = await undeploy(client, names, { namespace, installation }, rolloutOptionsOf(flags));

@@ -1,15 +1,18 @@
-// Sorts the objects of -f into a function's parents and the rest.
+// Sorts the objects of -f into the functions' parents and the rest.
 import type { FunctionDefinition } from '../../definition/definition.ts';
+import type { OperatorDefinition } from '../../definition/operator.ts';
 import { didYouMean } from '../../definition/spelling.ts';
-import { admit } from '../../files/admit.ts';
+import { admit, isParentOf } from '../../files/admit.ts';
 import { type Manifest, readManifests } from '../../files/read-manifests.ts';
 import { UsageError } from '../../kube/errors.ts';
-import { hasLabels, toSelector } from '../../kube/labels.ts';
+import { toSelector } from '../../kube/labels.ts';
 import { groupOf, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../../kube/objects.ts';
 
+export type ParentInput = Manifest & { fn: FunctionDefinition };
+
 export interface Inputs {
-  /** With their defaults. */
-  parents: Manifest[];
+  /** With their defaults, and once for each function that reconciles them. */
+  parents: ParentInput[];
   others: Manifest[];
 }
 
@@ -19,17 +22,24 @@ export interface Namespaces {
   fallback: string;
 }
 
-export async function readInputs(fn: FunctionDefinition, files: string[], namespaces: Namespaces): Promise<Inputs> {
-  const { resource } = fn;
-  const declared = [resource, ...fn.owns, ...fn.reads];
+export async function readInputs(
+  { name, functions }: OperatorDefinition,
+  files: string[],
+  namespaces: Namespaces,
+): Promise<Inputs> {
+  const declared = [
+    ...functions.map(({ resource }) => resource),
+    ...functions.flatMap(({ owns, reads }) => [...owns, ...reads]),
+  ];
   // As with kubectl apply, the last of two objects with one name stands.
-  const parents = new Map<string, Manifest>();
+  const parents = new Map<string, ParentInput>();
   const others: Manifest[] = [];
   for (const { object: written, source } of await readManifests(files)) {
     const kind = declared.find((one) => sameKind(one, written));
     if (!kind) assertNoMisspelling(written, declared, source);
     const object = kind ? placed(written, kind.namespaced, namespaces.given ?? namespaces.fallback) : written;
-    if (kind !== resource || !(resource.own || hasLabels(object.metadata.labels, resource.labels))) {
+    const reconcilers = functions.filter((fn) => isParentOf(fn, object));
+    if (reconcilers.length === 0) {
       others.push({ object, source });
       continue;
     }
@@ -37,15 +47,21 @@ export async function readInputs(fn: FunctionDefinition, files: string[], namesp
     if (namespaces.given && namespace !== namespaces.given) {
       throw new UsageError(`${source}: metadata.namespace is ${namespace}, but --namespace is ${namespaces.given}.`);
     }
-    parents.set(objectKey(refOf(object)), { object: await admit(fn, { object, source }), source });
+    for (const fn of reconcilers) {
+      parents.set(`${fn.name} ${objectKey(refOf(object))}`, {
+        fn,
+        object: await admit(fn, { object, source }),
+        source,
+      });
+    }
   }
   if (parents.size > 0) return { parents: [...parents.values()], others };
-  const labelled =
-    resource.own || !toSelector(resource.labels) ? '' : ` with the labels ${toSelector(resource.labels)}`;
+  const wanted = functions.map(({ resource }) => {
+    const selector = resource.own ? '' : toSelector(resource.labels);
+    return typeName(resource) + (selector ? ` with the labels ${selector}` : '');
+  });
   const found = [...new Set(others.map(({ object }) => typeName(object)))].join(', ');
-  throw new UsageError(
-    `${fn.name} reconciles ${typeName(resource)}${labelled}, but ${files.join(', ')} holds only ${found}.`,
-  );
+  throw new UsageError(`${name} reconciles ${wanted.join(' and ')}, but ${files.join(', ')} holds only ${found}.`);
 }
 
 const typeName = ({ apiVersion, kind }: TypeRef): string => `${kind} (${apiVersion})`;

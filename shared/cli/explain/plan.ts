@@ -1,15 +1,16 @@
 import { isRejection } from '../../apply/write.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
+import type { OperatorDefinition } from '../../definition/operator.ts';
 import { loadFunction } from '../../files/load-function.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { KubeError, unlessKindIsMissing } from '../../kube/errors.ts';
+import { KubeError, MissingKindError, unlessKindIsMissing } from '../../kube/errors.ts';
 import { sameJson } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { preview } from '../../reconcile/preview.ts';
 import { type ClusterChoice, connect } from '../options.ts';
-import { readInputs } from './inputs.ts';
+import { type ParentInput, readInputs } from './inputs.ts';
 import { type ParentPlan, reportOf, type Verdict, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
 import { toJson } from './terminal.ts';
@@ -23,38 +24,60 @@ export interface PlanOptions extends ClusterChoice {
 const PARENTS_AT_ONCE = 8;
 
 export async function printPlan(file: string, options: PlanOptions): Promise<Verdict> {
-  const { fn } = await loadFunction(file);
+  const { operator } = await loadFunction(file);
   const client = await connect(options);
   try {
     const { filename, namespace } = options;
-    const parents = await (filename ? planFiles(fn, client, filename, namespace) : planLive(fn, client, namespace));
-    process.stdout.write(
-      options.output === 'json' ? toJson({ parents }) : `${planLines(fn.resource.kind, parents).join('\n')}\n`,
-    );
+    const parents = await (filename
+      ? planFiles(operator, client, filename, namespace)
+      : planLive(operator, client, namespace));
+    const [first, ...further] = operator.functions;
+    const noun = further.length > 0 ? `resource${parents.length > 1 ? 's' : ''}` : first.resource.kind;
+    process.stdout.write(options.output === 'json' ? toJson({ parents }) : `${planLines(noun, parents).join('\n')}\n`);
     return verdictOn(parents);
   } finally {
     client.connection.close();
   }
 }
 
-async function planLive(fn: FunctionDefinition, client: KubeClient, namespace?: string): Promise<ParentPlan[]> {
-  const selector = fn.resource.own ? undefined : toSelector(fn.resource.labels);
+async function planLive(
+  { functions }: OperatorDefinition,
+  client: KubeClient,
+  namespace?: string,
+): Promise<ParentPlan[]> {
   // Read to the end first, since the token for the next page would expire during a long plan.
-  const parents = await client.list(fn.resource, { namespace, selector });
-  return inParallel(parents, async (parent) => reportOf(parent, await preview(fn, client, parent)), PARENTS_AT_ONCE);
+  const lists = functions.map(async (fn) => {
+    const listing = client.list(fn.resource, {
+      namespace,
+      selector: fn.resource.own ? undefined : toSelector(fn.resource.labels),
+    });
+    const parents = await listing.catch((error: unknown) => {
+      // A kind that this release adds to an operator has no parents yet.
+      if (!(error instanceof MissingKindError) || functions.length === 1) throw error;
+      console.error(`${fn.name} is left out. ${error.message}`);
+      return [];
+    });
+    return parents.map((parent) => ({ fn, parent }));
+  });
+  const all = (await Promise.all(lists)).flat();
+  return inParallel(
+    all,
+    async ({ fn, parent }) => reportOf(parent, await preview(fn, client, parent)),
+    PARENTS_AT_ONCE,
+  );
 }
 
 async function planFiles(
-  fn: FunctionDefinition,
+  operator: OperatorDefinition,
   client: KubeClient,
   files: string[],
   given?: string,
 ): Promise<ParentPlan[]> {
-  const { parents, others } = await readInputs(fn, files, { given, fallback: client.connection.namespace });
+  const { parents, others } = await readInputs(operator, files, { given, fallback: client.connection.namespace });
   for (const { object, source } of others) {
     console.error(`${source}: ${describe(refOf(object))} is left out. A plan sees what the cluster holds.`);
   }
-  const planOne = async (written: KubeObject): Promise<ParentPlan> => {
+  const planOne = async ({ fn, object: written }: ParentInput): Promise<ParentPlan> => {
     try {
       const parent = await (fn.resource.own ? edited(client, written, fn) : client.apply(written, { dryRun: true }));
       return reportOf(written, await preview(fn, client, parent));
@@ -64,7 +87,7 @@ async function planFiles(
       return reportOf(written, { steps: [], condition, effectWouldRun: false });
     }
   };
-  return inParallel(parents, ({ object }) => planOne(object), PARENTS_AT_ONCE);
+  return inParallel(parents, planOne, PARENTS_AT_ONCE);
 }
 
 /**

@@ -18,12 +18,12 @@ export interface RenderOptions {
 
 /** The children go to standard output, and what else the function said to standard error. */
 export async function printChildren(file: string, { filename, namespace, output }: RenderOptions): Promise<void> {
-  const { fn, sources } = await loadFunction(file);
-  const { parents, others } = await readInputs(fn, filename, { given: namespace, fallback: 'default' });
-  const objects = [...parents, ...others].map(({ object }) => object);
+  const { operator, sources } = await loadFunction(file);
+  const { parents, others } = await readInputs(operator, filename, { given: namespace, fallback: 'default' });
+  const objects = [...new Set([...parents, ...others].map(({ object }) => object))];
   const given = objects.filter(isSecret).map((secret) => normalize(secret));
   const items: KubeObject[] = [];
-  for (const { object: parent, source } of parents) {
+  for (const { fn, object: parent, source } of parents) {
     const subject = describe(refOf(parent));
     const desired = await renderAlone(fn, parent, objects).catch((error: unknown) => {
       throw new UsageError(`${source}: ${subject}: ${redact(describeThrow(error, sources), given)}`);

@@ -5,6 +5,7 @@ import type { OwnResource, PolicyRule, Settings } from '../definition.ts';
 import type { Duration } from '../duration.ts';
 import type { ChildFlaws, Flaws } from './flaws.ts';
 import type { Context, Declaration, EffectResult, FinalizeResult, Owned, Patched, Result, Schema } from './hooks.ts';
+import type { Container, PodSpec } from './kinds.ts';
 
 interface Location {
   /** Needed when it is not the regular English plural. */
@@ -58,8 +59,12 @@ export interface FunctionInput<D extends Declaration, Reconciled, Effected, Fina
   finalize?: Hook<D, Finalized>;
   /** Rights beyond those that follow from `owns` and `reads`, such as `bind`. */
   rbac?: readonly PolicyRule[];
-  settings?: Partial<Omit<Settings, 'timeoutMs'>> & { timeout?: Duration };
+  settings?: SettingsInput;
 }
+
+type PodFields = Pick<PodSpec, 'tolerations' | 'affinity' | 'volumes'> & Pick<Container, 'volumeMounts'>;
+
+export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | keyof PodFields>> & PodFields & { timeout?: Duration };
 
 type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
 

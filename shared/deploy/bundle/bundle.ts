@@ -1,4 +1,4 @@
-// A function and the runtime as one file that needs nothing installed.
+// An operator and the runtime as one file that needs nothing installed.
 import { hash } from 'node:crypto';
 import { isBuiltin } from 'node:module';
 import path from 'node:path';
@@ -6,11 +6,10 @@ import { build, type Metafile, type Plugin } from 'esbuild';
 import { digest } from '../../apply/digest.ts';
 import { bundleOptions, describeFailure, isBuildFailure, ownModule } from '../../files/bundling.ts';
 import { UsageError } from '../../kube/errors.ts';
+import type { Target } from '../pod.ts';
 import { deferRareCode } from './deferred.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
 import { type Cargo, shipFiles } from './ship-files.ts';
-
-export type Target = 'knative' | 'deno';
 
 /** Contents by path. */
 export type Bundle = Record<string, string | Buffer> & Record<typeof MAIN, string>;
@@ -21,6 +20,9 @@ export const NODE_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=20
 /** Stands for the digest of the bundle, which is known only once it is made. A string could be wrapped. */
 const BUILD_MARK = '__stillpoint_build__';
 const LICENCES = 'LICENSES.txt';
+
+/** `homedir` throws for a uid that the image does not know, and any package may call it as it loads. */
+const ENSURE_HOME = "if(!process.env.HOME)try{require('node:os').homedir()}catch{process.env.HOME='/'}";
 
 const DENO_CONFIG = { deploy: { runtime: { type: 'dynamic', entrypoint: `./${MAIN}` } } };
 
@@ -52,7 +54,9 @@ export async function bundleOf(file: string, target: Target, onWarning?: (messag
       shipFiles(file, cargo),
       deferRareCode((part) => parts.push(part)),
     ],
-    banner: { js: `/*! The licences of the code in this file are in ${LICENCES}. */\n${bundleOptions.banner.js}` },
+    banner: {
+      js: `/*! The licences of the code in this file are in ${LICENCES}. */\n${bundleOptions.banner.js}${ENSURE_HOME}`,
+    },
     absWorkingDir: process.cwd(),
     write: false,
     metafile: true,
@@ -78,9 +82,10 @@ export async function bundleOf(file: string, target: Target, onWarning?: (messag
 }
 
 const entryOf = (file: string, target: Target): string => `
-  import fn from ${JSON.stringify(file)};
+  import definition from ${JSON.stringify(file)};
+  import { functionsOf } from ${JSON.stringify(ownModule('definition/operator'))};
   import { main } from ${JSON.stringify(ownModule('runtime/main'))};
-  await main(fn, { isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
+  await main(functionsOf([definition]), { name: definition.name, isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
 
 function packagesIn(metafiles: Metafile[]): string[] {
   const files = metafiles

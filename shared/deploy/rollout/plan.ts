@@ -1,5 +1,5 @@
-// What it takes to add functions to an installation, or to remove some, while the others keep working.
-import type { FunctionDefinition } from '../../definition/definition.ts';
+// What it takes to add operators to an installation, or to remove some, while the others keep working.
+import { functionsOf, type OperatorDefinition } from '../../definition/operator.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { sameJson } from '../../kube/json.ts';
@@ -13,9 +13,9 @@ import {
   type TypeRef,
 } from '../../kube/objects.ts';
 import { type Installation, installationOf, SERVES_LABEL } from '../installation.ts';
-import { BROKER, NAMESPACE } from '../kinds.ts';
+import { BROKER, isKnative, NAMESPACE } from '../kinds.ts';
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
-import type { Member } from '../member.ts';
+import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
@@ -23,14 +23,14 @@ import { planStep, type Step } from './steps.ts';
 import { servedKey, servedKinds, survey } from './survey.ts';
 
 export interface Goal {
-  add: readonly FunctionDefinition[];
+  add: readonly OperatorDefinition[];
   remove: readonly string[];
   options: ManifestOptions;
 }
 
 export interface Plan {
   installation: Installation;
-  /** All that should exist afterwards, of the functions that are added and of what is shared. */
+  /** All that should exist afterwards, of the operators that are added and of what is shared. */
   wanted: KubeObject[];
   /** Without those that change nothing. */
   steps: Step[];
@@ -45,19 +45,18 @@ const keyOf = (object: KubeObject): string => objectKey(refOf(object));
 export async function planRollout(client: KubeClient, { add, remove, options }: Goal): Promise<Plan> {
   const installation = installationOf(options);
   const installed = await survey(client, installation);
-  const touched = [...add.map(({ name }) => name), ...remove];
+  const touched = [...add.map(({ name }) => name), ...replacedBy(add, installed.members), ...remove];
   const others = installed.members.filter(({ name }) => !touched.includes(name));
-  for (const other of others) refuseDisagreement(other, installation);
+  if (add.length > 0 && usesKnative(options)) {
+    for (const other of others.filter(usesKnative)) refuseDisagreement(other, installation);
+  }
   const { objects, warnings } = manifestsOf(add, options, { others, serves: await servedAfter(client, add, others) });
 
   const newNamespace = await isMissing(client, { ...NAMESPACE, name: installation.namespace });
   const wanted = objects.filter((object) => newNamespace || !sameKind(object, NAMESPACE));
-  const sweepSources = wanted.length > 0 ? [firstSweepSource(installation)] : [];
-  const sharedBroker = installation.broker && {
-    ...BROKER,
-    namespace: installation.namespace,
-    name: installation.broker,
-  };
+  const sweepSources = wanted.some(isKnative) ? [firstSweepSource(installation)] : [];
+  const broker = installation.broker ?? others.find(usesKnative)?.broker;
+  const sharedBroker = broker && { ...BROKER, namespace: installation.namespace, name: broker };
   if (sharedBroker && add.length > 0 && (await isMissing(client, sharedBroker))) {
     throw new UsageError(`${describe(sharedBroker)} does not exist. Create it, or leave out --broker.`);
   }
@@ -84,6 +83,22 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
   };
 }
 
+/** The installed operators whose functions now come under other names. Two must never run the same function. */
+function replacedBy(add: readonly OperatorDefinition[], members: readonly Member[]): string[] {
+  const arriving = functionsOf(add).map(({ name }) => name);
+  return members
+    .filter((member) => !add.some(({ name }) => name === member.name))
+    .flatMap((member) => {
+      const names = functionsIn(member).map(({ name }) => name);
+      const [moved, left] = [true, false].map((moves) => names.find((name) => arriving.includes(name) === moves));
+      if (!moved || !left) return moved ? [member.name] : [];
+      throw new UsageError(
+        `${moved} runs in the operator ${member.name}, with ${left}. ` +
+          `Deploy ${member.name} without it, first or in the same command.`,
+      );
+    });
+}
+
 /** A user who may not read an object can do no more than trust that it is there. */
 const isMissing = (client: KubeClient, ref: ObjectRef): Promise<boolean> =>
   client.get(ref).then(
@@ -106,10 +121,10 @@ function refuseDisagreement(other: Member, installation: Installation): void {
 /** Whether a kind will be served once our own CRDs are in. */
 async function servedAfter(
   client: KubeClient,
-  add: readonly FunctionDefinition[],
+  add: readonly OperatorDefinition[],
   others: readonly Member[],
 ): Promise<(type: TypeRef) => boolean> {
-  const ours = add.flatMap(({ resource }) =>
+  const ours = functionsOf(add).flatMap(({ resource }) =>
     resource.own
       ? [resource.version, ...resource.alsoServed].map((version) => ({
           apiVersion: `${resource.group}/${version}`,
@@ -117,7 +132,7 @@ async function servedAfter(
         }))
       : [],
   );
-  const added = add.flatMap(watchesOf);
+  const added = functionsOf(add).flatMap(watchesOf);
   const served = await servedKinds(client, [...added, ...others.flatMap(({ watches }) => watches)]);
   for (const watch of added) {
     const plural = served.get(servedKey(watch)) ?? watch.plural;

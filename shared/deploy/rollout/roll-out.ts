@@ -1,7 +1,7 @@
 // Carries out a plan: apply in order, prune, wait, sweep.
 import type { KubeClient } from '../../kube/client.ts';
 import { describe, refOf, sameKind } from '../../kube/objects.ts';
-import { BROKER, CRD, isKnative, NAMESPACE } from '../kinds.ts';
+import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE } from '../kinds.ts';
 import { causeSweep } from './first-sweep.ts';
 import { type Goal, type Plan, planRollout } from './plan.ts';
 import { objectOf, type Step, takeStep } from './steps.ts';
@@ -32,7 +32,8 @@ export async function rollOut(client: KubeClient, goal: Goal, first: Plan, optio
     plan = await planRollout(client, goal);
   }
   for (const step of plan.steps) options.onWarning(`Something else keeps changing ${describe(refOf(objectOf(step)))}.`);
-  await waitUntilReady(client, wanted.filter(isKnative).map(refOf), options);
+  const awaited = wanted.filter((object) => isKnative(object) || sameKind(object, DEPLOYMENT));
+  await waitUntilReady(client, awaited.map(refOf), options);
   if (first.sweep || plan.sweep) {
     options.onProgress('starting a sweep, for the objects that exist already');
     await causeSweep(client, installation, options);

@@ -3,14 +3,14 @@ import { applyChange } from '../../apply/apply.ts';
 import { differences } from '../../apply/diff.ts';
 import { normalize } from '../../apply/normalize.ts';
 import { type Change, planChange } from '../../apply/plan.ts';
-import { alarmSourceOf } from '../../definition/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
-import { type Installation, identityOf, SERVES_LABEL } from '../installation.ts';
-import { CRD, NAMESPACE, PING_SOURCE, TRIGGER } from '../kinds.ts';
+import { type Installation, identityOf } from '../installation.ts';
+import { CRD, NAMESPACE, TRIGGER } from '../kinds.ts';
+import { isAlarm } from '../sources.ts';
 import { refuseCrdLosses } from './crd-losses.ts';
 
 export type Step = Change | { action: 'delete'; live: LiveObject };
@@ -69,8 +69,7 @@ export function takeStep(client: KubeClient, step: Step, installation: Installat
 
 /** The schedule of an alarm is the function's: it is the earliest time at which a parent is due. */
 function withLiveAlarm(object: KubeObject, live: LiveObject): KubeObject {
-  const { name, labels } = object.metadata;
-  if (!sameKind(object, PING_SOURCE) || name !== alarmSourceOf(labels?.[SERVES_LABEL] ?? '')) return object;
+  if (!isAlarm(object)) return object;
   return { ...object, spec: { ...(object.spec as JsonObject), schedule: valueAt(live, ['spec', 'schedule']) } };
 }
 

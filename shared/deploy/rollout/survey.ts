@@ -1,13 +1,15 @@
 // What a cluster has: the kinds that it serves, and what an installation has put there.
+import type { OperatorDefinition } from '../../definition/operator.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { apiRoot } from '../../kube/discovery.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
-import { recordsAt } from '../../kube/json.ts';
+import { recordsAt, valueAt } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { controllerOf, groupOf, type LiveObject, type TypeRef } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
 import * as kinds from '../kinds.ts';
-import { type Member, recordedMember } from '../member.ts';
+import { FEATURES, neededFeatures } from '../knative-features.ts';
+import { type Member, recordedMember, usesKnative } from '../member.ts';
 
 export interface Survey {
   objects: LiveObject[];
@@ -43,8 +45,22 @@ export async function requireKnative(client: KubeClient, { serving }: { serving:
   const parts = new Set(missing.map((kind) => (kind === kinds.SERVICE ? 'Knative Serving' : 'Knative Eventing')));
   throw new UsageError(
     `The cluster at ${client.connection.server.origin} lacks ${[...parts].sort().join(' and ')}: it does not serve ` +
-      `${missing.map((type) => `${type.kind}.${groupOf(type)}`).join(', ')}. See https://knative.dev/docs/install/.`,
+      `${missing.map((type) => `${type.kind}.${groupOf(type)}`).join(', ')}. ` +
+      'Use --target kubernetes, which needs no Knative, or see https://knative.dev/docs/install/.',
   );
+}
+
+/** Returns warnings if Knative's configuration cannot be read: it may be elsewhere, or not the user's to see. */
+export async function requireFeatures(client: KubeClient, operators: readonly OperatorDefinition[]): Promise<string[]> {
+  const needed = operators.flatMap((operator) => [...neededFeatures(operator)]);
+  if (needed.length === 0) return [];
+  const features = await client.get(FEATURES).catch((error: unknown) => {
+    if (!hasCode(error, 403)) throw error;
+  });
+  const isOn = (feature: string): boolean => /^(enabled|allowed)$/i.test(String(valueAt(features, ['data', feature])));
+  const lacking = needed.filter(([feature]) => !isOn(feature)).map(([, sentence]) => sentence);
+  if (features && lacking.length > 0) throw new UsageError(lacking.join('\n'));
+  return lacking;
 }
 
 export async function survey(client: KubeClient, installation: Installation): Promise<Survey> {
@@ -68,7 +84,9 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   const knative = kinds.INSTALL_ORDER.filter(kinds.isKnative);
   const served = await servedKinds(client, knative);
   const found = await Promise.all([
-    ...knative.filter((type) => served.has(servedKey(type))).map((type) => list(type, home)),
+    ...[...knative.filter((type) => served.has(servedKey(type))), kinds.DEPLOYMENT].map((type) =>
+      listIfAllowed(type, home),
+    ),
     ...[kinds.ROLE, kinds.ROLE_BINDING].map(listEverywhere),
     ...[kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.SECRET].map((type) => listIfAllowed(type, home)),
   ]);
@@ -76,7 +94,13 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   const accounts = await list(kinds.ACCOUNT, home);
   // Knative copies labels to some of the objects that it makes for ours.
   const objects = [...found, accounts].flatMap((each) => each ?? []).filter((object) => !controllerOf(object));
-  return { objects, members: membersOf(accounts), hidden: hidden.sort() };
+  const members = membersOf(accounts);
+  // Rights on a target's kinds matter only once something is installed on it. Its workload would be left running.
+  const isUnseen = ({ kind }: TypeRef): boolean => hidden.includes(kind);
+  const unseen = members.flatMap((member) => (usesKnative(member) ? knative : [kinds.DEPLOYMENT])).find(isUnseen);
+  if (unseen) throw new UsageError(`You may not list ${unseen.kind}.${groupOf(unseen)} in ${home}, which this takes.`);
+  const isOfTarget = (name: string): boolean => [...knative, kinds.DEPLOYMENT].some(({ kind }) => kind === name);
+  return { objects, members, hidden: hidden.filter((name) => !isOfTarget(name)).sort() };
 }
 
 const membersOf = (accounts: LiveObject[]): Member[] => accounts.flatMap((account) => recordedMember(account) ?? []);

@@ -1,9 +1,8 @@
 // The files that `stillpoint dev` runs: functions and their samples.
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import path from 'node:path';
-import type { FunctionDefinition } from '../../definition/definition.ts';
 import { functionEntry } from '../../files/bundling.ts';
-import { LoadError, loadFunction } from '../../files/load-function.ts';
+import { LoadError, type LoadedFunction, loadFunction } from '../../files/load-function.ts';
 import { type Manifest, readManifests } from '../../files/read-manifests.ts';
 import { UsageError } from '../../kube/errors.ts';
 
@@ -39,7 +38,7 @@ function stampOf(name: string): string {
 }
 
 export interface Loaded {
-  functions: FunctionDefinition[];
+  modules: LoadedFunction[];
   samples: Manifest[];
 }
 
@@ -80,11 +79,11 @@ export class Project {
   }
 
   async #load(): Promise<Loaded> {
-    const functions: FunctionDefinition[] = [];
-    for (const file of this.files) functions.push(await this.#loadFunction(file));
+    const modules: LoadedFunction[] = [];
+    for (const file of this.files) modules.push(await this.#loadFunction(file));
     const present = this.#sampleNames.filter((name) => !this.#withSamplesBeside || existsSync(name));
     const samples = await Promise.all(present.map((name) => this.#read(name)));
-    return { functions, samples: samples.flat() };
+    return { modules, samples: samples.flat() };
   }
 
   get #sampleNames(): readonly string[] {
@@ -97,11 +96,11 @@ export class Project {
     return this.#standardInput;
   }
 
-  async #loadFunction(file: string): Promise<FunctionDefinition> {
+  async #loadFunction(file: string): Promise<LoadedFunction> {
     try {
-      const { fn, sources } = await loadFunction(file);
-      this.#sources.set(file, sources);
-      return fn;
+      const loaded = await loadFunction(file);
+      this.#sources.set(file, loaded.sources);
+      return loaded;
     } catch (error) {
       // With their folders, since the cure may be a file that does not exist yet.
       const broken =

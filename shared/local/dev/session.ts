@@ -103,10 +103,13 @@ export class Session {
     if (isStill && functions.length > 0) printer.still(await this.#standings(), kubectl(functions));
   }
 
-  async #install({ functions, samples }: Loaded): Promise<void> {
+  async #install({ modules, samples }: Loaded): Promise<void> {
     this.#options.printer.forgetFailures();
     await this.#samples.applyCrds(samples);
-    const warnings = await this.#runtime.deploy(functions);
+    const warnings = await this.#runtime.deploy(
+      modules.map(({ operator }) => operator),
+      new Map(modules.map(({ operator, build }) => [operator.name, build])),
+    );
     for (const warning of warnings) this.#options.printer.warn(warning);
     await this.#samples.apply(samples);
     // Nothing else would tell a function of a parent whose kind cannot be watched.

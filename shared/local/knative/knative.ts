@@ -110,7 +110,7 @@ export class LocalKnative {
     if (ref && sameKind(ref, BROKER)) url = this.#brokers.get(ref.name)?.endpoint.url;
     if (ref && sameKind(ref, SERVICE)) url = this.#services.get(ref.name)?.url;
     if (!url) throw new Error(`The manifests send events to ${ref?.kind} ${ref?.name}, and do not contain it.`);
-    return url;
+    return ref && uri ? new URL(uri, url).href : url;
   };
 
   async #ensureBroker(name: string): Promise<void> {

@@ -15,7 +15,11 @@ export interface Revision {
 }
 
 interface Container {
-  env?: { name: string; value?: string; valueFrom?: { secretKeyRef: { name: string; key: string } } }[];
+  env?: {
+    name: string;
+    value?: string;
+    valueFrom?: { secretKeyRef?: { name: string; key: string }; fieldRef?: { fieldPath: string } };
+  }[];
   envFrom?: { secretRef: { name: string } }[];
 }
 
@@ -51,7 +55,7 @@ export class Service {
 export const accountOf = (service: KubeObject): string =>
   String(valueAt(service, ['spec', 'template', 'spec', 'serviceAccountName']) ?? 'default');
 
-/** The container's variables. Those whose Secret is missing are left out, so that the shell can supply them. */
+/** The container's variables. Those whose Secret or field is missing are left out, so that the shell can supply them. */
 export async function containerVariables(service: KubeObject, client: KubeClient): Promise<Variables> {
   const [container] = recordsAt(service, ['spec', 'template', 'spec', 'containers']) as Container[];
   const secret = async (name: string): Promise<Variables> => {
@@ -61,9 +65,14 @@ export async function containerVariables(service: KubeObject, client: KubeClient
   };
   const variables: Variables = {};
   for (const { secretRef } of container?.envFrom ?? []) Object.assign(variables, await secret(secretRef.name));
-  for (const { name, value = '', valueFrom } of container?.env ?? []) {
-    const ref = valueFrom?.secretKeyRef;
-    const text = ref ? (await secret(ref.name))[ref.key] : value.split('$$').join('$');
+  const pod: Record<string, string | undefined> = {
+    'metadata.name': service.metadata.name,
+    'metadata.namespace': service.metadata.namespace,
+    'spec.serviceAccountName': accountOf(service),
+  };
+  for (const { name, value, valueFrom: { secretKeyRef: ref, fieldRef } = {} } of container?.env ?? []) {
+    const plain = fieldRef ? pod[fieldRef.fieldPath] : value?.split('$$').join('$');
+    const text = ref ? (await secret(ref.name))[ref.key] : plain;
     if (text !== undefined) variables[name] = text;
   }
   return variables;

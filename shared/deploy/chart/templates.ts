@@ -1,0 +1,80 @@
+// What goes into a chart's templates/, and how the objects there differ from those that `manifests` prints.
+import { ALARM_OFF } from '../../definition/names.ts';
+import { type JsonObject, valueAt } from '../../kube/json.ts';
+import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
+import { labelsOf } from '../installation.ts';
+import { ACCOUNT, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { isAlarm } from '../sources.ts';
+import { helmLabels, helpersOf } from './helpers.ts';
+import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
+import { monitoringOf } from './monitoring.ts';
+import { accountAnnotations, isWorkload, type Workload, withValues } from './workload.ts';
+
+/** The installer chooses between these, so a chart holds both. */
+export interface Variants {
+  everywhere: KubeObject[];
+  confined: KubeObject[];
+}
+
+/** CRDs are templates, since Helm never upgrades those in crds/. Deleting one would delete users' resources. */
+const CRD_ANNOTATIONS = {
+  'helm.sh/resource-policy': 'keep',
+  // Applied in the other way, a large CRD does not fit into its own annotation.
+  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false,ServerSideApply=true',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
+/** Text by file name. Some may be empty. */
+export function templatesOf(chart: string, variants: Variants, workloads: Workload[]): Record<string, string> {
+  const texts = (objects: KubeObject[]): string[] =>
+    objects.map((object) => toTemplate(relabelled(adapted(object, workloads), chart)));
+  const byScope = (isWanted: (object: KubeObject) => boolean): string => {
+    const [narrow, wide] = [texts(variants.confined.filter(isWanted)), texts(variants.everywhere.filter(isWanted))];
+    const common = wide.filter((text) => narrow.includes(text));
+    const rest = (all: string[]): string => all.filter((text) => !common.includes(text)).join('');
+    return common.join('') + when('$.Values.watchNamespaces', rest(narrow), rest(wide));
+  };
+  const crds = byScope((object) => sameKind(object, CRD));
+  const monitoring = workloads
+    .filter(({ object }) => sameKind(object, DEPLOYMENT))
+    .flatMap(({ operator }) => monitoringOf(operator.name, chart));
+  return {
+    '_helpers.tpl': helpersOf(chart),
+    'crds.yaml': when('$.Values.crds.install', crds),
+    'rbac.yaml': byScope((object) => sameKind(object, ACCOUNT) || groupOf(object) === groupOf(ROLE)),
+    'workloads.yaml': texts(workloads.map(withValues)).join(''),
+    'eventing.yaml': byScope((object) => isKnative(object) && !isWorkload(object)),
+    'monitoring.yaml': when('$.Values.serviceMonitor.enabled', monitoring.map(toTemplate).join('')),
+  };
+}
+
+/** Without an installation's labels, `deploy` and `undeploy` leave what is Helm's alone. */
+function relabelled(object: KubeObject, chart: string): KubeObject {
+  const dropped = labelsOf({ name: chart, namespace: RELEASE_NAMESPACE }, chart);
+  const kept = Object.entries(object.metadata.labels ?? {}).filter(([key]) => !(key in dropped));
+  const labels = { ...Object.fromEntries(kept), ...helmLabels(chart) };
+  return { ...object, metadata: { ...object.metadata, labels } };
+}
+
+function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
+  const { metadata } = object;
+  const spec = object.spec as JsonObject;
+  if (sameKind(object, CRD)) return { ...object, metadata: { ...metadata, annotations: CRD_ANNOTATIONS } };
+  const workload = sameKind(object, ACCOUNT) && workloads.find(({ operator }) => operator.name === metadata.name);
+  if (workload) return { ...object, metadata: { ...metadata, annotations: accountAnnotations(workload) } };
+  if (groupOf(object) === groupOf(ROLE) && metadata.namespace && metadata.namespace !== RELEASE_NAMESPACE) {
+    // It may turn out to be the release's own namespace, where the name is taken.
+    const name = `${metadata.name}:${metadata.namespace === WATCHED_NAMESPACE ? 'watched' : metadata.namespace}`;
+    const roleRef = object.roleRef && { ...object.roleRef, name };
+    return { ...object, metadata: { ...metadata, name }, roleRef };
+  }
+  if (isAlarm(object)) {
+    // The schedule is the function's, so an upgrade repeats it.
+    const live = `lookup "${object.apiVersion}" "${object.kind}" $.Release.Namespace "${metadata.name}"`;
+    return { ...object, spec: { ...spec, schedule: scalar(`${live} | dig "spec" "schedule" "${ALARM_OFF}" | quote`) } };
+  }
+  const selection = valueAt(spec, ['namespaceSelector', 'matchExpressions', 0]);
+  if (!selection) return object;
+  const matchExpressions = [{ ...selection, values: scalar('toJson $.Values.watchNamespaces') }];
+  return { ...object, spec: { ...spec, namespaceSelector: { matchExpressions } } };
+}

@@ -1,0 +1,144 @@
+// An operator's workload and ServiceAccount, with values in place of what an installer may change.
+import { RELEASE_ANNOTATION } from '../../definition/names.ts';
+import type { OperatorDefinition } from '../../definition/operator.ts';
+import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
+import { type KubeObject, sameKind } from '../../kube/objects.ts';
+import { DEPLOYMENT, SERVICE } from '../kinds.ts';
+import { envValue } from '../pod.ts';
+import { entriesOf, optional, scalar, spliced } from './holes.ts';
+import { OBJECT, OBJECTS, TEXT, TEXTS, type Values } from './values.ts';
+
+export interface Workload {
+  operator: OperatorDefinition;
+  /** Its Deployment or Knative Service, with none but the runtime's own variables. */
+  object: KubeObject;
+  /** The expression for its values. */
+  at: string;
+  chart: string;
+}
+
+/** Values that are fields of the pod or its container, under the same names. */
+const POD_FIELDS = {
+  imagePullSecrets: OBJECTS,
+  nodeSelector: TEXTS,
+  tolerations: OBJECTS,
+  affinity: OBJECT,
+  topologySpreadConstraints: OBJECTS,
+  priorityClassName: TEXT,
+  volumes: OBJECTS,
+};
+const CONTAINER_FIELDS = { resources: OBJECT, securityContext: OBJECT, envFrom: OBJECTS, volumeMounts: OBJECTS };
+const EMPTY: JsonObject = { array: [], object: {}, string: '' };
+
+export const isWorkload = (object: KubeObject): boolean => sameKind(object, DEPLOYMENT) || sameKind(object, SERVICE);
+
+function partsOf(object: KubeObject) {
+  const spec = object.spec as JsonObject & { template: { metadata: JsonObject; spec: JsonObject } };
+  const [container = {}] = recordsAt(spec.template.spec, ['containers']);
+  const variables = container.env as { name: string; value: string }[];
+  return { spec, metadata: spec.template.metadata, pod: spec.template.spec, container, variables };
+}
+
+/** The author's settings are the defaults. */
+export function workloadValues({ operator: { settings }, object }: Workload, repository: string, tag: string): Values {
+  const { spec, metadata, pod, container, variables } = partsOf(object);
+  const copied = (fields: Record<string, { type: string }>, from: JsonObject, whose: string): Values =>
+    Object.fromEntries(
+      Object.entries(fields).map(([key, schema]) => [
+        key,
+        { about: `The ${whose}'s ${key}.`, schema, initial: from[key] ?? EMPTY[schema.type] },
+      ]),
+    );
+  const reserved = [...new Set(['PORT', ...variables.map(({ name }) => name)])];
+  const env = Object.entries(settings.env)
+    .filter(([name]) => !reserved.includes(name))
+    .map(([name, value]) => [name, typeof value === 'string' ? value : valueAt(envValue(value), ['valueFrom'])]);
+  return {
+    image: {
+      about: 'The image that `stillpoint build` pushed.',
+      fields: {
+        repository: { about: 'Without a tag.', schema: { ...TEXT, minLength: 1 }, initial: repository },
+        tag: { about: "If empty, the chart's appVersion.", schema: { type: ['string', 'integer'] }, initial: '' },
+        digest: {
+          about: 'Such as sha256:1f2e. It comes before the tag.',
+          schema: { ...TEXT, pattern: '^(\\w+:[0-9a-f]{32,})?$' },
+          initial: '',
+        },
+        pullPolicy: {
+          about: 'When a node pulls it.',
+          schema: { enum: ['Always', 'IfNotPresent', 'Never'] },
+          initial: tag === 'latest' ? 'Always' : 'IfNotPresent',
+        },
+      },
+    },
+    ...(sameKind(object, DEPLOYMENT) && {
+      replicaCount: {
+        about: 'All replicas work; none is a leader.',
+        schema: { type: 'integer', minimum: 0 },
+        initial: spec.replicas,
+      },
+    }),
+    env: {
+      about: 'Variables by name: text, or what would stand under valueFrom.',
+      schema: {
+        ...OBJECT,
+        propertyNames: { not: { enum: reserved } },
+        additionalProperties: { type: ['string', 'number', 'boolean', 'object'] },
+      },
+      initial: Object.fromEntries(env),
+    },
+    ...copied(CONTAINER_FIELDS, container, 'container'),
+    ...copied(POD_FIELDS, pod, 'pod'),
+    podSecurityContext: { about: "The pod's securityContext.", schema: OBJECT, initial: {} },
+    podLabels: { about: 'Further labels of the pod.', schema: TEXTS, initial: {} },
+    podAnnotations: { about: "The pod's annotations.", schema: TEXTS, initial: metadata.annotations ?? {} },
+    serviceAccount: {
+      about: 'The ServiceAccount, which the chart creates.',
+      fields: {
+        annotations: {
+          about: "Such as a cloud's workload identity.",
+          schema: TEXTS,
+          initial: settings.accountAnnotations,
+        },
+      },
+    },
+  };
+}
+
+function releaseHole({ object, at, chart }: Workload): string {
+  const id = partsOf(object).variables.find(({ name }) => name === 'STILLPOINT_RELEASE')?.value;
+  return scalar(`include "${chart}.release" (list $ "${id}" ${at})`);
+}
+
+export function withValues(workload: Workload): KubeObject {
+  const { object, at, chart } = workload;
+  const { spec, metadata, pod, container, variables } = partsOf(object);
+  const holes = (fields: object): JsonObject =>
+    Object.fromEntries(Object.keys(fields).map((key) => [key, optional(`${at}.${key}`)]));
+  const env = variables
+    .filter(({ name }) => name !== 'STILLPOINT_WATCH_NAMESPACES')
+    .map(({ name, value }) => ({ name, value: name === 'STILLPOINT_RELEASE' ? releaseHole(workload) : value }));
+  const filled = {
+    ...container,
+    image: scalar(`include "${chart}.image" (list $ ${at}) | quote`),
+    imagePullPolicy: scalar(`${at}.image.pullPolicy | quote`),
+    env: [spliced(`include "${chart}.env" (list $ ${at})`), ...env],
+    ...holes(CONTAINER_FIELDS),
+  };
+  const template = {
+    metadata: {
+      labels: metadata.labels ? { ...entriesOf(`${at}.podLabels`), ...metadata.labels } : optional(`${at}.podLabels`),
+      annotations: optional(`${at}.podAnnotations`),
+    },
+    spec: { ...pod, containers: [filled], securityContext: optional(`${at}.podSecurityContext`), ...holes(POD_FIELDS) },
+  };
+  return {
+    ...object,
+    spec: { ...spec, ...('replicas' in spec && { replicas: scalar(`int ${at}.replicaCount`) }), template },
+  };
+}
+
+export const accountAnnotations = (workload: Workload): Record<string, string> => ({
+  ...entriesOf(`${workload.at}.serviceAccount.annotations`),
+  [RELEASE_ANNOTATION]: releaseHole(workload),
+});
