@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';
@@ -211,4 +211,26 @@ describe('a cluster that is named by its context', () => {
     expect(output).toContain('no usable context "prod"');
     expect(code).toBe(1);
   });
+});
+
+test('an operator runs as one, and is reloaded when a file that it ships is saved', async () => {
+  write(`${project('whole')}/note.ts`, source());
+  write('whole/words.txt', 'one');
+  write(
+    'whole/greet.ts',
+    `import { readFileSync } from 'node:fs';
+    export const greet = () => readFileSync(new URL('words.txt', import.meta.url), 'utf8');`,
+  );
+  write(
+    'whole/index.ts',
+    `import { defineFunction, defineOperator } from 'stillpoint';
+    import note from './note.ts';
+    const idle = defineFunction({ name: 'idle', resource: { apiVersion: 'v1', kind: 'Secret' }, reconcile() {} });
+    export default defineOperator({ name: 'whole', functions: [idle, note] });`,
+  );
+  const session = dev(['whole']);
+  onTestFinished(() => session.child.kill('SIGINT') && session.ended);
+  await session.prints(/created ConfigMap \S*first.*All is still/s);
+  write('whole/words.txt', 'two');
+  await session.prints(/reloaded whole.*updated ConfigMap \S*first/s);
 });

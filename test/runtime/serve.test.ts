@@ -53,6 +53,13 @@ test('without its CRD it stays up and says so, and --install-crd installs it', a
   expect(conditionOf((await cluster.client.list(website('a')))[0], 'Synced').status).toBe('True');
 });
 
+test('with --target kubernetes it reconciles without being sent an event', async () => {
+  await serve(['--install-crd', '--target', 'kubernetes']);
+  const { apiVersion, kind, metadata } = await cluster.client.create(website('watched'));
+  const ref = { apiVersion, kind, namespace: metadata.namespace, name: metadata.name };
+  await until(async () => conditionOf(await cluster.client.get(ref), 'Synced')?.status === 'True');
+});
+
 test('an oversized body is refused on a real socket, and the process carries on', async () => {
   const instance = await serve();
   const { headers } = cloudEvent('big', {});
