@@ -45,6 +45,18 @@ rules:
     verbs:
       - update
   - apiGroups:
+      - ""
+    resources:
+      - pods/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - persistentvolumeclaims/status
+    verbs:
+      - patch
+  - apiGroups:
       - apps
     resources:
       - statefulsets

@@ -6,10 +6,16 @@ import type { Change } from './plan.ts';
 import { makeWay } from './recreate.ts';
 import { invalidObject } from './refusal.ts';
 import { prepare } from './repair.ts';
+import { applyStatus } from './status.ts';
 import { createOnly, isRejection, updateOnly } from './write.ts';
 
 /** Carries out a planned change, and returns the object as it now is. If it has moved since, the answer is 409. */
 export async function applyChange(client: KubeClient, change: Change): Promise<LiveObject> {
+  if (change.action !== 'update' || !change.status) return applyContent(client, change);
+  return applyStatus(client, change.status.isAlone ? change.live : await applyContent(client, change), change.status);
+}
+
+async function applyContent(client: KubeClient, change: Change): Promise<LiveObject> {
   const { desired, manager } = change;
   if (change.action === 'none') return change.live;
   try {

@@ -91,9 +91,8 @@ export function rivalManager(
   path: readonly (string | number)[],
   manager: string,
 ): string | undefined {
-  const others = (live.metadata.managedFields ?? []).filter((entry) => entry.manager !== manager && !entry.subresource);
-  const scalers = (live.metadata.managedFields ?? []).filter((entry) => entry.subresource === 'scale');
-  return [...others, ...scalers].find((entry) => covers(entry.fieldsV1, live, path))?.manager;
+  return live.metadata.managedFields?.find((entry) => entry.manager !== manager && covers(entry.fieldsV1, live, path))
+    ?.manager;
 }
 
 function covers(set: FieldSet | undefined, value: unknown, path: readonly (string | number)[]): boolean {

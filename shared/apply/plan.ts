@@ -1,6 +1,6 @@
 import type { KubeClient, PatchOperation } from '../kube/client.ts';
 import { type Cause, KubeError } from '../kube/errors.ts';
-import { valueAt } from '../kube/json.ts';
+import { type JsonObject, valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
 import { withAdmittedValues } from './admission.ts';
 import { findContradictions } from './contradictions.ts';
@@ -14,11 +14,12 @@ import { appliedEntry, type FieldPath, withClientSideFields } from './managed-fi
 import { withFreshPullPolicies } from './normalize.ts';
 import { lossByRecreating } from './recreate.ts';
 import { immutableChange, invalidObject, saysImmutable } from './refusal.ts';
+import { planStatus, type StatusIntent } from './status.ts';
 import { assertValidAlone } from './valid-alone.ts';
 import { failsOnOldVersion } from './versions.ts';
 import { createOnly, invalidField, isRejection, updateOnly } from './write.ts';
 
-export interface Intent {
+export interface Intent extends Pick<StatusIntent, 'isParent'> {
   /** Already normalized. */
   desired: KubeObject;
   /** Just read, or undefined if absent. */
@@ -49,6 +50,8 @@ export interface Update extends Intent {
   /** From the server's dry run. Under a repair that blocks the dry run, they are estimated from `desired`. */
   differences: Difference[];
   repair?: Repair;
+  /** Of a partial object. If it `isAlone`, nothing else changes. */
+  status?: StatusIntent & { isAlone: boolean };
 }
 
 export type Change =
@@ -59,6 +62,29 @@ export type Change =
 
 /** Asks the API server, by dry run, what an apply would do. It writes nothing. A refusal is a `PermanentError`. */
 export async function planChange(client: KubeClient, intent: Intent): Promise<Change> {
+  const { live, manager, partial, isParent } = intent;
+  if (!partial || !live) return planContent(client, intent);
+  const { status: wanted = {}, ...desired } = intent.desired;
+  const { apiVersion: _apiVersion, kind: _kind, metadata, ...fields } = desired;
+  const hasContent = Object.keys({ ...fields, ...metadata }).some((key) => key !== 'name' && key !== 'namespace');
+  const change: Change =
+    hasContent || appliedEntry(live, manager)
+      ? await planContent(client, { ...intent, desired })
+      : { ...intent, desired, live, action: 'none' };
+  const status = {
+    wanted: wanted as JsonObject,
+    manager,
+    isParent,
+    read: live.status,
+    isAlone: change.action === 'none',
+  };
+  const found = await planStatus(client, live, status);
+  if (found.length === 0) return change;
+  const others = 'differences' in change ? change.differences : [];
+  return { ...change, live, action: 'update', differences: [...others, ...found], status };
+}
+
+async function planContent(client: KubeClient, intent: Intent): Promise<Change> {
   const { live, manager } = intent;
   if (!live) {
     const preview = await createOnly(client, intent.desired, { manager, dryRun: true }).catch((error: unknown) => {

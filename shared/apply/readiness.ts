@@ -1,5 +1,6 @@
+import type { ChildOptions } from '../definition/definition.ts';
 import { valueAt } from '../kube/json.ts';
-import { type Condition, conditionOf, type KubeObject, kindKey } from '../kube/objects.ts';
+import { type Condition, conditionOf, type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
 
 export interface Readiness {
   /** `failed` will not mend by waiting. */
@@ -102,7 +103,19 @@ function byConvention(object: KubeObject, readyWhen?: string): Readiness {
   return whenTrue(object, 'Reconciling') ? progressing('is reconciling') : READY;
 }
 
-export function readinessOf(object: KubeObject, readyWhen?: string): Readiness {
+/** A test that trips over a status which is not there yet has its answer. */
+function byTest(object: LiveObject, test: (live: LiveObject) => unknown): Readiness {
+  try {
+    const verdict = test(structuredClone(object));
+    if (verdict instanceof Promise) return failed('has a readyWhen that is async');
+    return verdict ? READY : progressing('does not meet its readyWhen');
+  } catch (error) {
+    return progressing(`does not meet its readyWhen, which threw${error instanceof Error ? ` a ${error.name}` : ''}`);
+  }
+}
+
+export function readinessOf(object: KubeObject, readyWhen?: ChildOptions['readyWhen']): Readiness {
+  if (typeof readyWhen === 'function') return byTest(object as LiveObject, readyWhen);
   if (object.metadata.deletionTimestamp) return progressing('is being deleted');
   const observed = valueAt(object, ['status', 'observedGeneration']);
   if (typeof observed === 'number' && observed < (object.metadata.generation ?? 0)) {

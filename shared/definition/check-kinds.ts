@@ -88,6 +88,15 @@ const ownFields = fields({
   alsoServed: listOf(word('v1beta1')),
 });
 
+const foreignFields = fields({
+  ...type,
+  labels,
+  when: optional(
+    satisfying<NonNullable<ForeignResource['when']>>((value) => typeof value === 'function', 'a function'),
+  ),
+  status: optional(flag),
+});
+
 function located<Given extends TypeRef & { plural?: string; scope?: string }>(
   { scope, ...given }: Given,
   at: string,
@@ -104,7 +113,7 @@ function located<Given extends TypeRef & { plural?: string; scope?: string }>(
 export const parentKind: Check<OwnResource | ForeignResource> = (value, at) => {
   if (isRecord(value) && 'apiVersion' in value) {
     if ('spec' in value) refuse(at, 'has apiVersion and spec. For a kind of your own, give group and version instead.');
-    return { own: false, ...located(fields({ ...type, labels })(value, at), at) };
+    return { own: false, ...located(foreignFields(value, at), at) };
   }
   const own = ownFields(value, at);
   const doubled = [own.version, ...own.alsoServed].find((version, index, all) => all.indexOf(version) < index);

@@ -4,7 +4,7 @@ import { policyRule, settings } from './check-settings.ts';
 import { type Check, checkedBy, fields, listOf, matching, optional, refuse, satisfying } from './checks.ts';
 import type { FunctionDefinition } from './definition.ts';
 import type { EffectResult, FinalizeResult, Result } from './types/hooks.ts';
-import type { Answer, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdicts } from './types/input.ts';
+import type { Answer, Chooser, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdicts } from './types/input.ts';
 
 // A function file may hold its own copy of this module.
 const DEFINED = Symbol.for('stillpoint.function');
@@ -60,8 +60,9 @@ export function defineFunction<
   const Reconciled extends Answer<Result<Declared<Resource, Owns, Reads>>> = undefined,
   const Effected extends Answer<EffectResult<Declared<Resource, Owns, Reads>>> = undefined,
   const Finalized extends Answer<FinalizeResult> = undefined,
+  const Chosen = unknown,
 >(
-  input: { resource: Resource; owns?: Owns; reads?: Reads } & FunctionInput<
+  input: { resource: Resource & Chooser<Chosen>; owns?: Owns; reads?: Reads } & FunctionInput<
     NoInfer<Declared<Resource, Owns, Reads>>,
     Reconciled,
     Effected,

@@ -12,8 +12,8 @@ export interface FunctionDefinition {
   owns: readonly OwnedKind[];
   reads: readonly ReadKind[];
   reconcile(context: Context): Result | undefined | Promise<Result | undefined>;
-  effect?(context: Context): EffectResult | undefined | Promise<EffectResult | undefined>;
-  finalize?(context: Context): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
+  effect?(context: Context & Voice): EffectResult | undefined | Promise<EffectResult | undefined>;
+  finalize?(context: Context & Voice): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
   rbac: readonly PolicyRule[];
   settings: Settings;
 }
@@ -70,8 +70,11 @@ export interface Scale {
 /** A parent of someone else's kind. */
 export interface ForeignResource extends TypeRef, ResourceInfo {
   own: false;
-  /** An object is a parent while it has these labels. */
+  /** An object is a parent while it has these labels, and `when` holds. */
   labels: Labels;
+  when?(object: KubeObject): unknown;
+  /** The function writes fields and conditions of its own to the status. */
+  status?: boolean;
 }
 
 /** `plural` and `namespaced` serve to generate RBAC. At run time, discovery decides. */
@@ -145,7 +148,23 @@ export interface Context {
   list(kind: KindName, options?: { labels?: Labels; namespace?: string }): Promise<LiveObject[]>;
   /** The values in the Secret `name`. Those that it lacks are generated and stored before this resolves. */
   once(name: string, generate: () => Record<string, string>, options?: OnceOptions): Promise<Record<string, string>>;
+  now: Date;
   signal: AbortSignal;
+}
+
+/** What `effect` and `finalize` get beyond the context. The values of Secrets that they looked up are hidden. */
+export interface Voice {
+  /** Writes a line to the function's log, with the parent's name. */
+  log(message: string): void;
+  /** Makes a Kubernetes Event on the parent. */
+  emit(event: AuthorEvent): void;
+}
+
+export interface AuthorEvent {
+  type?: 'Normal' | 'Warning';
+  /** In CamelCase. */
+  reason: string;
+  message: string;
 }
 
 export interface OnceOptions {
@@ -162,8 +181,10 @@ export interface OnceOptions {
 export interface ChildOptions {
   /** Other children that must be ready before this one is created or changed. */
   after?: readonly (KubeObject | { kind: string; name: string; namespace?: string })[];
-  /** The type of the condition that makes it ready, for a custom resource that at first reports nothing. */
-  readyWhen?: string;
+  /** The type of the condition that makes it ready, or a test of the live child. `() => true` leaves it out of readiness. */
+  readyWhen?: string | ((live: LiveObject) => unknown);
+  /** The children of a group fail alone, and are pruned alone. */
+  group?: string;
   /** Neither pruned nor deleted with the parent. The default for claims, Namespaces and CRDs. */
   retain?: boolean;
   /** Deleted and created again when an immutable field changes. */
@@ -190,9 +211,13 @@ export interface Result {
   /** Why the parent is not ready, or what it waits for. */
   message?: string;
   conditions?: readonly AuthorCondition[];
+  /** Refuses a change: the parent is Stalled with this message, and the children that are returned are still kept up. */
+  stalled?: string | false;
   /** Objects as they were read, of kinds in `reads` that allow `delete`. */
   delete?: readonly LiveObject[];
   requeueAfter?: Duration;
+  /** Runs again at this time, unless it is no later than `now`. */
+  requeueAt?: Date;
 }
 
 export interface AuthorCondition extends Pick<Condition, 'type' | 'reason' | 'message'> {

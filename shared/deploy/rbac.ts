@@ -22,6 +22,9 @@ const ruleOn = (kind: Kind, verbs: string[], subresource = ''): PolicyRule => ({
   verbs,
 });
 
+const mayHaveStatus = (type: TypeRef): boolean =>
+  !builtinResource(type) || !/^(ConfigMap|Secret|ServiceAccount|(Cluster)?Role(Binding)?)$/.test(type.kind);
+
 export const hasFinalizer = ({ finalize, owns, reads }: FunctionDefinition): boolean =>
   finalize !== undefined || owns.some((kind) => kind.anywhere) || reads.some((kind) => kind.patch);
 
@@ -46,6 +49,8 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
     on(parent, ['get', 'list', 'watch', ...(!parent.own || hasFinalizer(fn) ? ['patch'] : [])]),
     // Some clusters ask for /finalizers before they accept blockOwnerDeletion in an owner reference.
     ...(parent.own ? [on(parent, ['update'], '/status'), on(parent, ['update'], '/finalizers')] : []),
+    ...(parent.status === true ? [on(parent, ['patch'], '/status')] : []),
+    ...fn.reads.filter((kind) => kind.patch && mayHaveStatus(kind)).map((kind) => on(kind, ['patch'], '/status')),
     ...fn.owns.map((kind) => on(kind, [...reading(true), 'create', 'patch', 'delete'])),
     ...fn.reads.map((kind) =>
       on(kind, [...reading(kind.watch), ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),

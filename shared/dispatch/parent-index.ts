@@ -6,7 +6,7 @@ import { kindKey, type LiveObject, type ObjectRef, objectKey, qualifiedName, sam
 import { remembered } from '../reconcile/observe/reader.ts';
 import { homeOf, nameOf, type ParentName, parentId, parseName } from '../reconcile/parent/identity.ts';
 import type { Read } from '../reconcile/parent/ledger.ts';
-import { isLeaving, storeOf } from '../reconcile/parent/store.ts';
+import { storeOf } from '../reconcile/parent/store.ts';
 
 interface Entry {
   version: number;
@@ -41,7 +41,7 @@ export class ParentIndex {
     const store = storeOf(this.#fn);
     const { children = [], reads = [] } = store.ledgerOf(parent) ?? {};
     const lists = reads.filter((read) => !read.name);
-    const isAtHome = this.#hasChildren && !store.keepsInventory && !isLeaving(this.#fn, parent);
+    const isAtHome = this.#hasChildren && !store.keepsInventory && hasLabels(parent.metadata.labels, store.labels);
     const keys = [
       ...(this.#fn.owns.length > 0 ? [idKey(parentId(nameOf(parent)))] : []),
       ...(this.#hasChildren ? children.map(objectKey) : []),

@@ -83,7 +83,7 @@ export class Worker<Done> {
     const error = errorIn(this.#instance, outcome);
     const entry: LogEntry = outcome.interruption
       ? { level: 'error', outcome: 'failed', message: error ?? '' }
-      : toLogEntry(outcome);
+      : toLogEntry(outcome, job.namespace);
     const elapsed = performance.now() - started;
     const { cause } = job;
     metrics.add('stillpoint_reconciles_total', { outcome: entry.outcome ?? '' });
@@ -102,8 +102,8 @@ export function errorIn({ controller }: Instance, { interruption, condition }: O
 
 const OUTCOMES = { retrying: 'failed', stalled: 'refused', paused: 'paused' } as const;
 
-function toLogEntry({ parent, condition, actions, stack }: Outcome): LogEntry {
-  const changes = actions.length > 0 ? actions.map(describeAction) : undefined;
+function toLogEntry({ parent, condition, actions, stack }: Outcome, home: string | undefined): LogEntry {
+  const changes = actions.length > 0 ? actions.map((action) => describeAction(action, home)) : undefined;
   const reason = condition?.reason;
   if (condition && condition.kind !== 'waiting') {
     const level = condition.kind === 'retrying' ? 'error' : condition.kind === 'stalled' ? 'warn' : 'info';

@@ -10,6 +10,7 @@ import { type KubeObject, kindKey, type LiveObject, sameKind, type TypeRef } fro
 import { follow } from '../kube/watch.ts';
 import { type AppOptions, createApp } from '../runtime/app.ts';
 import { serves } from './apply-all.ts';
+import { AdjustableClock } from './clock.ts';
 import { SharedEnvironment } from './environment.ts';
 import { eventOf } from './knative/api-server-source.ts';
 import type { BrokerObserver, Delivery } from './knative/broker.ts';
@@ -35,6 +36,8 @@ const LONGEST_POLL_MS = 1000;
 const EVERY_MINUTE = '* * * * *';
 
 export class LocalRuntime {
+  /** What the functions take the time to be. */
+  readonly clock = new AdjustableClock();
   readonly #site: Site;
   readonly #options: RuntimeOptions;
   readonly #knative: LocalKnative;
@@ -61,7 +64,13 @@ export class LocalRuntime {
         const operator = this.#operators.find((each) => each.name === name);
         if (!operator) throw new Error(`The Service ${name} is not one of the functions.`);
         this.#environment.add(env);
-        return createApp(operator.functions, { client, env, log: options.log, build: this.#builds?.get(name) });
+        return createApp(operator.functions, {
+          client,
+          env,
+          clock: this.clock,
+          log: options.log,
+          build: this.#builds?.get(name),
+        });
       },
     });
   }
@@ -127,7 +136,7 @@ export class LocalRuntime {
 
   /** What keeps `settle` waiting just now. */
   describeWork(): string {
-    const events = new Set(this.pending.filter(isWork).map(({ event }) => describeEvent(event)));
+    const events = new Set(this.#work.map(({ event }) => describeEvent(event)));
     return events.size > 0 ? `Waiting for an answer to ${[...events].slice(0, 5).join(', ')}.` : 'Events keep coming.';
   }
 
@@ -138,8 +147,12 @@ export class LocalRuntime {
     this.#site.close();
   }
 
+  get #work(): Delivery[] {
+    return this.pending.filter((delivery) => isWork(delivery, this.clock.now()));
+  }
+
   async #isIdle(): Promise<boolean> {
-    const isBusy = (): boolean => this.pending.some(isWork);
+    const isBusy = (): boolean => this.#work.length > 0;
     return !isBusy() && (await this.#knative.isCaughtUp()) && !isBusy();
   }
 

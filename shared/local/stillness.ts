@@ -7,10 +7,10 @@ import type { WireEvent } from './knative/wire.ts';
 /** A function that keeps failing is retried for minutes, with its failure in the parent's status all along. */
 const PROMPT_ATTEMPTS = 3;
 
-export function isWork({ event, answers, isSending }: Delivery): boolean {
+export function isWork({ event, answers, isSending }: Delivery, now: number): boolean {
   if (!isSending && answers.length >= PROMPT_ATTEMPTS) return false;
   if (event.attributes.type !== `${EVENT_TYPE_PREFIX}timer`) return true;
-  return recordsAt(JSON.parse(event.body), ['timers']).some(({ due }) => Date.parse(String(due)) <= Date.now());
+  return recordsAt(JSON.parse(event.body), ['timers']).some(({ due }) => Date.parse(String(due)) <= now);
 }
 
 export function describeEvent({ attributes: { type, kind, name, subject } }: WireEvent): string {

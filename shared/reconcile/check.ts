@@ -42,11 +42,11 @@ export async function check(
   const observed = await observe(fn, reader, parent, { listed });
   if (await isEffectDue(observed, now())) return 'changed';
   const unsynced = storedFailure(observed);
-  const evaluation = await evaluate(observed, { signal, build }, unsynced, now);
+  const evaluation = await evaluate(observed, { signal, build, now: now() }, unsynced);
   const { rendered, plan } = evaluation ?? {};
   if (isInterruption(rendered?.error) || plan?.needsFinalizer) return 'changed';
   if (plan && plan.apply.length + plan.mendOwners.length + (plan.desired.deletions?.length ?? 0) > 0) return 'drifted';
-  if (plan?.mayPrune && plan.stale.length > 0) return 'orphaned';
+  if (plan?.prune.length) return 'orphaned';
 
   const moment = { now: now() };
   const own = evaluation && resultOf({ ...evaluation, changes: { steps: [] } }, moment);

@@ -20,11 +20,10 @@ export async function evaluate(
   observed: Observed,
   surroundings: Surroundings,
   effectFailure: ParentCondition | undefined,
-  now: () => number,
 ): Promise<Evaluation | undefined> {
   const succeeded = effectFailure ? lastSuccess(observed) : observed.revision;
   if (succeeded === undefined) return undefined;
   const rendered = await render(observed, surroundings);
   const desired = { ...(rendered.desired ?? NOT_YET), isRepairOnly: succeeded !== observed.revision };
-  return { rendered, plan: plan(rendered.observed, desired, now()) };
+  return { rendered, plan: plan(rendered.observed, desired, surroundings.now) };
 }

@@ -71,7 +71,7 @@ export async function passOver(access: Access, options: PassOptions): Promise<Pa
 
 async function converge(access: Access, read: Observed, options: PassOptions): Promise<Pass> {
   const { now, build, hasExactTimers } = access.writer.controller;
-  const surroundings: Surroundings = { signal: options.signal, build };
+  const surroundings: Surroundings = { signal: options.signal, build, now: now() };
 
   const effect = await settleEffect(access, read, surroundings, options.effectFailure);
   if (effect && !effect.failure) return { steps: effect.steps, again: true };
@@ -85,7 +85,7 @@ async function converge(access: Access, read: Observed, options: PassOptions): P
 
   const store: Surroundings['store'] = async (...given) =>
     given[1].hasNewValues ? storeSecret(access, ...given) : undefined;
-  const evaluation = await evaluate(observed, { ...surroundings, store }, unsynced, now);
+  const evaluation = await evaluate(observed, { ...surroundings, store }, unsynced);
   if (!evaluation)
     return { steps: early, error: effectFailure?.error, result: unsynced && resultWithout(observed, unsynced) };
   const { rendered, plan } = evaluation;

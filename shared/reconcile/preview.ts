@@ -21,6 +21,7 @@ import type { Plan } from './plan/plan.ts';
 import type { Desired } from './render/desired.ts';
 import { render } from './render/render.ts';
 import { conditionFor, type ParentCondition } from './status/conditions.ts';
+import { whyFailed } from './status/result.ts';
 
 /** An object from a file has no uid, generation or version yet. */
 export const asLive = (object: KubeObject): LiveObject => ({
@@ -33,23 +34,33 @@ const asStored = (object: KubeObject): LiveObject =>
   asLive(isSecret(object) ? { ...normalize(object), metadata: object.metadata } : object);
 
 /** Renders with no cluster. Lookups see only `objects`, and a value from `once` is generated but not stored. */
-export const renderAlone = (fn: FunctionDefinition, parent: KubeObject, objects: KubeObject[] = []): Promise<Desired> =>
-  renderFrom(fn, memoryReader(objects.map(asStored)), asLive(parent), objects.map(refOf));
+export const renderAlone = (
+  fn: FunctionDefinition,
+  parent: KubeObject,
+  objects: KubeObject[] = [],
+  now = Date.now(),
+): Promise<Desired> => renderFrom(fn, memoryReader(objects.map(asStored)), asLive(parent), now, objects.map(refOf));
 
-export const renderLive = (fn: FunctionDefinition, client: KubeClient, parent: LiveObject): Promise<Desired> =>
-  renderFrom(fn, new ClusterReader(client), parent);
+export const renderLive = (
+  fn: FunctionDefinition,
+  client: KubeClient,
+  parent: LiveObject,
+  now = Date.now(),
+): Promise<Desired> => renderFrom(fn, new ClusterReader(client), parent, now);
 
 function renderFrom(
   fn: FunctionDefinition,
   reader: Reader,
   parent: LiveObject,
+  now: number,
   given: ObjectRef[] = [],
 ): Promise<Desired> {
   return withDeadline(fn.settings.timeoutMs, async (signal) => {
     const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
-    const { desired, error } = await render(observed, { signal });
+    const { desired, error } = await render(observed, { signal, now });
     if (!desired) throw error;
-    return desired;
+    for (const failure of desired.failedGroups ?? []) throw failure.error;
+    return { ...desired, children: desired.children.filter(({ key }) => key !== objectKey(refOf(parent))) };
   });
 }
 
@@ -87,15 +98,23 @@ export function preview(fn: FunctionDefinition, unbounded: KubeClient, given: Ku
     const observed = await observe(fn, new ClusterReader(client), parent, { thorough: true });
     const effectWouldRun = await isEffectDue(observed, Date.now());
     const failure = effectWouldRun ? undefined : storedFailure(observed);
-    const evaluation = await evaluate(observed, { signal }, failure, Date.now);
+    const evaluation = await evaluate(observed, { signal, now: Date.now() }, failure);
     if (!evaluation) return { steps: [], condition: failure, effectWouldRun };
     const { desired, error, lookups } = evaluation.rendered;
     if (!desired) return { steps: [], condition: explain(error, lookups.objects), effectWouldRun };
     const steps = await stepsOf(client, evaluation.plan, lookups.objects);
     const message = desired.message ?? 'The function says "not yet".';
     const notYet = desired.isComplete ? undefined : ({ kind: 'waiting', reason: 'Waiting', message } as const);
+    const stalled = desired.stalled
+      ? ({ kind: 'stalled', reason: 'Refused', message: desired.stalled } as const)
+      : undefined;
     const secrets = [...lookups.objects, ...steps.flatMap(({ live }) => live ?? [])].filter(isSecret);
-    return { steps, condition: failure ?? notYet, effectWouldRun, secrets };
+    return {
+      steps,
+      condition: failure ?? whyFailed(desired.failedGroups ?? [], lookups.objects) ?? stalled ?? notYet,
+      effectWouldRun,
+      secrets,
+    };
   });
 }
 

@@ -103,8 +103,10 @@ async function attempt(
       return { ...progress(), error: failure?.error, outcome: failure ? undefined : {} };
     }
     writer = new ParentWriter(controller, parent);
+    const reader = new ClusterReader(client);
+    reader.remember(parent);
     pass = await passOver(
-      { client, reader: new ClusterReader(client), writer },
+      { client, reader, writer },
       {
         ...request,
         signal,
@@ -131,7 +133,7 @@ async function conclude(
   cause: string,
   steps: readonly Step[],
 ): Promise<Omit<Outcome, 'actions'>> {
-  const { fn, client, now, hasExactTimers } = writer.controller;
+  const { now, hasExactTimers } = writer.controller;
   const actions = actionsOf(steps);
   const occasion = { now: now(), isExact: hasExactTimers, chance: Math.random(), cause, actions };
   const save = async (result: Result): Promise<[Result, boolean]> => [
@@ -157,8 +159,7 @@ async function conclude(
   };
   const isNewFailure = (condition?.kind === 'stalled' || condition?.kind === 'retrying') && !isRepeat(result);
   if (actions.length === 0 && !isNewFailure) return outcome;
-  const news = { functionName: fn.name, parent, actions, failure: isNewFailure ? condition : undefined, now: now() };
-  return announce(client, news).then(
+  return announce(writer.controller, parent, actions, isNewFailure ? condition : undefined).then(
     () => outcome,
     (error: unknown) => ({ ...outcome, warning: messageOf(error) }),
   );

@@ -39,6 +39,7 @@ export function hostFunction(fn: FunctionDefinition, options: HostingOptions, dr
   });
   const code = options.build ?? builds.get(fn) ?? randomUUID();
   builds.set(fn, code);
+  const named: Log = (entry) => log({ function: fn.name, ...entry });
   const controller: Controller = {
     fn,
     client,
@@ -49,6 +50,7 @@ export function hostFunction(fn: FunctionDefinition, options: HostingOptions, dr
     build: `${code} ${release?.id}`,
     hasExactTimers: target === 'kubernetes',
     now: () => clock.now(),
+    log: named,
   };
   const instance: Instance = {
     controller,
@@ -56,7 +58,7 @@ export function hostFunction(fn: FunctionDefinition, options: HostingOptions, dr
     tracer,
     metrics,
     draining,
-    log: (entry) => log({ function: fn.name, ...entry }),
+    log: named,
   };
   return { instance, host: target === 'kubernetes' ? new KubernetesHost(instance) : new KnativeHost(instance, config) };
 }

@@ -1,4 +1,5 @@
 import type { KindName } from '../definition/definition.ts';
+import { type Duration, toMilliseconds } from '../definition/duration.ts';
 import type { Definition } from '../definition/operator.ts';
 import { CRD } from '../deploy/kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -11,6 +12,7 @@ import { LocalRuntime } from '../local/runtime.ts';
 import { markReady, WORKLOAD_CONTROLLERS } from '../local/simulate.ts';
 import { embeddedSite } from '../local/sites.ts';
 import { createLog } from '../telemetry/log.ts';
+import { advance } from './advance.ts';
 import { findFaults } from './faults.ts';
 import { declaredKinds, type Found, functionFor, type TestObject, typeNamed } from './objects.ts';
 import { type SettleOptions, settle } from './settle.ts';
@@ -134,6 +136,15 @@ export class TestCluster {
   async sweep(): Promise<void> {
     await this.#runtime.sweep();
     await this.settle();
+  }
+
+  /**
+   * Moves the functions' clock on, stopping to settle at each time that a parent has asked for.
+   *
+   * @example await cluster.advance('24h');
+   */
+  advance(duration: Duration): Promise<void> {
+    return advance(this.#runtime, this.#client, toMilliseconds(duration, 'The duration'));
   }
 
   /** No function hears of what changes during `work`, as when Knative's source is down. */

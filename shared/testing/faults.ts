@@ -31,9 +31,10 @@ const SHOWN_FIELDS = 5;
 export async function findFaults(subject: Subject): Promise<string[]> {
   const restless = await untilSynced(subject);
   const parent = await readParent(subject);
-  const first = await renderLive(subject.fn, subject.client, parent);
+  const now = subject.runtime.clock.now();
+  const first = await renderLive(subject.fn, subject.client, parent, now);
   await sleep(INTO_A_NEW_SECOND_MS);
-  const varying = changesBetween(answerOf(first), answerOf(await renderLive(subject.fn, subject.client, parent)));
+  const varying = changesBetween(answerOf(first), answerOf(await renderLive(subject.fn, subject.client, parent, now)));
   if (varying.length > 0)
     return varying.map((what) => `Not deterministic: two calls on one cluster differ in ${what}.`);
   if (restless) return [`Not silent: ${restless}`];

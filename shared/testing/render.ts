@@ -18,7 +18,9 @@ export interface Rendered {
   ready?: boolean;
   message?: string;
   delete: TestObject[];
+  stalled?: string;
   requeueAfterMs?: number;
+  requeueAt?: Date;
 }
 
 /**
@@ -30,7 +32,7 @@ export interface Rendered {
 export async function render(
   definition: Definition,
   parent: TestObject,
-  { objects = [] }: { objects?: readonly TestObject[] } = {},
+  { objects = [], now }: { objects?: readonly TestObject[]; now?: Date } = {},
 ): Promise<Rendered> {
   const functions = functionsOf([definition]);
   const fn = functionFor(functions, parent);
@@ -48,6 +50,7 @@ export async function render(
     fn,
     await admit(fn, { object: placed(parent), source: parent.metadata.name }),
     objects.map(placed),
+    now?.getTime(),
   );
   const children = desired.children.map(({ object }) => object);
   return {
@@ -58,7 +61,9 @@ export async function render(
     ready: desired.ready,
     message: desired.message,
     delete: desired.deletions ?? [],
+    stalled: desired.stalled,
     requeueAfterMs: desired.waitMs,
+    requeueAt: desired.wakeAt === undefined ? undefined : new Date(desired.wakeAt),
   };
 }
 

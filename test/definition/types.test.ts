@@ -68,6 +68,15 @@ const ACCEPTED = {
       requeueAfter: '5m', status: { anything: 1 },
     }),
   });`,
+  'a test of readiness, a group, a time and a refusal': hooks(`reconcile: ({ parent, now }) => ({
+    children: [{ apiVersion: 'v1', kind: 'ConfigMap', metadata, stillpoint: { group: 'a', readyWhen: (live) => live.data?.a === 'b' } }],
+    requeueAt: new Date(now.getTime() + 1), stalled: parent.spec.replicas > 3 && 'Too many.',
+  }), effect: ({ log, emit }) => { log('a'); emit({ reason: 'B', message: 'c' }); }`),
+  "someone else's status": `export default defineFunction({
+    name: 'balancer',
+    resource: { apiVersion: 'v1', kind: 'Service', status: true, when: ({ spec }) => spec?.loadBalancerClass === 'ours' },
+    reconcile: ({ parent }) => ({ status: { loadBalancer: { ingress: [{ ip: parent.spec?.clusterIP }] } } }),
+  });`,
   'defaults as present': running(
     'const n: number = parent.spec.replicas; const s: string = parent.metadata.namespace;',
   ),
@@ -206,6 +215,15 @@ const REFUSED = {
     running("return { delete: await list('Secret') };"),
     "result.delete[].kind must be 'Pod'",
   ],
+  'a misspelt field in `when`': [
+    "defineFunction({ name: 'a', resource: { apiVersion: 'v1', kind: 'Service', when: ({ spec }) => spec?.typ }, reconcile() {} });",
+    "Property 'typ' does not exist",
+  ],
+  "a misspelt field of someone else's status": [
+    "defineFunction({ name: 'a', resource: { apiVersion: 'v1', kind: 'Service', status: true }, reconcile: () => ({ status: { lb: 1 } }) });",
+    'result.status.lb is not a known field',
+  ],
+  'a log from reconcile': [hooks("reconcile: ({ log }) => log('a')"), "Property 'log' does not exist"],
   'a misspelt spec field': [running('parent.spec.imagee;'), "Property 'imagee' does not exist"],
   'a read of an undeclared kind': [running("await get('Node', 'a');"), `'"Node"' is not assignable`],
   'live of a kind that is only read': [running("await live('Secret');"), `'"Secret"' is not assignable`],

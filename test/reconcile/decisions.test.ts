@@ -16,7 +16,9 @@ test('a wait is never cut short, a long one is late by at most a fifth, and a sc
     fc.property(now, wait, (start, waitMs) => {
       const due = dueAfter({ now: start }, waitMs);
       const isLong = waitMs >= 60_000;
-      expect(due - start - waitMs).toSatisfy((late) => late >= 0 && late <= (isLong ? waitMs / 5 : 0));
+      expect(due - start - waitMs).toSatisfy(
+        (late) => late >= 0 && late <= (isLong ? Math.min(waitMs / 5, 60_000) : 0),
+      );
       if (isLong) expect(firingTime(toSchedule(due), start)).toBe(due);
     }),
     { seed: 3, numRuns: 2000 },

@@ -165,8 +165,8 @@ describe("a tenant's Secret", () => {
   });
 });
 
-test('`ready: true` overrides a failed Job, and a status on a patched child is refused by name', async () => {
-  const it = await scene(cluster, proxy, thingFunction({ reads: [kind('Pod', { patch: true })] }));
+test('`ready: true` overrides a failed Job', async () => {
+  const it = await scene(cluster, proxy);
   const job = object('Job', 'a', {
     spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } } },
   });
@@ -175,6 +175,4 @@ test('`ready: true` overrides a failed Job, and a status on a patched child is r
   await it.setStatus('Job', 'a', { startTime: '2030-01-01T00:00:00Z', conditions });
   expect((await it.reconcile()).stalled.reason).toBe('ChildFailed');
   expect((await it.desire([job], { ready: true })).ready.status).toBe('True');
-  const patch = object('Pod', 'p', { status: { phase: 'Running' }, stillpoint: { patch: true } });
-  expect((await it.desire([patch])).stalled.message).toContain('Leave `status` out');
 });

@@ -8,6 +8,7 @@ import { sameJson } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
+import { storeOf } from '../../reconcile/parent/store.ts';
 import { preview } from '../../reconcile/preview.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { type ParentInput, readInputs } from './inputs.ts';
@@ -49,7 +50,7 @@ async function planLive(
   const lists = functions.map(async (fn) => {
     const listing = client.list(fn.resource, {
       namespace,
-      selector: fn.resource.own ? undefined : toSelector(fn.resource.labels),
+      selector: toSelector(storeOf(fn).labels),
     });
     const parents = await listing.catch((error: unknown) => {
       // A kind that this release adds to an operator has no parents yet.
@@ -57,7 +58,7 @@ async function planLive(
       console.error(`${fn.name} is left out. ${error.message}`);
       return [];
     });
-    return parents.map((parent) => ({ fn, parent }));
+    return parents.filter(storeOf(fn).isSelected).map((parent) => ({ fn, parent }));
   });
   const all = (await Promise.all(lists)).flat();
   return inParallel(

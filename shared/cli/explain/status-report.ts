@@ -65,11 +65,12 @@ export async function reportOn(client: KubeClient, parent: LiveObject, served: T
 }
 
 async function childReport(client: KubeClient, entry: ChildEntry): Promise<ChildReport> {
-  const { apiVersion, kind, namespace, name, patch, finished, readyWhen } = entry;
+  const { apiVersion, kind, namespace, name, patch, finished, readyWhen, tested } = entry;
   const child = { apiVersion, kind, namespace, name, patched: !!patch };
   if (finished) return { ...child, state: 'ready', message: 'has run' };
   try {
     const live = await client.get(child).catch(unlessKindIsMissing);
+    if (live && tested) return { ...child, state: 'unknown', message: 'is judged by the function' };
     return { ...child, ...(live ? readinessOf(live, readyWhen) : { state: 'missing', message: 'does not exist' }) };
   } catch (error) {
     // Many who may see a resource may not see its Secrets.

@@ -31,7 +31,7 @@ export function statusLines(report: StatusReport, now: number): string[] {
       ...section('Next timer', [timerLine(one, now)]),
       ...section(
         'Latest changes',
-        one.changes.flatMap((change) => changeLines(change, now)),
+        one.changes.flatMap((change) => changeLines(change, report.namespace, now)),
       ),
       ...section(
         'Latest Events',
@@ -77,8 +77,8 @@ function timerLine({ due, attempts }: FunctionReport, now: number): string {
   return oneLine(`${due} (${Date.parse(due) < now ? 'due ' : ''}${relative(due, now)})${purpose}`);
 }
 
-function changeLines({ at, cause, actions, more }: ChangeRecord, now: number): string[] {
-  const lines = [...(Array.isArray(actions) ? actions.map(describeAction) : []), ...(more ? [`and ${more} more`] : [])];
+function changeLines({ at, cause, actions, more }: ChangeRecord, home: string | undefined, now: number): string[] {
+  const lines = [...actions.map((action) => describeAction(action, home)), ...(more ? [`and ${more} more`] : [])];
   return [`${paint('dim', relative(at, now))}, because: ${oneLine(cause)}`, ...indented(lines.map(oneLine))];
 }
 

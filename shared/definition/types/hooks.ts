@@ -1,7 +1,7 @@
 // What a function's hooks are given and may return, typed by what the function declares.
 import type { Labels } from '../../kube/labels.ts';
 import type { Condition, TypeRef } from '../../kube/objects.ts';
-import type { OnceOptions, Result as UntypedResult } from '../definition.ts';
+import type { OnceOptions, Result as UntypedResult, Voice } from '../definition.ts';
 import type { Child, Live, LiveMetadata, Patch } from './kinds.ts';
 
 /** A zod 4 schema. zod's own type would refuse one from another minor release than ours. */
@@ -20,11 +20,13 @@ export type Owned<D> = D extends { owns: readonly (infer Type extends TypeRef)[]
 type Read<D> = D extends { reads: readonly (infer Type extends TypeRef)[] } ? Type : never;
 export type Patched<D> = Extract<Read<D>, { patch: true }>;
 
-/** The author's own status fields. Someone else's kind has none. */
+/** The author's own status fields. Someone else's kind has none, unless it says `status: true`. */
 type Status<Resource> = Resource extends { status: infer Given extends Schema }
   ? Partial<Given['_zod']['input']>
   : Resource extends TypeRef
-    ? Record<never, never>
+    ? Resource extends { status: true }
+      ? NonNullable<Patch<Resource> extends { status?: infer Fields } ? Fields & {} : never>
+      : Record<never, never>
     : Record<string, unknown>;
 
 /**
@@ -59,7 +61,10 @@ type Once = <Key extends string>(
   options?: OnceOptions,
 ) => Promise<Record<Key, string>>;
 
-/** The argument of `reconcile`, `effect` and `finalize`. */
+/** The argument of `effect` and `finalize`. */
+export type EffectContext<D extends Declaration> = Context<D> & Voice;
+
+/** The argument of `reconcile`. */
 export type Context<D extends Declaration> = ContextOf<Parent<D['resource']>, Owned<D>, Owned<D> | Read<D>> & {};
 
 // The compiler compares generic types by their arguments, and `reads: []` must equal no `reads` at all.
@@ -81,6 +86,8 @@ interface ContextOf<Given, Own extends TypeRef, Seen extends TypeRef> {
   ): Promise<Named<Seen, Name>[]>;
   /** The values in the Secret `name`. Those that it lacks are generated and stored before this resolves. */
   once: 'Secret' extends Own['kind'] ? Once : (...refusal: 'once needs Secret in owns'[]) => never;
+  /** Ask for `requeueAt` at the time when the result would next differ. */
+  now: Date;
   /** Aborted when the function's timeout has passed. */
   signal: AbortSignal;
 }
@@ -97,7 +104,9 @@ type Deletable<Type extends TypeRef> = Open<Pick<Type, keyof TypeRef> & { metada
 /** What `reconcile` returns. */
 export interface Result<D extends Declaration>
   extends Requeue,
-    Pick<UntypedResult, 'ready' | 'message' | 'conditions'> {
+    Pick<UntypedResult, 'ready' | 'message' | 'conditions' | 'stalled'> {
+  /** Runs again at this time, unless it is no later than `now`. */
+  requeueAt?: Date | undefined;
   /** Left out, the children stay as they are ("not yet"). False, null and undefined entries are skipped. */
   children?: readonly (Child<Owned<D>> | Patch<Patched<D>> | false | null | undefined)[];
   /** Replaces the author's status fields, except those that `effect` returned. Left out, they stay. */
@@ -108,7 +117,7 @@ export interface Result<D extends Declaration>
 
 export interface EffectResult<D extends Declaration> extends Requeue {
   /** Stored before `reconcile` runs, which finds it in `parent.status`. */
-  status?: Status<D['resource']>;
+  status?: D['resource'] extends TypeRef ? Record<never, never> : Status<D['resource']>;
 }
 
 export interface FinalizeResult extends Requeue {

@@ -4,8 +4,19 @@ import type { TypeRef } from '../../kube/objects.ts';
 import type { OwnResource, PolicyRule, Settings } from '../definition.ts';
 import type { Duration } from '../duration.ts';
 import type { ChildFlaws, Flaws } from './flaws.ts';
-import type { Context, Declaration, EffectResult, FinalizeResult, Owned, Patched, Result, Schema } from './hooks.ts';
-import type { Container, PodSpec } from './kinds.ts';
+import type {
+  Context,
+  Declaration,
+  EffectContext,
+  EffectResult,
+  FinalizeResult,
+  Owned,
+  Parent,
+  Patched,
+  Result,
+  Schema,
+} from './hooks.ts';
+import type { Container, Live, PodSpec } from './kinds.ts';
 
 interface Location {
   /** Needed when it is not the regular English plural. */
@@ -21,7 +32,13 @@ export type ResourceInput =
         Pick<OwnResource, Extras>
       > &
       Location)
-  | (TypeRef & Location & { labels?: Labels });
+  | (TypeRef & Location & { labels?: Labels; status?: boolean });
+
+/** Types the argument of `when`. The resource itself cannot be inferred before that is known, but its other keys can. */
+export type Chooser<Given> = { [Key in keyof Given]: Key extends 'when' ? unknown : Given[Key] } & {
+  /** Chooses the parents among someone else's kind. The others are never touched. */
+  when?(object: Parent<NoInfer<Given>>): unknown;
+};
 
 export interface OwnedInput extends TypeRef, Location {
   /** Lets a namespaced parent reach other namespaces, or a cluster-scoped kind. */
@@ -46,17 +63,25 @@ type Literals = '' | 0 | boolean | readonly Literals[] | { [key: string]: Litera
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook without a return statement returns void
 export type Answer<Expected> = Expected | Literals | NonNullable<unknown> | null | undefined | void;
 
-type Hook<D extends Declaration, Returned> = (context: Context<D>) => Returned | Promise<Returned>;
+/** No result has this shape. It gives the argument of a `readyWhen` its type, which a constraint cannot. */
+interface ReadinessTests<Type extends TypeRef> {
+  children: readonly (Type extends unknown
+    ? { kind: Type['kind']; stillpoint: { readyWhen(live: Live<Type>): unknown } }
+    : never)[];
+  never: never;
+}
+
+type Hook<Given, Returned> = (context: Given) => Returned | Promise<Returned>;
 
 export interface FunctionInput<D extends Declaration, Reconciled, Effected, Finalized> {
   /** Names the function's Service, label and field manager. Changing it makes another function. */
   name: string;
   /** Turns a parent into its children. It may run at any time, any number of times, so it changes nothing itself. */
-  reconcile: Hook<D, Reconciled>;
+  reconcile: Hook<Context<D>, Reconciled | ReadinessTests<Owned<D> | Patched<D>>>;
   /** Changes something outside the cluster. It runs before `reconcile`, under a Lease, and never in a preview. */
-  effect?: Hook<D, Effected>;
+  effect?: Hook<EffectContext<D>, Effected>;
   /** Cleans up before the parent goes. */
-  finalize?: Hook<D, Finalized>;
+  finalize?: Hook<EffectContext<D>, Finalized>;
   /** Rights beyond those that follow from `owns` and `reads`, such as `bind`. */
   rbac?: readonly PolicyRule[];
   settings?: SettingsInput;
@@ -69,7 +94,10 @@ export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | keyof PodFields
 type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
 
 type ReconcileFlaws<Actual, D extends Declaration> =
-  | ResultFlaws<Actual, Omit<Result<D>, 'children'> & { children?: readonly unknown[] }>
+  | ResultFlaws<
+      Actual,
+      Omit<Result<D>, 'children' | 'requeueAt'> & { children?: readonly unknown[]; requeueAt?: unknown }
+    >
   | (Actual extends { children?: readonly (infer Entry)[] | undefined }
       ? unknown extends Entry
         ? never

@@ -123,7 +123,9 @@ export type LiveMetadata = Omit<Metadata, 'managedFields'> & {
   creationTimestamp: string;
 };
 
-type Options = Omit<ChildOptions, 'after' | 'patch'> & {
+type Options<K extends Kind> = Omit<ChildOptions, 'after' | 'patch' | 'readyWhen'> & {
+  /** The type of the condition that makes it ready, or a test of the live child. `() => true` leaves it out of readiness. */
+  readyWhen?: string | ((live: Live<K>) => unknown);
   /** Other children that must be ready before this one is created or changed. */
   after?: readonly (
     | { kind: string; name: string; namespace?: string }
@@ -137,7 +139,7 @@ type Options = Omit<ChildOptions, 'after' | 'patch'> & {
  * @example const service = (name: string): Child<'Service'> => ({ apiVersion: 'v1', kind: 'Service', metadata: { name } });
  */
 export type Child<K extends Kind> = K extends unknown
-  ? TypeOf<K> & { metadata: WrittenMetadata; stillpoint?: Options & { patch?: false } } & WrittenBody<TypeOf<K>>
+  ? TypeOf<K> & { metadata: WrittenMetadata; stillpoint?: Options<K> & { patch?: false } } & WrittenBody<TypeOf<K>>
   : never;
 
 /** A child that sets some fields of an existing object, without owning it. */
@@ -146,7 +148,7 @@ export type Patch<K extends Kind> = PatchWith<K, true>;
 export type PatchWith<K extends Kind, Flag> = K extends unknown
   ? TypeOf<K> & {
       metadata: WrittenMetadata;
-      stillpoint: Pick<Options, 'after' | 'retain' | 'readyWhen'> & { patch: Flag };
+      stillpoint: Pick<Options<K>, 'after' | 'retain' | 'readyWhen' | 'group'> & { patch: Flag };
     } & DeepPartial<WrittenBody<TypeOf<K>>>
   : never;
 

@@ -7,6 +7,7 @@ import { hasCode } from '../../kube/errors.ts';
 import { inform } from '../../kube/informer.ts';
 import { type LiveObject, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 import { isConfined, listScopes } from '../../reconcile/context/controller.ts';
+import { storeOf } from '../../reconcile/parent/store.ts';
 
 interface Watch {
   index: ParentIndex;
@@ -83,7 +84,11 @@ export class Indexes {
       ending.abort();
     };
     const synced = new Promise<void>((resolve, reject) => {
-      const options = { namespace: scope || undefined, metadataOnly: !fn.resource.own, signal: ending.signal };
+      const options = {
+        namespace: scope || undefined,
+        metadataOnly: !storeOf(fn).keepsInventory,
+        signal: ending.signal,
+      };
       inform(client, fn.resource, options, {
         onListStart() {},
         onObject: (operation, parent) =>

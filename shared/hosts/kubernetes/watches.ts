@@ -7,6 +7,7 @@ import { type InformerHandlers, inform } from '../../kube/informer.ts';
 import { type Labels, toSelector } from '../../kube/labels.ts';
 import type { TypeRef } from '../../kube/objects.ts';
 import { type Controller, isConfined, listScopes } from '../../reconcile/context/controller.ts';
+import { storeOf } from '../../reconcile/parent/store.ts';
 
 export interface Watch {
   type: TypeRef;
@@ -24,7 +25,7 @@ export function watchesOf(controller: Controller): Watch[] {
       labels,
       isOfParents: false,
     }));
-  const labels = resource.own ? {} : resource.labels;
+  const { labels } = storeOf(controller.fn);
   return [
     ...listScopes(controller, resource.namespaced).map((namespace) => ({
       type: resource,
@@ -58,7 +59,7 @@ export function startWatch({ controller, log, draining }: Instance, watch: Watch
     isListing = false;
   };
   // Only a ledger in a status needs more than metadata, so no Secret's data ever arrives.
-  const metadataOnly = !(isOfParents && controller.fn.resource.own);
+  const metadataOnly = !(isOfParents && storeOf(controller.fn).keepsInventory);
   void inform(
     controller.client,
     type,

@@ -1,6 +1,7 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { sameKind, type TypeRef } from '../../kube/objects.ts';
+import type { Log } from '../../telemetry/log.ts';
 
 /** A function at work in one cluster. */
 export interface Controller {
@@ -17,6 +18,7 @@ export interface Controller {
   /** The host keeps its own timers, so long waits need not share their ends. */
   hasExactTimers?: boolean;
   now(): number;
+  log?: Log;
 }
 
 /** Whether a parent meets objects of a kind only in its own namespace. */

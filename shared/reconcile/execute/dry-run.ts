@@ -33,6 +33,7 @@ export async function intentOf({ fn, parent, reader }: Observed, child: PlannedC
     manager: managerFor(fn, parent, options.patch),
     recreate: options.recreate,
     partial: options.patch,
+    isParent: live?.metadata.uid === parent.metadata.uid,
     isSameDesire: child.isSameDesire,
   };
 }

@@ -4,7 +4,7 @@ import { inWaves, waveOf } from '../../apply/order.ts';
 import type { Change } from '../../apply/plan.ts';
 import { prepare } from '../../apply/repair.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { type LiveObject, refOf } from '../../kube/objects.ts';
+import { type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { after, type ChangeSet } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
@@ -29,8 +29,10 @@ export interface Access {
 const PROPAGATION_WAITS_MS = [50, 200, 750, 2000];
 
 export function execute(access: Access, first: Plan): Promise<ChangeSet> {
+  const { observed, desired, now } = first;
+  const groupOf = (ref: ObjectRef): string | undefined =>
+    (first.children.get(objectKey(ref))?.desired.options ?? observed.inventory.get(objectKey(ref)))?.group;
   return Journal.of(async (journal) => {
-    const { observed, desired, now } = first;
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
     if (first.needsFinalizer) await access.writer.setFinalizer(true);
@@ -38,15 +40,15 @@ export function execute(access: Access, first: Plan): Promise<ChangeSet> {
 
     let current = replan();
     for (let deferred = new Set<string>(); ; current = replan()) {
-      const batch = current.apply.filter((child) => !journal.hasConflict(child.desired.ref));
+      const batch = current.apply.filter((child) => !journal.isBlocked(child.desired.ref));
       if (batch.length === 0) break;
       deferred = await applyBatch(access, current.observed, batch, deferred, journal);
     }
-    if (current.mayPrune) await removeAll(access, current.observed, current.stale, journal);
+    await removeAll(access, current.observed, current.prune, journal);
     // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
     const isUnchanged = !journal.steps.some(({ action }) => action) && !desired.isRepairOnly;
     if (isUnchanged && current.apply.length === 0) await deleteAsked(access, desired.deletions ?? [], journal);
-  });
+  }, groupOf);
 }
 
 export const executeRemovals = (access: Access, observed: Observed, removals: Removal[]): Promise<ChangeSet> =>
@@ -85,14 +87,19 @@ async function applyBatch(
   const { client, writer } = access;
   const trials = await tryBatch(access, observed, batch, deferred);
   for (const { ref, change, error, waitsFor } of trials) if (!change && !waitsFor) journal.fail(ref, error);
-  const waiting = trials.filter(({ waitsFor }) => waitsFor);
+  const waiting = trials.filter(({ ref, waitsFor }) => waitsFor && !journal.isBlocked(ref));
   const needed = new Set(waiting.flatMap(({ waitsFor = [] }) => waitsFor.map(({ child }) => child)));
   const firstWaiting = Math.min(...waiting.map(({ ref }) => waveOf(ref)));
   const going = trials.flatMap(({ ref, child, change }) =>
-    change && (needed.has(child) || waveOf(ref) < firstWaiting) ? [{ ref, child, change }] : [],
+    change && !journal.isBlocked(ref) && (needed.has(child) || waveOf(ref) < firstWaiting)
+      ? [{ ref, child, change }]
+      : [],
   );
-  // All that they wait for has met a conflict.
-  if (going.length === 0 && waiting.length > 0) journal.stop();
+  if (going.length === 0 && waiting.length > 0) {
+    // All that they wait for has met a conflict, or has failed.
+    journal.stopAtConflict();
+    for (const { ref, error } of waiting) journal.fail(ref, error);
+  }
 
   if (going.some(({ change }) => change.action !== 'none')) await writer.claim();
   await recordPatches(access, observed, going, journal);
@@ -105,7 +112,8 @@ async function applyBatch(
   for (const wave of inWaves(prepared, ({ ref }) => ref)) {
     await journal.each(wave, ({ child, change }) => applyChild(client, child, change));
     // What turns out to exist may be someone else's, as a Namespace may, and then nothing must be put into it.
-    if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref))) journal.stop();
+    if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref)))
+      journal.stopAtConflict();
   }
   return new Set(waiting.map(({ child }) => child.desired.key));
 }

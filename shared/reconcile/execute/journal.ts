@@ -1,56 +1,80 @@
 import { liveDigest } from '../../apply/digest.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
-import { type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { kindKey, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { isConflict } from '../context/interruptions.ts';
-import type { ChangeSet, Step } from '../observe/change-set.ts';
+import { isConflict, isInterruption, OutOfTime } from '../context/interruptions.ts';
+import type { ChangeSet, Failure, Step } from '../observe/change-set.ts';
 
-/** Collects what is done. A conflict costs only the object that it is about, and any other failure ends the work. */
+/**
+ * Collects what is done. A conflict costs only the object that it is about, and a failure in a group only that group.
+ * Any other failure ends the work.
+ */
 export class Journal {
   readonly steps: Step[] = [];
-  readonly #conflicts = new Map<string, NonNullable<ChangeSet['failure']>>();
+  readonly #groupOf: (ref: ObjectRef) => string | undefined;
+  readonly #conflicts = new Map<string, Failure>();
+  readonly #failedGroups = new Map<string | undefined, Failure>();
+  /** Those that could not be made ours, and into which nothing must be put. */
+  readonly #failedNamespaces = new Set<string | undefined>();
   readonly #subjects = new Map<unknown, ObjectRef | undefined>();
 
-  static async of(work: (journal: Journal) => Promise<void>): Promise<ChangeSet> {
-    const journal = new Journal();
-    const { steps } = journal;
-    try {
-      await work(journal);
-      return { steps, failure: [...journal.#conflicts.values()][0] };
-    } catch (error) {
-      return { steps, failure: { error, ref: journal.#subjects.get(error) } };
-    }
+  private constructor(groupOf: (ref: ObjectRef) => string | undefined) {
+    this.#groupOf = groupOf;
+  }
+
+  static async of(
+    work: (journal: Journal) => Promise<void>,
+    groupOf: (ref: ObjectRef) => string | undefined = () => undefined,
+  ): Promise<ChangeSet> {
+    const journal = new Journal(groupOf);
+    const failure = await work(journal).then(
+      () => [...journal.#conflicts.values()][0],
+      (error: unknown) => ({ error, ref: journal.#subjects.get(error) }),
+    );
+    return { steps: journal.steps, failure, failedGroups: [...journal.#failedGroups.values()] };
+  }
+
+  isBlocked(ref: ObjectRef): boolean {
+    return (
+      this.hasConflict(ref) || this.#failedGroups.has(this.#groupOf(ref)) || this.#failedNamespaces.has(ref.namespace)
+    );
   }
 
   hasConflict(ref: ObjectRef): boolean {
     return this.#conflicts.has(objectKey(ref));
   }
 
-  /** Ends the work for the conflicts so far. */
-  stop(): never {
-    const [{ error, ref } = {}] = this.#conflicts.values();
-    this.#subjects.set(error, ref);
-    throw error;
+  /** Ends the work, if there has been a conflict. */
+  stopAtConflict(): void {
+    for (const { error, ref } of this.#conflicts.values()) this.#end(ref, error);
   }
 
-  /** Notes a conflict, and throws anything else. */
+  /** Throws, unless the rest of the work can go on. */
   fail(ref: ObjectRef, error: unknown): undefined {
     if (isConflict(error)) return void this.#conflicts.set(objectKey(ref), { error, ref });
-    this.#subjects.set(error, ref);
-    throw error;
+    const group = this.#groupOf(ref);
+    if (group === undefined || isInterruption(error) || error instanceof OutOfTime) this.#end(ref, error);
+    if (kindKey(ref) === '/Namespace') this.#failedNamespaces.add(ref.name);
+    if (!this.#failedGroups.has(group)) this.#failedGroups.set(group, { error, ref, group });
   }
 
   async each<Item extends { ref: ObjectRef }>(
     items: readonly Item[],
     work: (item: Item) => Promise<Step>,
   ): Promise<void> {
-    await inParallel(items, (item) =>
-      work(item).then(
-        (step) => void this.steps.push(step),
-        (error: unknown) => this.fail(item.ref, error),
-      ),
-    );
+    await inParallel(items, async (item) => {
+      try {
+        if (!this.isBlocked(item.ref)) this.steps.push(await work(item));
+      } catch (error) {
+        this.fail(item.ref, error);
+      }
+    });
+  }
+
+  #end(ref: ObjectRef | undefined, error: unknown): never {
+    this.#subjects.set(error, ref);
+    throw error;
   }
 }
 

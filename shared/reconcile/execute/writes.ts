@@ -3,18 +3,19 @@ import { applyChange } from '../../apply/apply.ts';
 import { receiptFor } from '../../apply/digest.ts';
 import { rivalManager } from '../../apply/managed-fields.ts';
 import type { Change } from '../../apply/plan.ts';
+import { applyStatus } from '../../apply/status.ts';
 import { isRejection, updateOnly } from '../../apply/write.ts';
 import { PARENT_ANNOTATION } from '../../definition/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { formatPath, toPointer, valueAt } from '../../kube/json.ts';
-import { controllerOf, type LiveObject } from '../../kube/objects.ts';
+import { controllerOf, type LiveObject, refOf } from '../../kube/objects.ts';
 import type { Step } from '../observe/change-set.ts';
 import { observeChild, withChildId } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { managerFor } from '../parent/identity.ts';
 import { entryFor, type PlannedChild } from '../plan/children.ts';
 import type { Removal } from '../plan/stale.ts';
-import type { DesiredChild } from '../render/desired.ts';
+import { type DesiredChild, regardFor } from '../render/desired.ts';
 import { despiteStatusWrites } from './journal.ts';
 
 export async function applyChild(client: KubeClient, child: PlannedChild, change: Change): Promise<Step> {
@@ -23,7 +24,7 @@ export async function applyChild(client: KubeClient, child: PlannedChild, change
   const live = await despiteStatusWrites(client, change.live, (read) =>
     applyChange(client, { ...change, desired, live: read } as Change),
   );
-  const observed = observeChild(live, options.readyWhen);
+  const observed = observeChild(live, regardFor(child.desired));
   const stored = { receipt: receiptFor(object, observed), streak: child.entry?.streak };
   const step = { ref, live, child: observed, entry: entryFor(child.desired, observed.readiness, stored) };
   if (change.action === 'none') return step;
@@ -44,11 +45,10 @@ export async function mendOwner(client: KubeClient, observed: Observed, child: D
     const manager = managerFor(observed.fn, observed.parent);
     return client.patchUnchanged(read, [{ op: 'add', path: '/metadata/ownerReferences', value }], { manager });
   });
-  return { ref, live, child: observeChild(live, options.readyWhen), action: 'adopted' };
+  return { ref, live, child: observeChild(live, regardFor(child)), action: 'adopted' };
 }
 
 export async function remove(client: KubeClient, { fn, parent, reader }: Observed, removal: Removal): Promise<Step> {
-  const { apiVersion, kind, ...metadata } = removal.ref;
   await despiteStatusWrites(client, (await reader.get(removal.ref)) as LiveObject, async (live): Promise<unknown> => {
     switch (removal.action) {
       case 'pruned':
@@ -59,15 +59,20 @@ export async function remove(client: KubeClient, { fn, parent, reader }: Observe
         return client.patchUnchanged(live, [{ op: 'remove', path }], { manager: managerFor(fn, parent) });
       }
       case 'released':
-        // An apply with no fields gives up all of ours. Those that the object cannot do without stay.
-        return updateOnly(client, { apiVersion, kind, metadata }, live, {
-          manager: managerFor(fn, parent, true),
-        }).catch((error: unknown) => {
-          if (!isRejection(error)) throw error;
-        });
+        return release(client, live, managerFor(fn, parent, true), live.metadata.uid === parent.metadata.uid);
     }
   });
   return removal;
+}
+
+/** An apply with no fields gives up all of ours. Those that the object cannot do without stay. */
+async function release(client: KubeClient, live: LiveObject, manager: string, isParent: boolean): Promise<void> {
+  const { apiVersion, kind, ...metadata } = refOf(live);
+  const unlessRejected = (error: unknown): undefined => {
+    if (!isRejection(error)) throw error;
+  };
+  const released = await updateOnly(client, { apiVersion, kind, metadata }, live, { manager }).catch(unlessRejected);
+  await applyStatus(client, released ?? live, { wanted: {}, manager, isParent }).catch(unlessRejected);
 }
 
 /** Gives a finished run-once Job its TTL. Call it only once its completion is stored. */

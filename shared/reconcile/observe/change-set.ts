@@ -17,10 +17,18 @@ export interface Step {
   child?: ObservedChild;
 }
 
+export interface Failure {
+  error: unknown;
+  ref?: ObjectRef;
+  group?: string;
+}
+
 /** What was done, and what stopped the rest. */
 export interface ChangeSet {
   steps: readonly Step[];
-  failure?: { error: unknown; ref?: ObjectRef };
+  failure?: Failure;
+  /** Each stopped only its own group. */
+  failedGroups?: readonly Failure[];
 }
 
 const SHOWN_FIELDS = 5;

@@ -1,5 +1,6 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import { type Readiness, readinessOf } from '../../apply/readiness.ts';
+import type { ChildOptions } from '../../definition/definition.ts';
 import {
   ADOPT_ANNOTATION,
   CHILD_LABEL,
@@ -58,10 +59,15 @@ export function marksOf(object: KubeObject): Marks {
   };
 }
 
-export const observeChild = (live: LiveObject, readyWhen?: string): ObservedChild => ({
+export interface Regard extends Pick<ChildOptions, 'readyWhen'> {
+  /** Its status is ours to set too, and so counts as content. */
+  withStatus?: boolean;
+}
+
+export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Regard = {}): ObservedChild => ({
   ...marksOf(live),
   uid: live.metadata.uid,
-  digest: liveDigest(live),
+  digest: withStatus ? digest(live.status, liveDigest(live)) : liveDigest(live),
   readiness: readinessOf(live, readyWhen),
   terminating: !!live.metadata.deletionTimestamp,
   origin: originOf(live),

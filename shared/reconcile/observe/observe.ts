@@ -4,10 +4,10 @@ import { FUNCTION_LABEL, PARENT_LABEL } from '../../definition/names.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { type LiveObject, type ObjectRef, objectKey, refOf, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { nameOf, type ParentName, parentId } from '../parent/identity.ts';
+import { nameOf, type ParentName, parentId, parentRef } from '../parent/identity.ts';
 import type { ChildEntry, Ledger } from '../parent/ledger.ts';
 import { storeOf } from '../parent/store.ts';
-import { type ObservedChild, observeChild } from './child.ts';
+import { type ObservedChild, observeChild, type Regard } from './child.ts';
 import type { Family } from './ownership.ts';
 import type { Reader } from './reader.ts';
 
@@ -87,10 +87,7 @@ export async function observe(
 }
 
 /** With these objects read too. */
-export async function withChildren(
-  observed: Observed,
-  wanted: readonly Pick<ChildEntry, keyof ObjectRef | 'readyWhen'>[],
-): Promise<Observed> {
+export async function withChildren(observed: Observed, wanted: readonly (ObjectRef & Regard)[]): Promise<Observed> {
   if (wanted.length === 0) return observed;
   const { fn, parent, reader } = observed;
   const unique = [...new Map(wanted.map((ref) => [objectKey(ref), ref]))];
@@ -98,7 +95,7 @@ export async function withChildren(
   await Promise.all(numerous.map((kind) => labelledChildren(fn, reader, nameOf(parent), kind)));
   const read = await inParallel(unique, async ([key, ref]) => {
     const live = await reader.get(ref).catch(unlessKindIsMissing);
-    return [key, live && observeChild(live, ref.readyWhen)] as const;
+    return [key, live && observeChild(live, ref)] as const;
   });
   return { ...observed, children: new Map([...observed.children, ...read]) };
 }
@@ -116,6 +113,8 @@ export async function labelledChildren(
 
 /** In the version that the function declares. A kind that it no longer declares is dropped, as its RBAC has gone too. */
 function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
+  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)))
+    return storeOf(fn).sharesStatus ? [entry] : [];
   const kind = (entry.patch ? fn.reads : fn.owns).find((declared) => sameKind(declared, entry));
   if (!kind || (parent.namespace && !kind.anywhere && entry.namespace !== parent.namespace)) return [];
   return [{ ...entry, apiVersion: kind.apiVersion }];

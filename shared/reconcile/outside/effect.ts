@@ -1,5 +1,5 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
-import type { EffectResult } from '../../definition/definition.ts';
+import type { EffectResult, Voice } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
@@ -20,6 +20,7 @@ import { Lookups, type Surroundings } from '../render/lookups.ts';
 import { toStatusFields, toWait } from '../render/result.ts';
 import { conditionFor, type ParentCondition, shorten } from '../status/conditions.ts';
 import { underLease } from './lease.ts';
+import { withVoice } from './voice.ts';
 
 /** An effect runs when the spec or something that it read has changed, when it is due, and until it has succeeded. */
 export async function isEffectDue(observed: Observed, now: number): Promise<boolean> {
@@ -86,18 +87,18 @@ async function perform(
 ): Promise<{ record: EffectRecord; fields?: JsonObject; failure?: EffectRun['failure'] }> {
   const { observed } = lookups;
   const { fn, revision, ledger } = observed;
-  const hook: Hook<EffectResult> = {
+  const hook = (voice: Voice): Hook<EffectResult> => ({
     name: 'effect',
-    run: (context) => fn.effect?.(context),
+    run: (context) => fn.effect?.({ ...context, ...voice }),
     keys: ['status', 'requeueAfter'],
-  };
+  });
   const basis = async (): Promise<EffectRecord> => {
     const reads = [...lookups.reads, ...[...lookups.generated.values()].map(({ ref }) => ref)];
     const seen = await digestOfReads(after(observed, lookups.steps), reads);
     return { revision, reads: reads.length > 0 ? reads : undefined, seen, fields: ledger.effect?.fields };
   };
   try {
-    const result = await callAuthor(lookups, hook);
+    const result = await withVoice(controller, lookups, (voice) => callAuthor(lookups, hook(voice)));
     const [fields, wait] = [await toStatusFields(fn, result.status), toWait(result.requeueAfter)];
     const due = wait && toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, wait));
     return { record: { ...(await basis()), due: due || undefined }, fields };

@@ -1,6 +1,6 @@
 // What happens when a parent is deleted, or stops matching the function's selector.
 import { redact } from '../../apply/secrets.ts';
-import type { FinalizeResult } from '../../definition/definition.ts';
+import type { FinalizeResult, Voice } from '../../definition/definition.ts';
 import { isInterruption } from '../context/interruptions.ts';
 import { type Access, executeRemovals } from '../execute/execute.ts';
 import type { Step } from '../observe/change-set.ts';
@@ -13,6 +13,7 @@ import { toWait } from '../render/result.ts';
 import { conditionFor } from '../status/conditions.ts';
 import { type Result, resultWithout } from '../status/result.ts';
 import { underLease } from './lease.ts';
+import { withVoice } from './voice.ts';
 
 export interface Finalization {
   steps: readonly Step[];
@@ -29,7 +30,7 @@ export async function finalize(
 ): Promise<Finalization> {
   const { fn, parent } = observed;
   const { writer } = access;
-  const lookups = new Lookups(observed, { signal });
+  const lookups = new Lookups(observed, { signal, now: writer.controller.now() });
   const failed = (error: unknown, steps: readonly Step[] = []): Finalization => ({
     steps,
     error,
@@ -47,15 +48,19 @@ export async function finalize(
     }
   };
   if (!fn.finalize || !hasFinalizer(fn, parent)) return letGo();
-  return underLease(writer, signal, async () => (await callFinalize(lookups)) ?? letGo()).catch(failed);
+  return underLease(
+    writer,
+    signal,
+    async () => (await withVoice(writer.controller, lookups, (voice) => callFinalize(lookups, voice))) ?? letGo(),
+  ).catch(failed);
 }
 
 /** Returns something only while `finalize` asks to be called again. */
-async function callFinalize(lookups: Lookups): Promise<Finalization | undefined> {
+async function callFinalize(lookups: Lookups, voice: Voice): Promise<Finalization | undefined> {
   const { observed } = lookups;
   const hook: Hook<FinalizeResult> = {
     name: 'finalize',
-    run: (context) => observed.fn.finalize?.(context),
+    run: (context) => observed.fn.finalize?.({ ...context, ...voice }),
     keys: ['requeueAfter', 'message'],
     lenient: true,
   };

@@ -43,6 +43,9 @@ export interface ChildEntry extends ObjectRef {
   generated?: Generated;
   /** The child's option, so that `stillpoint status` can judge it without the function. */
   readyWhen?: string;
+  /** That option is a function. */
+  tested?: true;
+  group?: string;
   streak?: Rewrites;
 }
 

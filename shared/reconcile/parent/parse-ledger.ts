@@ -54,6 +54,8 @@ const child = recordOf(
     finished: flag,
     generated: recordOf({ keys: texts, calls: texts }),
     readyWhen: text,
+    tested: flag,
+    group: text,
     streak: rewrites,
   },
 );

@@ -1,11 +1,13 @@
 // Where a parent's state is kept: in the status of our own kind, or in an annotation on someone else's.
 import { contentOf, digest } from '../../apply/digest.ts';
+import { redact } from '../../apply/secrets.ts';
 import type { ForeignResource, FunctionDefinition, OwnResource } from '../../definition/definition.ts';
 import { fieldManagerOf, ledgerAnnotationOf } from '../../definition/names.ts';
 import type { KubeClient, PatchOperation } from '../../kube/client.ts';
+import { messageOf } from '../../kube/errors.ts';
 import { canonicalJson, type JsonObject, sameJson, toPointer, tryParseJson, valueAt } from '../../kube/json.ts';
-import { hasLabels } from '../../kube/labels.ts';
-import { type KubeObject, type LiveObject, sameKind } from '../../kube/objects.ts';
+import { hasLabels, type Labels } from '../../kube/labels.ts';
+import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { homeOf, usersAnnotations } from './identity.ts';
 import { type ChildEntry, type Ledger, SYNCED } from './ledger.ts';
 import { parseLedger } from './parse-ledger.ts';
@@ -21,6 +23,11 @@ export interface ParentStore {
   schemas?: Pick<OwnResource, 'spec' | 'status'>;
   /** Whether the ledger lists every child, with its receipt. Otherwise they are found by label, and dry-run. */
   keepsInventory: boolean;
+  /** The function writes some of a status that is not its own. */
+  sharesStatus?: boolean;
+  /** Every parent has these. */
+  labels: Labels;
+  /** It throws if the function's `when` does, since that is no answer. */
   isSelected(parent: KubeObject): boolean;
   /** Changes when the user changes what they ask for. */
   revisionOf(parent: KubeObject): string;
@@ -64,6 +71,7 @@ const toStatus = ({ status, ledger }: DesiredStatus): JsonObject => ({ ...status
 const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentStore => ({
   schemas: resource,
   keepsInventory: true,
+  labels: {},
   isSelected: () => true,
   revisionOf: ({ metadata }) => String(metadata.generation),
   ledgerOf: ledgerInStatus,
@@ -75,11 +83,13 @@ const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentSt
   },
 });
 
-function inAnnotation(fn: FunctionDefinition, { labels }: ForeignResource): ParentStore {
+function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignResource): ParentStore {
   const key = ledgerAnnotationOf(fn.name);
   return {
     keepsInventory: false,
-    isSelected: ({ metadata }) => hasLabels(metadata.labels, labels),
+    sharesStatus: status,
+    labels,
+    isSelected: (parent) => hasLabels(parent.metadata.labels, labels) && (!when || isChosen(when, parent)),
     // The kind may have no generation, or raise it for our annotation.
     revisionOf(parent) {
       const { name, labels, uid, deletionTimestamp } = parent.metadata;
@@ -98,6 +108,16 @@ function inAnnotation(fn: FunctionDefinition, { labels }: ForeignResource): Pare
   };
 }
 
+function isChosen(when: NonNullable<ForeignResource['when']>, parent: KubeObject): boolean {
+  try {
+    const answer = when(structuredClone(parent));
+    if (answer instanceof Promise) throw new Error('It must not be async.');
+    return !!answer;
+  } catch (error) {
+    throw new Error(`\`when\` failed on ${describe(refOf(parent))}: ${redact(messageOf(error), [parent])}`);
+  }
+}
+
 /** Only what cannot be found again, so that most parents of someone else's kind are never written to. */
 function toAnnotation(fn: FunctionDefinition, parent: KubeObject, ledger: Ledger): string | undefined {
   const {
@@ -110,8 +130,8 @@ function toAnnotation(fn: FunctionDefinition, parent: KubeObject, ledger: Ledger
     brief,
     ...rest
   } = ledger;
-  const isNeeded = ({ patch, finished, generated, streak, ...ref }: ChildEntry): boolean =>
-    !!(patch || finished || generated || streak) ||
+  const isNeeded = ({ patch, finished, generated, streak, group, ...ref }: ChildEntry): boolean =>
+    !!(patch || finished || generated || streak || group) ||
     // Elsewhere, labels could be anyone's.
     ref.namespace !== homeOf(parent) ||
     // The deletion of every object of such a kind is heard of, and names no owner.

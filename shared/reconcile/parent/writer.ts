@@ -1,3 +1,4 @@
+import { ownedPart, statusOwners } from '../../apply/status-owners.ts';
 import { finalizerOf, RELEASE_ANNOTATION } from '../../definition/names.ts';
 import { hasCode, KubeError } from '../../kube/errors.ts';
 import { type JsonObject, sameJson } from '../../kube/json.ts';
@@ -7,7 +8,6 @@ import { Conflict, Unavailable } from '../context/interruptions.ts';
 import { hasFinalizer, managerFor, usersAnnotations } from './identity.ts';
 import { dueOf, type Ledger } from './ledger.ts';
 import { LONG_WAIT_MS } from './schedule.ts';
-import { ownedPart, statusOwners } from './status-owners.ts';
 import { type DesiredStatus, isStored, type ParentStore, storeOf } from './store.ts';
 
 /** When a parent must be reconciled again. */
@@ -138,7 +138,7 @@ export class ParentWriter {
   /** All of the parent that a pass relies on. Others' status is not part of it: its change brings a request of its own. */
   #premise(parent: LiveObject): unknown {
     const { uid, labels, deletionTimestamp } = parent.metadata;
-    const ours = ownedPart(parent.status, statusOwners(this.controller.fn, parent).ours);
+    const ours = ownedPart(parent.status, statusOwners(parent, managerFor(this.controller.fn, parent)).ours);
     const asked = [uid, this.#store.revisionOf(parent), labels, usersAnnotations(parent), deletionTimestamp];
     return [asked, this.#store.ledgerOf(parent), ours];
   }

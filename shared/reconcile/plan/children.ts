@@ -49,14 +49,15 @@ function readinessOf({ options, storageClasses = [] }: DesiredChild, observed: O
 }
 
 export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: Partial<ChildEntry>): ChildEntry {
-  const { patch, retain, runOnce, readyWhen } = desired.options;
+  const { patch, retain, runOnce, readyWhen, group } = desired.options;
   return {
     ...desired.ref,
     receipt: stored?.receipt,
     patch: patch ? (retain ? 'retained' : 'released') : undefined,
     ...(runOnce && (readiness.state === 'ready' ? { finished: true } : { running: true })),
     generated: desired.generated,
-    readyWhen,
+    ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
+    group,
     streak: stored?.streak,
   };
 }

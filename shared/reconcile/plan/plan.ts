@@ -21,8 +21,13 @@ export interface Plan {
   /** The children to ask the API server about next. */
   apply: PlannedChild[];
   stale: Removal[];
-  /** Stale objects stay until every child is as desired, since one that waits may be running on them. */
-  mayPrune: boolean;
+  /** Those of them that can go now. */
+  prune: Removal[];
+  /**
+   * A stale object stays until every child of its group is as desired, since one that waits may be running on it.
+   * Without an entry, its group is not known.
+   */
+  mayPrune(entry?: ChildEntry): boolean;
 }
 
 export function plan(observed: Observed, desired: Desired, now: number): Plan {
@@ -39,6 +44,15 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     (!desired.isRepairOnly || isRepair(child)) &&
     !obstacleOf(child, children);
   const unsettled = all.filter(({ isSettled }) => !isSettled);
+  const { isComplete, isRepairOnly, failedGroups = [] } = desired;
+  const busyGroups = new Set(
+    [...unsettled.map((child) => child.desired.options), ...failedGroups].map(({ group }) => group),
+  );
+  const mayPrune = (entry?: ChildEntry): boolean =>
+    isComplete && !isRepairOnly && !isChurning && (entry ? !busyGroups.has(entry.group) : busyGroups.size === 0);
+  const isUndecided = ({ entry }: Removal): boolean =>
+    failedGroups.some(({ group }) => !entry || entry.group === group);
+  const stale = staleObjects(observed, desired, children).filter((removal) => !isUndecided(removal));
   return {
     observed,
     desired,
@@ -47,8 +61,9 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     needsFinalizer: desired.children.some(({ needsFinalizer }) => needsFinalizer) && !hasFinalizer(fn, parent),
     mendOwners: all.filter(needsOwnerMended),
     apply: unsettled.filter(mayGo),
-    stale: staleObjects(observed, desired, children),
-    mayPrune: desired.isComplete && !desired.isRepairOnly && !isChurning && unsettled.length === 0,
+    stale,
+    prune: stale.filter(({ entry }) => mayPrune(entry)),
+    mayPrune,
   };
 }
 
@@ -69,7 +84,7 @@ export function inventoryOf(current: Plan): { children: ChildEntry[]; finished: 
     observed.ledger.effect?.reads?.map(({ name = '', ...read }) => objectKey({ ...read, name })),
   );
   const stays = (entry: ChildEntry): boolean =>
-    !mayPrune || pending.has(objectKey(entry)) || (!!entry.generated && usedByEffect.has(objectKey(entry)));
+    !mayPrune(entry) || pending.has(objectKey(entry)) || (!!entry.generated && usedByEffect.has(objectKey(entry)));
   const undesired = [...observed.inventory]
     .filter(([key]) => !children.has(key))
     .map(([key, entry]) => withCompletion(entry, observed.children.get(key)));

@@ -22,6 +22,7 @@ export interface Hook<Result> {
 }
 
 export async function callAuthor<Result>(lookups: Lookups, hook: Hook<Result>): Promise<Partial<Result>> {
+  const { now, signal } = lookups.surroundings;
   const failures: unknown[] = [];
   const noting = <Value>(lookup: Promise<Value>): Promise<Value> => {
     lookup.catch((error: unknown) => failures.push(error));
@@ -33,9 +34,10 @@ export async function callAuthor<Result>(lookups: Lookups, hook: Hook<Result>): 
     get: (kind, name, options) => noting(lookups.get(kind, name, options)),
     list: (kind, options) => noting(lookups.list(kind, options)),
     once: (name, generate, options) => noting(lookups.once(name, generate, options)),
-    signal: lookups.signal,
+    now: new Date(now),
+    signal,
   };
-  const result = await untilAborted(lookups.signal, async () => hook.run(context)).catch((error: unknown) => {
+  const result = await untilAborted(signal, async () => hook.run(context)).catch((error: unknown) => {
     throw failures[0] ?? error;
   });
   // Had the function caught a failed read and carried on, its answer would prune or overwrite on a false premise.

@@ -9,6 +9,7 @@ import {
   PARENT_ANNOTATION,
   PARENT_LABEL,
 } from '../../definition/names.ts';
+import { isPermanent } from '../../definition/permanent-error.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import {
@@ -21,20 +22,23 @@ import {
   qualifiedName,
   refOf,
 } from '../../kube/objects.ts';
+import type { Failure } from '../observe/change-set.ts';
 import { RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
 import type { Generated } from '../parent/ledger.ts';
 import { storeOf } from '../parent/store.ts';
 import { withDependencies } from './dependencies.ts';
-import type { DesiredChild } from './desired.ts';
+import type { Desired, DesiredChild } from './desired.ts';
 import { findKind, invalidResult, refFor } from './kinds.ts';
 
 const MAX_CHILDREN = 2000;
+const MAX_GROUP_LENGTH = 253;
 
 const RETAINED_KINDS = ['/PersistentVolumeClaim', '/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'];
 const OPTIONS: (keyof ChildOptions)[] = [
   'after',
+  'group',
   'readyWhen',
   'retain',
   'recreate',
@@ -47,7 +51,7 @@ export async function toDesiredChildren(
   observed: Observed,
   children: unknown,
   generated: DesiredChild[],
-): Promise<DesiredChild[]> {
+): Promise<Pick<Desired, 'children' | 'failedGroups'>> {
   if (!Array.isArray(children)) throw invalidResult('`children` must be a list of objects.');
   const given = children.filter(Boolean);
   if (given.length > MAX_CHILDREN) {
@@ -57,12 +61,37 @@ export async function toDesiredChildren(
     child.kind === 'CustomResourceDefinition' ? child.spec?.names?.kind : [],
   );
   const all = [...generated];
+  const failures = new Map<unknown, Failure>();
   for (const [index, child] of given.entries()) {
     const subject = child.kind && child.metadata?.name ? `${child.kind} ${child.metadata.name}` : `children[${index}]`;
-    const plain = toPlain(withAfterAsNames(child), subject);
-    all.push(await toDesiredChild(observed, asChild(plain, subject), { definedKinds }));
+    const group = groupOf(child, subject);
+    try {
+      all.push(await toDesiredChild(observed, toChild(child, subject), { definedKinds }));
+    } catch (error) {
+      if (group === undefined || !(isPermanent(error) || error instanceof MissingKindError)) throw error;
+      if (!failures.has(group)) failures.set(group, { error, group });
+    }
   }
-  return withDependencies(all);
+  const valid = all.filter(({ options }) => !failures.has(options.group));
+  return { children: withDependencies(valid), failedGroups: [...failures.values()] };
+}
+
+function groupOf({ stillpoint }: Child, subject: string): string | undefined {
+  const group = stillpoint?.group;
+  if (group === undefined || (typeof group === 'string' && group.length <= MAX_GROUP_LENGTH)) return group;
+  throw invalidResult(`${subject}: stillpoint.group must be a string of up to ${MAX_GROUP_LENGTH} characters.`);
+}
+
+/** A plain copy, but for a `readyWhen` that is a function. */
+function toChild(given: Child, subject: string): Child {
+  const { readyWhen } = given.stillpoint ?? {};
+  const named = withAfterAsNames(given);
+  if (typeof readyWhen !== 'function') return asChild(toPlain(named, subject), subject);
+  const child = asChild(
+    toPlain({ ...named, stillpoint: { ...named.stillpoint, readyWhen: undefined } }, subject),
+    subject,
+  );
+  return { ...child, stillpoint: { ...child.stillpoint, readyWhen } };
 }
 
 /** `after` may hold the objects themselves, each with an `after` of its own, which a copy would multiply. */
@@ -110,11 +139,14 @@ export async function toDesiredChild(
   if (!options.patch && objectKey(ref) === objectKey(refOf(observed.parent))) {
     throw invalidResult(`${describe(ref)} is the parent itself, and cannot be its own child. Use another name.`);
   }
-  if (options.patch && source.status !== undefined && source.status !== null) {
-    throw invalidResult(`${describe(ref)} is patched, and its status cannot be. Leave \`status\` out.`);
-  }
   const object = normalize({ ...source, metadata: { ...source.metadata, namespace: ref.namespace } });
+  if (options.patch && isRecord(source.status)) object.status = source.status;
   const { generated } = circumstances;
+  if (options.runOnce && typeof options.readyWhen === 'function') {
+    throw invalidResult(
+      `${describe(ref)} is \`runOnce\`, and so is ready when it is complete. Leave \`readyWhen\` out.`,
+    );
+  }
   const ttl = options.runOnce ? takeTtl(object) : undefined;
   options.retain ??= !options.patch && RETAINED_KINDS.includes(kindKey(ref));
   const isOwned = !options.patch && markAsChild(observed, object, options.retain, !!generated);

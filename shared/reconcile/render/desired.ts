@@ -1,12 +1,16 @@
 import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Condition, KubeObject, LiveObject, ObjectRef } from '../../kube/objects.ts';
+import type { Failure } from '../observe/change-set.ts';
+import type { Regard } from '../observe/child.ts';
 import type { Generated } from '../parent/ledger.ts';
 
 /** What a function asks for. */
 export interface Desired {
   /** Under "not yet", only the generated Secrets. */
   children: DesiredChild[];
+  /** Groups with a child that is not valid. None of their children is among those above. */
+  failedGroups?: Failure[];
   /** False when the function said "not yet", so that nothing may be pruned. */
   isComplete: boolean;
   /** The effect has not succeeded for this spec, so children are put back as they were, and nothing more. */
@@ -18,7 +22,9 @@ export interface Desired {
   conditions?: Condition[];
   ready?: boolean;
   message?: string;
+  stalled?: string;
   waitMs?: number;
+  wakeAt?: number;
 }
 
 export interface DesiredChild {
@@ -38,5 +44,10 @@ export interface DesiredChild {
   /** For a PVC, if the function may read them. They say whether it waits for a pod before it binds. */
   storageClasses?: LiveObject[];
 }
+
+export const regardFor = ({ options, object }: DesiredChild): Regard => ({
+  readyWhen: options.readyWhen,
+  withStatus: object.status !== undefined,
+});
 
 export const NOT_YET: Desired = { children: [], isComplete: false };

@@ -29,6 +29,7 @@ import { type OnceResult, resolveOnce } from './once.ts';
 /** What an author's code runs with, beside what was observed. */
 export interface Surroundings {
   signal: AbortSignal;
+  now: number;
   /** See `Controller.build`. */
   build?: string;
   /** Writes a generated Secret. Left out where nothing may be written. */
@@ -42,7 +43,7 @@ const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 /** Answers the questions of one call of a hook, and notes what it asked. */
 export class Lookups {
   readonly observed: Observed;
-  readonly #surroundings: Surroundings;
+  readonly surroundings: Surroundings;
   readonly #reads = new Map<string, Read>();
   /** The answers of `get` and `list`, in the order of their asking. */
   readonly #answers: Promise<LiveObject[]>[] = [];
@@ -58,11 +59,7 @@ export class Lookups {
 
   constructor(observed: Observed, surroundings: Surroundings) {
     this.observed = observed;
-    this.#surroundings = surroundings;
-  }
-
-  get signal(): AbortSignal {
-    return this.#surroundings.signal;
+    this.surroundings = surroundings;
   }
 
   /** In an order that does not depend on which request came back first. */
@@ -159,7 +156,7 @@ export class Lookups {
     asked: Promise<LiveObject[]>[],
   ): Promise<Record<string, string>> {
     const { fn, parent, reader, revision } = this.observed;
-    const { build, store } = this.#surroundings;
+    const { build, store } = this.surroundings;
     // The Secret may have been deleted first, and a made-up value would pass for the real one.
     if (isLeaving(fn, parent))
       throw invalidResult('`finalize` cannot call `once`. Read the Secret with `get`, and allow for its having gone.');

@@ -5,13 +5,15 @@ import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf }
 import { after } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
 import { isVisible, refusalToTake } from '../observe/ownership.ts';
+import { storeOf } from '../parent/store.ts';
 import { callAuthor, type Hook } from './call.ts';
 import { toDesiredChildren } from './children.ts';
-import type { Desired, DesiredChild } from './desired.ts';
+import { type Desired, type DesiredChild, regardFor } from './desired.ts';
 import { findKind, invalidResult } from './kinds.ts';
 import { Lookups, type Surroundings } from './lookups.ts';
 import { stampMounts } from './mounts.ts';
-import { toConditions, toStatusFields, toWait } from './result.ts';
+import { parentAsChild } from './parent-status.ts';
+import { toConditions, toStatusFields, toWait, toWakeTime } from './result.ts';
 
 export interface Rendered {
   /** With what `once` wrote, and with the desired children read too. */
@@ -23,12 +25,23 @@ export interface Rendered {
 }
 
 const STORAGE_CLASS = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass' };
-const RESULT_KEYS = ['children', 'status', 'ready', 'message', 'conditions', 'delete', 'requeueAfter'] as const;
+const RESULT_KEYS = [
+  'children',
+  'status',
+  'ready',
+  'message',
+  'conditions',
+  'stalled',
+  'delete',
+  'requeueAfter',
+  'requeueAt',
+] as const;
 
 export async function render(before: Observed, surroundings: Surroundings): Promise<Rendered> {
   const lookups = new Lookups(before, surroundings);
   try {
-    const desired = await callReconcile(lookups);
+    const returned = await callReconcile(lookups);
+    const desired = { ...returned, children: [...returned.children, ...parentAsChild(before, returned)] };
     const stored = after(before, lookups.steps);
     const unread = desired.children.filter(({ key, ref, options }) => {
       if (options.readyWhen || options.patch) return true;
@@ -37,7 +50,7 @@ export async function render(before: Observed, surroundings: Surroundings): Prom
     });
     const observed = await withChildren(
       stored,
-      unread.map(({ ref, options }) => ({ ...ref, readyWhen: options.readyWhen })),
+      unread.map((child) => ({ ...child.ref, ...regardFor(child) })),
     );
     const unseen = desired.children.filter((child) => wasHidden(observed, lookups, child));
     if (unseen.length === 0) return { observed, lookups, desired };
@@ -64,25 +77,31 @@ function wasHidden(observed: Observed, lookups: Lookups, { key, ref, options }: 
 async function callReconcile(lookups: Lookups): Promise<Desired> {
   const { observed } = lookups;
   const { fn } = observed;
+  const { sharesStatus } = storeOf(fn);
   const hook: Hook<Result> = { name: 'reconcile', run: (context) => fn.reconcile(context), keys: RESULT_KEYS };
   const result = await callAuthor(lookups, hook);
-  const children = await toDesiredChildren(observed, result.children ?? [], [...lookups.generated.values()]);
+  const { children, failedGroups } = await toDesiredChildren(observed, result.children ?? [], [
+    ...lookups.generated.values(),
+  ]);
   await stampMounts(observed, lookups, children);
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
     children: await withStorageClasses(lookups, children),
+    failedGroups,
     // A function that owns nothing has no children to wait with.
     isComplete: !!result.children || (fn.owns.length === 0 && !fn.reads.some(({ patch }) => patch)),
     liveKinds: lookups.liveKinds,
     deletions: [result.delete ?? []].flat().flatMap((object) => (object ? toDeletion(lookups, object) : [])),
-    fields: await toStatusFields(fn, result.status),
-    conditions: toConditions(result.conditions ?? []).map((one) => ({
+    fields: await toStatusFields(fn, result.status, sharesStatus),
+    conditions: toConditions(result.conditions ?? [], sharesStatus).map((one) => ({
       ...one,
       message: redact(one.message ?? '', inPlay),
     })),
     ready: result.ready === undefined ? undefined : !!result.ready,
     message: result.message ? redact(String(result.message), inPlay) : undefined,
+    stalled: result.stalled ? redact(String(result.stalled), inPlay) : undefined,
     waitMs: toWait(result.requeueAfter),
+    wakeAt: toWakeTime(result.requeueAt, lookups.surroundings.now),
   };
 }
 

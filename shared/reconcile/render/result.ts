@@ -17,17 +17,34 @@ const SHORTEST_WAIT_MS = 1000;
 export const toWait = (duration: unknown): number | undefined =>
   duration === undefined ? undefined : Math.max(SHORTEST_WAIT_MS, toMilliseconds(duration, 'requeueAfter'));
 
+/** The function has already answered for a time that is not after its `now`. */
+export function toWakeTime(at: unknown, now: number): number | undefined {
+  if (at === undefined || at === null) return undefined;
+  const time = at instanceof Date ? at.getTime() : Number.NaN;
+  if (Number.isNaN(time)) throw invalidResult('`requeueAt` must be a valid Date.');
+  return time > now ? time : undefined;
+}
+
 export const authorFields = (status: unknown): JsonObject =>
   Object.fromEntries(
     Object.entries(isRecord(status) ? status : {}).filter(([key]) => !OWN_STATUS_FIELDS.includes(key)),
   );
 
 /** Each field is parsed alone: `effect` and `reconcile` each return some, so none can be required. */
-export async function toStatusFields(fn: FunctionDefinition, status: unknown): Promise<JsonObject | undefined> {
+export async function toStatusFields(
+  fn: FunctionDefinition,
+  status: unknown,
+  isShared = false,
+): Promise<JsonObject | undefined> {
   if (status === undefined) return undefined;
   const { schemas } = storeOf(fn);
-  if (!schemas) throw invalidResult(`The function returned a status, but that of a ${fn.resource.kind} is not ours.`);
   if (!isRecord(status)) throw invalidResult('`status` must be an object.');
+  if (isShared) return toPlain(status, 'status') as JsonObject;
+  if (!schemas) {
+    throw invalidResult(
+      `The function returned a status, but that of a ${fn.resource.kind} is not ours. \`reconcile\` may, if the resource has \`status: true\`.`,
+    );
+  }
   // Ours are passed over and not refused, so that `{ ...parent.status }` works.
   const fields = authorFields(toPlain(status, 'status'));
   const definition = (schemas.status as ZodObject | undefined)?.def;
@@ -44,9 +61,10 @@ const CAMEL_CASE = /^[A-Za-z]([\w,:]*\w)?$/;
 export const toReason = (reason: unknown, otherwise: string): string =>
   typeof reason === 'string' && CAMEL_CASE.test(reason) ? reason : otherwise;
 
-export function toConditions(conditions: unknown): Condition[] {
+/** @param isShared Stillpoint sets no conditions on someone else's kind, so every type is free. */
+export function toConditions(conditions: unknown, isShared = false): Condition[] {
   if (!Array.isArray(conditions)) throw invalidResult('`conditions` must be a list.');
-  const taken = new Set(OWN_CONDITIONS);
+  const taken = new Set(isShared ? [] : OWN_CONDITIONS);
   return conditions.filter(Boolean).map(({ type, status, reason, message }): Condition => {
     const word = typeof status === 'boolean' ? (status ? 'True' : 'False') : status;
     if (typeof type !== 'string' || !type || !['True', 'False', 'Unknown'].includes(word)) {

@@ -1,7 +1,8 @@
+import { conditionsIn, transitionTime } from '../../apply/merge-status.ts';
 import { redact } from '../../apply/secrets.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { KubeError, MissingKindError, messageOf } from '../../kube/errors.ts';
-import { type Condition, conditionOf, type KubeObject } from '../../kube/objects.ts';
+import type { Condition, KubeObject } from '../../kube/objects.ts';
 import { isConflict, OutOfTime } from '../context/interruptions.ts';
 import { PAUSED, SYNCED } from '../parent/ledger.ts';
 import { toReason } from '../render/result.ts';
@@ -73,14 +74,9 @@ export function ownConditions(verdict: Verdict): Condition[] {
   ];
 }
 
-/** A transition time moves only when the status does. */
-export function stamped(condition: Condition, parent: KubeObject, now: number): Condition {
-  const before = conditionOf(parent, condition.type);
-  const since = before?.status === condition.status ? before.lastTransitionTime : undefined;
-  return {
-    ...condition,
-    message: shorten(condition.message ?? ''),
-    observedGeneration: condition.observedGeneration ?? parent.metadata.generation,
-    lastTransitionTime: since ?? new Date(now).toISOString().replace(/\.\d+Z$/, 'Z'),
-  };
-}
+export const stamped = (condition: Condition, parent: KubeObject, now: number): Condition => ({
+  ...condition,
+  message: shorten(condition.message ?? ''),
+  observedGeneration: parent.metadata.generation,
+  lastTransitionTime: transitionTime(condition, conditionsIn(parent.status), now),
+});

@@ -1,16 +1,17 @@
 // The last step: what a parent's status should be. It is a fixed point: asking again from its own answer changes nothing.
 import { differences } from '../../apply/diff.ts';
 import { digest } from '../../apply/digest.ts';
+import { conditionsIn, mergeConditions, mergeFields } from '../../apply/merge-status.ts';
+import { statusOwners } from '../../apply/status-owners.ts';
 import { formatPath, type JsonObject } from '../../kube/json.ts';
 import { conditionOf, describe, type LiveObject, refOf } from '../../kube/objects.ts';
 import { countRewrite, describeLoop, isBackingOff, LOOPING, unlessOver } from '../parent/hot-loop.ts';
+import { managerFor } from '../parent/identity.ts';
 import { type Action, type EffectRecord, type Ledger, SYNCED, timeOf, toStoredTime } from '../parent/ledger.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS, type Moment, retryWait } from '../parent/schedule.ts';
-import { statusOwners } from '../parent/status-owners.ts';
 import { type DesiredStatus, storeOf } from '../parent/store.ts';
 import { authorFields } from '../render/result.ts';
 import { mainCondition, ownConditions, shorten, stamped, type Verdict } from './conditions.ts';
-import { conditionsIn, mergeConditions, mergeFields } from './merge.ts';
 import type { Result } from './result.ts';
 
 export interface Occasion extends Moment {
@@ -50,7 +51,7 @@ export function nextStatus(parent: LiveObject, result: Result, occasion: Occasio
   };
   if (!storeOf(fn).schemas) return { ledger, status: {} };
 
-  const owners = statusOwners(fn, parent);
+  const owners = statusOwners(parent, managerFor(fn, parent));
   const stored = authorFields(parent.status);
   const fromEffect = Object.entries(stored).filter(([field]) => before.effect?.fields?.includes(field));
   const conditions = [...ownConditions(verdict), ...(result.conditions ?? [])].map((one) => stamped(one, parent, now));
@@ -74,9 +75,13 @@ function nextTimer(result: Result, occasion: Occasion): Pick<Ledger, 'due' | 'at
     // An error that changes its reason between attempts is still one run of failures.
     return { due: toStoredTime(dueAfter(occasion, retryWait(attempts + 1, chance))), attempts: attempts + 1 };
   }
-  if (result.waitMs === undefined) return {};
-  const stands = isRepeat(result) && isPending(timeOf(due), now, result.waitMs);
-  return { due: stands ? due : toStoredTime(dueAfter(occasion, result.waitMs)) };
+  const { waitMs, wakeAt = Infinity } = result;
+  // A time that stands is kept if it is soon enough, so that one which is counted from `now` is not written each time.
+  const standing = isRepeat(result) && timeOf(due) > now ? timeOf(due) : Infinity;
+  const afterWait =
+    waitMs === undefined ? Infinity : isPending(standing, now, waitMs) ? standing : dueAfter(occasion, waitMs);
+  const next = Math.min(afterWait, wakeAt < Infinity ? Math.min(standing, wakeAt) : Infinity);
+  return next < Infinity ? { due: toStoredTime(next) } : {};
 }
 
 /** An effect that was due and has not succeeded is left to the retry timer. */

@@ -5,7 +5,7 @@ import { isSecret } from '../../apply/secrets.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { canonicalJson } from '../../kube/json.ts';
 import { describe, type KubeObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
-import { after, type ChangeSet } from '../observe/change-set.ts';
+import { after, type ChangeSet, type Failure } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { CHURN_MESSAGE, describeLoop, isBackingOff, LOOPING } from '../parent/hot-loop.ts';
 import type { Ledger, Read } from '../parent/ledger.ts';
@@ -17,7 +17,7 @@ import type { Rendered } from '../render/render.ts';
 import { conditionFor, type ParentCondition, type Verdict } from './conditions.ts';
 import { nextChurn, withRewrites } from './rewrites.ts';
 
-export interface Result extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs'> {
+export interface Result extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs' | 'wakeAt'> {
   observed: Observed;
   /** What the ledger must hold of the children and the reads. */
   record: Pick<Ledger, 'children' | 'finished' | 'recovering' | 'reads' | 'churn' | 'refused'>;
@@ -66,7 +66,7 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
       ? plan(after(observed, withRewrites(before, steps, evidence)), before.desired, moment.now)
       : before;
   const patched = desired.children.filter(({ options }) => options.patch).map(({ ref }) => ref);
-  const isKnown = observed.hasInventory || current.mayPrune || (observed.isNew && desired.isComplete && !failure);
+  const isKnown = observed.hasInventory || current.mayPrune() || (observed.isNew && desired.isComplete && !failure);
   const record = {
     ...inventoryOf(current),
     recovering: isKnown ? undefined : (true as const),
@@ -74,20 +74,26 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
     churn: nextChurn(before, steps, evidence),
   };
   // A refused child does not end the function's polling.
-  const { fields, conditions, waitMs } = desired;
-  if (failure) {
-    const objects = desired.children.map(({ object }) => object);
-    const unsynced = conditionFor(failure.error, [...lookups.objects, ...objects, ...secrets]);
-    const object = failure.ref && before.children.get(objectKey(failure.ref))?.desired.object;
-    // A digest of a Secret's data would let a reader of the parent guess it.
-    const refused =
-      unsynced.reason === 'Invalid' ? digest(object && isSecret(object) ? object.metadata : object) : undefined;
-    return { observed, unsynced, waitMs, inputs, record: { ...record, refused } };
-  }
+  const { fields, conditions, waitMs, wakeAt } = desired;
+  const failures = failure ? [failure] : [...(desired.failedGroups ?? []), ...(changes.failedGroups ?? [])];
+  const inPlay = (): KubeObject[] => [...lookups.objects, ...desired.children.map(({ object }) => object), ...secrets];
+  const failed = failures.length > 0 ? whyFailed(failures, inPlay()) : undefined;
+  const refused = failed?.reason === 'Invalid' ? digestOfRefused(before, failures) : undefined;
+  if (failure) return { observed, unsynced: failed, waitMs, wakeAt, inputs, record: { ...record, refused } };
   const health = healthOf(current);
-  const verdict = { unsynced: whyUnsynced(current, record), unready: whyUnready(desired, health) };
+  const verdict = { unsynced: failed ?? whyUnsynced(current, record), unready: whyUnready(desired, health) };
   const faring = health.map(([, readiness]) => readiness);
-  return { ...verdict, observed, fields, conditions, waitMs, record, inputs: [inputs, faring], shown: lookups.objects };
+  return {
+    ...verdict,
+    observed,
+    fields,
+    conditions,
+    waitMs,
+    wakeAt,
+    record: { ...record, refused },
+    inputs: [inputs, faring],
+    shown: lookups.objects,
+  };
 }
 
 /** The reads whose change must find the parent. Its own children find it through their marks. */
@@ -104,6 +110,23 @@ function summary(kind: ParentCondition['kind'], reason: string, lines: string[])
   if (lines.length === 0) return undefined;
   const more = lines.length > SHOWN ? [`and ${lines.length - SHOWN} more`] : [];
   return { kind, reason, message: `${[...lines.slice(0, SHOWN), ...more].join('; ').replace(/\.$/, '')}.` };
+}
+
+/** If any of them may pass, the parent is tried again. */
+export function whyFailed(failures: readonly Failure[], inPlay: KubeObject[]): ParentCondition | undefined {
+  const conditions = failures
+    .toSorted((a, b) => (`${a.group}` < `${b.group}` ? -1 : 1))
+    .map(({ error, group }) => ({ ...conditionFor(error, inPlay), group }));
+  const main = conditions.find(({ kind }) => kind === 'retrying') ?? conditions[0];
+  if (main?.group === undefined) return main;
+  const lines = conditions.map(({ group, message }) => `Group ${group}: ${message.replace(/\.$/, '')}`);
+  return summary(main.kind, main.reason, lines);
+}
+
+function digestOfRefused({ children }: Plan, failures: readonly Failure[]): string {
+  const objects = failures.map(({ ref }) => ref && children.get(objectKey(ref))?.desired.object);
+  // A digest of a Secret's data would let a reader of the parent guess it.
+  return digest(objects.map((object) => digest(object && isSecret(object) ? object.metadata : object)).sort());
 }
 
 function whyUnsynced({ desired, children, now }: Plan, { churn }: Result['record']): ParentCondition | undefined {
@@ -132,7 +155,8 @@ function healthOf(current: Plan): Health {
   ];
 }
 
-function whyUnready({ ready, message }: Desired, health: Health): ParentCondition | undefined {
+function whyUnready({ ready, message, stalled }: Desired, health: Health): ParentCondition | undefined {
+  if (stalled) return { kind: 'stalled', reason: 'Refused', message: stalled };
   if (ready) return undefined;
   const inState = (state: Readiness['state']): string[] =>
     health.filter(([, one]) => one.state === state).map(([ref, one]) => `${describe(ref)} ${one.message}`);

@@ -1,0 +1,35 @@
+// What `effect` and `finalize` can say while they run. `reconcile` runs too often to have a voice.
+import { redact } from '../../apply/secrets.ts';
+import type { Voice } from '../../definition/definition.ts';
+import { messageOf } from '../../kube/errors.ts';
+import { describe, refOf } from '../../kube/objects.ts';
+import type { Controller } from '../context/controller.ts';
+import type { Lookups } from '../render/lookups.ts';
+import { toReason } from '../render/result.ts';
+import { createEvent } from '../status/announce.ts';
+import { shorten } from '../status/conditions.ts';
+
+const MAX_EVENTS = 20;
+
+/** Resolves once the hook has ended and its Events are stored. One that cannot be stored is logged. */
+export async function withVoice<Value>(
+  controller: Controller,
+  lookups: Lookups,
+  run: (voice: Voice) => Promise<Value>,
+): Promise<Value> {
+  const { parent } = lookups.observed;
+  const hidden = (message: unknown): string => shorten(redact(String(message), lookups.objects));
+  const log = (level: 'info' | 'warn', message: string): void =>
+    controller.log?.({ level, message, parent: describe(refOf(parent)) });
+  const events: Promise<unknown>[] = [];
+  const voice: Voice = {
+    log: (message) => log('info', hidden(message)),
+    emit({ type = 'Normal', reason, message }) {
+      if (events.length >= MAX_EVENTS)
+        return log('warn', `More than ${MAX_EVENTS} Events in one run: ${hidden(message)}`);
+      const event = { type, reason: toReason(reason, 'Reported'), message: hidden(message) };
+      events.push(createEvent(controller, parent, event).catch((error: unknown) => log('warn', messageOf(error))));
+    },
+  };
+  return run(voice).finally(() => Promise.all(events));
+}
