@@ -159,6 +159,7 @@ async function assertInstalled({ fn, client, namespace, release }: Controller, p
   const installed = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? release.id;
   if (installed === release.id) return;
   throw new Unavailable(
-    `${describe(refOf(parent))} is left to release ${installed}, which has replaced ${release.id}.`,
+    `${describe(refOf(parent))} is left to release ${installed}, which has replaced ${release.id}. If that was ` +
+      `rolled back by hand: kubectl annotate serviceaccount ${release.account} -n ${namespace} --overwrite ${RELEASE_ANNOTATION}=${release.id}`,
   );
 }
