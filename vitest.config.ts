@@ -7,7 +7,13 @@ const source = (path: string): string => fileURLToPath(new URL(`shared/${path}`,
 const SLOW = 'test/**/*.slow.test.ts';
 
 export const tier = (name: string, test: object) => ({
-  resolve: { alias: { 'stillpoint/testing': source('testing/index.ts'), stillpoint: source('index.ts') } },
+  resolve: {
+    alias: {
+      'stillpoint/schemas': source('schemas/index.ts'),
+      'stillpoint/testing': source('testing/index.ts'),
+      stillpoint: source('index.ts'),
+    },
+  },
   test: {
     name,
     // A worker keeps its modules from file to file, and with them its API server: see `useCluster`.

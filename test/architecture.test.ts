@@ -14,6 +14,7 @@ const LAYERS = [
   'dispatch',
   'reconcile',
   'apply',
+  'schemas',
   'definition',
   'kube',
   'telemetry',
@@ -59,7 +60,8 @@ test('no subfolder imports itself by way of another', () => {
 });
 
 test('our functions use only what any author can', () => {
-  const isAllowed = ({ from, to, specifier }) => (to ? to === from : /^(stillpoint|zod|node:.+)$/.test(specifier));
+  const isAllowed = ({ from, to, specifier }) =>
+    to ? to === from : /^(stillpoint(\/schemas)?|zod|node:.+)$/.test(specifier);
   expect(
     importsUnder('functions')
       .filter((entry) => !isAllowed(entry))

@@ -19,6 +19,7 @@ export const ownPackages: Plugin = {
   name: 'stillpoint',
   setup(build) {
     build.onResolve({ filter: /^stillpoint$/ }, () => ({ path: ownModule('index') }));
+    build.onResolve({ filter: /^stillpoint\/schemas$/ }, () => ({ path: ownModule('schemas/index') }));
     build.onResolve({ filter: /^zod($|\/)/ }, async ({ path: name, kind, resolveDir, pluginData }) => {
       if (pluginData === ownPackages) return undefined;
       const from = (folder: string) => build.resolve(name, { kind, resolveDir: folder, pluginData: ownPackages });

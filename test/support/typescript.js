@@ -6,8 +6,10 @@ import { transform } from 'esbuild';
 
 if (isMainThread) register(import.meta.url);
 
+const OURS = { stillpoint: '../../shared/index.ts', 'stillpoint/schemas': '../../shared/schemas/index.ts' };
+
 export const resolve = (specifier, context, next) =>
-  next(specifier === 'stillpoint' ? new URL('../../shared/index.ts', import.meta.url).href : specifier, context);
+  next(Object.hasOwn(OURS, specifier) ? new URL(OURS[specifier], import.meta.url).href : specifier, context);
 
 export async function load(url, context, next) {
   if (!url.endsWith('.ts')) return next(url, context);

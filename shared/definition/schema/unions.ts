@@ -40,7 +40,14 @@ function widen(options: Structural[]): Structural | undefined {
   };
   if (types.size === 1) return { type: first.type, ...values };
   if (are('integer', 'number')) return { type: 'number', ...values };
-  return { ...(are('integer', 'string') ? INT_OR_STRING : ANYTHING), ...values };
+  return { ...(are('integer', 'string') ? INT_OR_STRING : ANYTHING), ...values, ...sharedPattern(options) };
+}
+
+/** The server applies a pattern to strings alone, so it can stay beside other types. */
+function sharedPattern(options: Structural[]): Structural {
+  const strings = options.filter((option) => option.type === 'string' || option['x-kubernetes-int-or-string']);
+  const pattern = strings[0]?.pattern;
+  return pattern && strings.every((option) => option.pattern === pattern) ? { pattern } : {};
 }
 
 function uniteObjects(options: Structural[]): Structural | undefined {
