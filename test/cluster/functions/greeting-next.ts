@@ -1,0 +1,3 @@
+import { greetingWith } from './greeting.ts';
+
+export default greetingWith('!!!');

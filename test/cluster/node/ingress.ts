@@ -1,0 +1,42 @@
+// In place of Kourier: serves Knative's Ingresses on the node's address. All of a host's traffic goes to one Revision.
+import { createServer, request } from 'node:http';
+import type { KubeClient } from '../../../shared/kube/client.ts';
+import { refOf } from '../../../shared/kube/objects.ts';
+import { NODE_HOST } from './dns.ts';
+import { mirror } from './mirror.ts';
+import { NODE_IP } from './network.ts';
+import type { Services } from './services.ts';
+
+const INGRESS = { apiVersion: 'networking.internal.knative.dev/v1alpha1', kind: 'Ingress' };
+const BALANCER = { ingress: [{ domainInternal: NODE_HOST }] };
+const READY = {
+  conditions: ['LoadBalancerReady', 'NetworkConfigured', 'Ready'].map((type) => ({ type, status: 'True' })),
+  privateLoadBalancer: BALANCER,
+  publicLoadBalancer: BALANCER,
+};
+
+export function serveIngress(client: KubeClient, services: Services): void {
+  const ingresses = mirror(client, INGRESS, async (ingress, isGone) => {
+    const observedGeneration = ingress.metadata.generation;
+    if (isGone || ingress.status?.observedGeneration === observedGeneration) return;
+    const status = { ...READY, observedGeneration };
+    await client.patch(refOf(ingress), { status }, { subresource: 'status' }).catch(console.error);
+  });
+
+  createServer({ keepAliveTimeout: 0 }, (incoming, response) => {
+    const host = incoming.headers.host?.split(':')[0];
+    const rule = [...ingresses.values()].flatMap(({ spec }) => spec.rules).find(({ hosts }) => hosts.includes(host));
+    if (!rule) return void response.writeHead(404).end();
+    const [route] = rule.http.paths;
+    const split = route.splits.find(({ percent }) => percent > 0);
+    const endpoint = services.endpointOf(split.serviceNamespace, split.serviceName, split.servicePort);
+    if (!endpoint) return void response.writeHead(503).end();
+
+    const headers = { ...incoming.headers, ...route.appendHeaders, ...split.appendHeaders };
+    const outgoing = request({ ...endpoint, method: incoming.method, path: incoming.url, headers, timeout: 0 });
+    outgoing.on('response', (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers)));
+    outgoing.on('error', () => (response.headersSent ? response.destroy() : response.writeHead(503).end()));
+    response.on('close', () => response.writableFinished || outgoing.destroy());
+    incoming.pipe(outgoing);
+  }).listen(80, NODE_IP);
+}

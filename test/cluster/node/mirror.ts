@@ -1,0 +1,20 @@
+import type { KubeClient } from '../../../shared/kube/client.ts';
+import { inform } from '../../../shared/kube/informer.ts';
+import { type LiveObject, qualifiedName, type TypeRef } from '../../../shared/kube/objects.ts';
+
+/** Every object of a kind by `namespace/name`, kept current for as long as the process lives. */
+export function mirror(client: KubeClient, type: TypeRef, onChange?: (object: LiveObject, isGone: boolean) => unknown) {
+  const objects = new Map<string, LiveObject>();
+  const handlers = {
+    onListStart: () => objects.clear(),
+    onObject(operation, object) {
+      if (operation === 'delete') objects.delete(qualifiedName(object.metadata));
+      else objects.set(qualifiedName(object.metadata), object);
+      return onChange?.(object, operation === 'delete');
+    },
+    onSynced() {},
+    onError: (error) => console.error(`stand-in: ${type.kind}: ${error}`),
+  };
+  void inform(client, type, { signal: new AbortController().signal }, handlers);
+  return objects;
+}

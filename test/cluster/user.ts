@@ -1,0 +1,103 @@
+// What the story's user does and sees, with nothing but the command line and the API server.
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { afterAll, beforeAll } from 'vitest';
+import { baseOption } from '../../shared/cli/image-options.ts';
+import { KubeClient } from '../../shared/kube/client.ts';
+import { conditionOf } from '../../shared/kube/objects.ts';
+import { inParallel } from '../../shared/kube/parallel.ts';
+import { run } from '../../shared/local/cluster/programs.ts';
+import { until } from '../support/until.ts';
+import { startTally } from './tally.ts';
+
+const { STORY_REGISTRY: registry, STORY_BASE: base = baseOption().defaultValue } = process.env;
+const GROUP = 'story.stillpoint.dev';
+const LONG_MS = 300_000;
+
+const fileOf = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
+const typeOf = (kind: string) => ({ apiVersion: `${GROUP}/v1`, kind });
+
+export const numbered = (prefix: string, count: number) => Array.from({ length: count }, (_, n) => `${prefix}-${n}`);
+
+export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return Math.round((performance.now() - start) / 100) / 10;
+}
+
+/** Works in namespaces of its own. It removes them afterwards, with its functions and their CRDs. */
+export function useUser(flags: string[]) {
+  const id = `story-${randomBytes(3).toString('hex')}`;
+  const [operators, apps] = [`${id}-operators`, `${id}-apps`];
+  let client: KubeClient;
+
+  const stillpoint = async (...args: string[]) =>
+    (await run(process.execPath, [fileOf('../../bin/stillpoint.js'), ...args])).stdout;
+  const files = (names: string[]) => names.map((name) => fileOf(`functions/${name}.ts`));
+  const install = ['--namespace', operators, '--registry', registry, ...flags];
+
+  const user = {
+    operators,
+    apps,
+    get client() {
+      return client;
+    },
+    deploy: (...names: string[]) => stillpoint('deploy', ...files(names), ...install, '--base', base),
+    undeploy: (...names: string[]) => stillpoint('undeploy', ...names, '--namespace', operators),
+
+    /** As GitOps does it: `build`, then `manifests` into a server-side apply. */
+    async applyManifests(name: string, tag: string) {
+      await stillpoint('build', ...files([name]), '--registry', registry, '--base', base, '--tag', tag);
+      const manifests = await stillpoint('manifests', ...files([name]), ...install, '--tag', tag);
+      const applying = run('kubectl', ['apply', '--server-side', '--filename', '-']);
+      applying.child.stdin.end(manifests);
+      await applying;
+    },
+
+    async createNamespace(suffix: string) {
+      const metadata = { name: `${id}-${suffix}`, labels: { [GROUP]: id } };
+      return (await client.apply({ apiVersion: 'v1', kind: 'Namespace', metadata })).metadata.name;
+    },
+    startTally: () => startTally(client, apps, base),
+
+    write: (kind: string, names: string[], spec: object, namespace = apps) =>
+      inParallel(names, (name) => client.apply({ ...typeOf(kind), metadata: { name, namespace }, spec })),
+    removeAll: (kind: string) => run('kubectl', ['delete', '--raw', `/apis/${GROUP}/v1/namespaces/${apps}/${kind}`]),
+    get: (kind: string, name: string) => client.get({ ...typeOf(kind), name, namespace: apps }),
+    child: (name: string) => client.get({ apiVersion: 'v1', kind: 'ConfigMap', name, namespace: apps }),
+    sees: (name: string, text: string) =>
+      until(async () => (await user.child(name))?.data.text === text, `ConfigMap ${name} to say "${text}"`),
+
+    /** Waits until every parent of the kind has been reconciled as it now is. */
+    async settled(kind: string, namespace = apps) {
+      const isSynced = (parent) =>
+        conditionOf(parent, 'Synced')?.status === 'True' &&
+        parent.status.observedGeneration === parent.metadata.generation;
+      const check = async () => (await client.list(typeOf(kind), { namespace })).every(isSynced) || sleep(500);
+      await until(check, `every ${kind} to be Synced`, 120_000);
+    },
+
+    /** A function's pods, those that are stopping included. */
+    pods: async (name: string) =>
+      (await client.list({ apiVersion: 'v1', kind: 'Pod' }, { namespace: operators })).filter(
+        ({ spec }) => spec.serviceAccountName === name,
+      ),
+    hasPods: (name: string, count: number) =>
+      until(async () => (await user.pods(name)).length === count || sleep(400), `${count} pods of ${name}`, LONG_MS),
+  };
+
+  beforeAll(async () => {
+    client = await KubeClient.connect();
+    await user.createNamespace('apps');
+  });
+  afterAll(async () => {
+    // A story that failed may or may not have left them installed, with their cluster-wide roles.
+    for (const name of ['greeting', 'poller']) await user.undeploy(name).catch(() => {});
+    await run('kubectl', ['delete', 'crd', `greetings.${GROUP}`, `pollers.${GROUP}`, '--ignore-not-found']);
+    await run('kubectl', ['delete', 'namespace', '--selector', `${GROUP}=${id}`, '--wait=false']);
+    await run('kubectl', ['delete', 'namespace', operators, '--ignore-not-found', '--wait=false']);
+    client.connection.close();
+  });
+  return user;
+}
