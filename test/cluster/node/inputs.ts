@@ -18,14 +18,18 @@ export async function variablesOf(client: KubeClient, pod: LiveObject, container
     const key = (configMapKeyRef ?? secretKeyRef)?.key;
     if (key) variables[name] = (await dataOf(client, pod, configMapKeyRef, secretKeyRef))[key];
     else if (fieldRef) variables[name] = fieldOf(pod, fieldRef);
-    else variables[name] = value.replace(/\$\$|\$\((\w+)\)/g, (all, other) => (other ? (variables[other] ?? all) : '$'));
+    else
+      variables[name] = value.replace(/\$\$|\$\((\w+)\)/g, (all, other) => (other ? (variables[other] ?? all) : '$'));
   }
   return variables;
 }
 
 /** By their paths in the container. */
 export async function filesOf(client: KubeClient, pod: LiveObject, container): Promise<Texts> {
-  const files: Texts = { '/etc/resolv.conf': resolvConf(pod.metadata.namespace), '/etc/hosts': '127.0.0.1 localhost\n' };
+  const files: Texts = {
+    '/etc/resolv.conf': resolvConf(pod.metadata.namespace),
+    '/etc/hosts': '127.0.0.1 localhost\n',
+  };
   for (const { name, mountPath } of container.volumeMounts ?? []) {
     const volume = pod.spec.volumes.find((each) => each.name === name);
     for (const source of volume.projected?.sources ?? [volume]) {

@@ -17,6 +17,8 @@ import { createNetwork } from './network.ts';
 import { proxyServices } from './services.ts';
 
 if (process.pid !== 1) throw new Error('The stand-in runs only in namespaces of its own: see isolate.ts.');
+// The kernel gives the first process no signal that it does not handle.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
 const { values, positionals } = parseArgs({ options: { knative: { type: 'string' } }, allowPositionals: true });
 const [command, ...args] = positionals;
