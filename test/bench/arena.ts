@@ -19,10 +19,11 @@ export const PATHS = {
   Service: '/api/v1/namespaces/default/services',
   Deployment: '/apis/apps/v1/namespaces/default/deployments',
 };
+export const SECRETS = '/api/v1/namespaces/default/secrets';
 export type Kind = keyof typeof PATHS;
 
-const ETCD_FOLDERS = ['bench.example.com/sites', 'configmaps', 'services/specs', 'deployments', 'events'];
-const COUNTED = ['sites', 'configmaps', 'services', 'deployments', 'events'];
+const ETCD_FOLDERS = ['bench.example.com/sites', 'configmaps', 'secrets', 'services/specs', 'deployments', 'events'];
+const COUNTED = ['sites', 'configmaps', 'secrets', 'services', 'deployments', 'events'];
 
 export type Requests = Awaited<ReturnType<Arena['requests']>>;
 
@@ -72,6 +73,13 @@ export class Arena {
       (name) => this.call('POST', PATHS.Site, { apiVersion, kind, metadata: { name }, spec }),
       WIDTH,
     );
+  }
+
+  createSecrets(count: number, suffix: string, value: string) {
+    const names = Array.from({ length: count }, (_, index) => `site-${index}-${suffix}`);
+    const create = async (name: string) =>
+      void (await this.call('POST', SECRETS, { metadata: { name }, data: { value } }));
+    return inParallel(names, create, WIDTH);
   }
 
   /** Passes on each change from now on, unparsed. Returns the way to stop. */
@@ -129,7 +137,8 @@ export class Arena {
       revision = (await etcd('/v3/kv/deleterange', { key, range_end: end })).header.revision;
     }
     const isEmpty = async (path: string) => !(await this.call('GET', `${path}?resourceVersion=0`)).includes('"site-');
-    for (const path of Object.values(PATHS)) await until(() => isEmpty(path), `the cache of ${path} to empty`);
+    for (const path of [...Object.values(PATHS), SECRETS])
+      await until(() => isEmpty(path), `the cache of ${path} to empty`);
     await etcd('/v3/kv/compaction', { revision, physical: true });
   }
 }

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { inParallel } from '../../shared/kube/parallel.ts';
 import { startInstance } from '../support/instance.ts';
 import { type Arena, type Kind, PATHS, WIDTH } from './arena.ts';
@@ -17,7 +17,7 @@ export interface Work {
 
 /** Each task resolves with the time at which the contender had nothing more to do. */
 export interface Running {
-  pid?: number;
+  pids: number[];
   /** Is told of every change to a parent or a child. */
   onChange?(type: string, json: string): void;
   settle(work: Work): Promise<number>;
@@ -26,42 +26,69 @@ export interface Running {
 }
 
 export interface Contender {
-  name: string;
   needsEvents?: boolean;
   start(arena: Arena): Promise<Running>;
 }
 
-export const stillpoint = (bundle: string, flags: string[]): Contender => ({
-  name: 'Stillpoint',
+export interface Program {
+  bundle: string;
+  /** For Node. */
+  flags: string[];
+  target: 'knative' | 'kubernetes';
+}
+
+/** With the flags and the variables of a pod. */
+export function launch({ embedded }: Arena, { bundle, flags, target }: Program, onLine?: (line: string) => void) {
+  const release = { STILLPOINT_RELEASE: 'bench', STILLPOINT_ACCOUNT: 'site' };
+  const env = { KUBECONFIG: embedded.kubeconfig, STILLPOINT_TARGET: target, ...release };
+  return startInstance(bundle, env, { flags, onLine });
+}
+
+export const knative = (program: Program, instances = 1): Contender => ({
   needsEvents: true,
-  async start({ embedded }) {
-    const { url, pid, stop } = await startInstance(bundle, { KUBECONFIG: embedded.kubeconfig }, { flags });
-    const relay = new Relay(url);
+  async start(arena) {
+    const fleet = await Promise.all(Array.from({ length: instances }, () => launch(arena, program)));
+    const pids = fleet.map(({ pid }) => pid);
+    const relay = new Relay(...fleet.map(({ url }) => url));
     return {
-      pid,
+      pids,
       onChange: (type, json) => relay.forward(type, json),
       async settle({ parents, children, synced }) {
         await inParallel(parents, (json) => relay.announce('ADDED', json), WIDTH);
         await synced;
         await relay.answered(parents.length + children);
-        return performance.now();
+        return Math.max(...(await Promise.all(pids.map(lastWrite))));
       },
-      recheck: () => relay.post('dev.knative.sources.ping').then(() => performance.now()),
-      stop: () => relay.answered(0).then(() => stop('SIGTERM')),
+      recheck: () => relay.post('dev.knative.sources.ping').then(() => lastWrite(pids[0])),
+      stop: () => relay.answered(0).then(() => Promise.all(fleet.map(({ stop }) => stop('SIGTERM')))),
     };
   },
 });
 
-export const controllerRuntime = (program: string): Contender => ({
-  name: 'controller-runtime',
+export const kubernetes = (program: Program): Contender => ({
+  async start(arena) {
+    const log = new EventEmitter();
+    const swept = once(log, 'swept');
+    const { pid, stop } = await launch(arena, program, (line) => line.includes('Swept ') && log.emit('swept'));
+    return {
+      pids: [pid],
+      settle: ({ synced }) => synced.then(() => lastWrite(pid)),
+      recheck: () => swept.then(() => lastWrite(pid)),
+      stop: () => stop('SIGTERM'),
+    };
+  },
+});
+
+export const controllerRuntime = (program: string, readsSecret = false): Contender => ({
   async start({ embedded }) {
-    const child = spawn(program, { env: { KUBECONFIG: embedded.kubeconfig }, stdio: 'ignore' });
+    const env = { KUBECONFIG: embedded.kubeconfig, READS_SECRET: readsSecret ? 'true' : '' };
+    const child = spawn(program, { env, stdio: 'ignore' });
     await once(child, 'spawn');
     const kill = () => child.kill('SIGKILL');
     process.once('exit', kill);
     const pid = child.pid as number;
     return {
-      pid,
+      pids: [pid],
       settle: ({ synced }) => synced.then(() => lastWrite(pid)),
       recheck: () => lastWrite(pid),
       stop: () => kill() && once(child, 'exit').then(() => process.off('exit', kill)),
@@ -71,8 +98,8 @@ export const controllerRuntime = (program: string): Contender => ({
 
 /** Only the writes that nobody can do without: each child, then the status. */
 export const floor: Contender = {
-  name: 'floor',
   start: async (arena) => ({
+    pids: [],
     async settle({ parents, synced }) {
       await inParallel(parents, (json) => writeAll(arena, JSON.parse(json)), WIDTH);
       await synced;

@@ -14,7 +14,10 @@ export function send(options: https.RequestOptions, body?: string) {
       response.on('end', () => {
         const code = response.statusCode ?? 0;
         if (code < 300) resolve(text);
-        else reject(new Error(`${options.method} ${options.path ?? '/'} answered ${code}: ${text}`));
+        else
+          reject(
+            Object.assign(new Error(`${options.method} ${options.path ?? '/'} answered ${code}: ${text}`), { code }),
+          );
       });
     });
     request.on('error', reject).end(body);

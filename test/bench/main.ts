@@ -1,84 +1,87 @@
 // npm run bench
 import os from 'node:os';
-import { Argument, Command } from 'commander';
+import { Argument, Command, Option } from 'commander';
+import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
 import { remembered } from '../../shared/reconcile/observe/reader.ts';
 import { count } from '../support/options.ts';
 import { Arena } from './arena.ts';
-import { type Contender, controllerRuntime, floor, stillpoint } from './contenders.ts';
-import { buildOperator, buildSite } from './programs.ts';
-import { type Bench, type Line, number, ROWS, type Who } from './rows.ts';
-import { timeStarts } from './start-up.ts';
+import { floor } from './contenders.ts';
+import { buildFunction, buildOperator } from './programs.ts';
+import { COLUMNS, type Line, number, report, spread, table } from './report.ts';
+import { startRound } from './round.ts';
+import { NEED_EDITS, NEED_RECHECK, ROWS, USUAL_ROWS } from './rows.ts';
 import { type Phase, runTrial, type Trial } from './trial.ts';
 
 const WARM_UP_PARENTS = 300;
+const everyone = Object.keys(COLUMNS);
 
 const command = new Command('npm run bench --')
-  .addArgument(new Argument('[rows...]', 'left out, all of them').choices(Object.keys(ROWS)))
-  .option('--parents <n>', 'how many parents; `memory` and `parents` also take ten times as many', count, 1000)
-  .option('--children <n>', 'for `children`, which also takes ten times as many', count, 100)
-  .option('--edits <n>', 'how many edits are timed', count, 200)
+  .addArgument(new Argument('[rows...]', `left out: ${Object.keys(USUAL_ROWS).join(' ')}`).choices(Object.keys(ROWS)))
+  .addOption(new Option('--contenders <names...>', 'who runs').choices(everyone).default(everyone))
+  .option('--rounds <n>', 'how often each figure is taken', count, 3)
+  .option('--parents <n>', 'how many parents; `scale` takes ten times as many', count, 1000)
+  .option('--children <n>', 'how many children, for `child` and `children`', count, 1000)
+  .option('--edits <n>', 'how many edits are timed', count, 100)
   .option('--profile <folder>', 'write CPU and heap profiles of each Stillpoint process, which slows it')
   .parse();
-const { parents, children, edits, profile } = command.opts();
-const rows = command.args.length > 0 ? command.args : Object.keys(ROWS);
+const { contenders, rounds, parents, children, edits, profile } = command.opts();
+const rows = command.args.length > 0 ? command.args : Object.keys(USUAL_ROWS);
 if (process.platform !== 'linux') command.error('The benchmark reads /proc, and so needs Linux.');
 if (children < 3) command.error('Every parent has at least 3 children.');
 
-function table(head: string[], body: string[][]) {
-  const widths = head.map((title, column) => Math.max(title.length, ...body.map((row) => row[column].length)));
-  const line = (cells: string[]) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`;
-  return [head, widths.map((width) => '-'.repeat(width)), ...body].map(line).join('\n');
-}
-
+if (contenders.includes('controller-runtime')) await buildOperator();
+const [loadAverage] = os.loadavg();
 const arena = await Arena.start();
 const { folder, binaries } = arena.embedded;
-const bundle = await buildSite(folder, !!profile);
-const flags = profile ? ['cpu', 'heap'].flatMap((kind) => [`--${kind}-prof`, `--${kind}-prof-dir=${profile}`]) : [];
-const contenders: Record<Who, () => Promise<Contender>> = {
-  floor: async () => floor,
-  stillpoint: async () => stillpoint(bundle, flags),
-  controllerRuntime: async () => controllerRuntime(await buildOperator(folder)),
+const profiling = profile ? ['cpu', 'heap'].flatMap((kind) => [`--${kind}-prof`, `--${kind}-prof-dir=${profile}`]) : [];
+const bundles = {
+  site: await buildFunction('site', folder, !!profile),
+  reader: await buildFunction('reader', folder, !!profile),
 };
 
-const costs: string[][] = [];
-function noteCost(what: string, phase?: Phase) {
-  if (!phase) return;
-  const { contender, benchmark, server } = phase.cpu;
-  const times = [phase.seconds, contender, benchmark, server].map((value) => number(value, 2));
-  costs.push([what, ...times, number(phase.all), phase.megabytes ? number(phase.megabytes) : '']);
+const costs = new Map<string, Phase[]>();
+function onTrial(title: string, { settle, recheck }: Trial) {
+  console.error(`${title}: settled in ${number(settle.seconds, 1)} s, with ${number(settle.all)} requests`);
+  remembered(costs, `${title}: settle`, () => []).push(settle);
+  if (recheck) remembered(costs, `${title}: cold check`, () => []).push(recheck);
 }
 
-const trials = new Map<string, Promise<Trial>>();
-const bench: Bench = {
-  parents,
+const isWanted = (names: string[]) => names.some((name) => rows.includes(name));
+const setting = {
+  arena,
+  contenders,
   children,
-  starts: () => timeStarts(arena, bundle),
-  trial: (who, parents, pages) =>
-    remembered(trials, `${who} ${parents} ${pages}`, async () => {
-      const contender = await contenders[who]();
-      // So that the first contender does not pay for the API server's cold caches.
-      if (costs.length === 0) await runTrial(arena, floor, { parents: Math.min(parents, WARM_UP_PARENTS) });
-      const title = `${contender.name}, ${number(parents)} × ${number(3 + (pages ?? 0))}`;
-      console.error(`${title} ...`);
-      const isTimed = pages === undefined && (rows.includes('edit') || rows.includes('parents'));
-      const trial = await runTrial(arena, contender, { parents, pages, edits: isTimed ? edits : 0 });
-      noteCost(`${title}: settle`, trial.settle);
-      noteCost(`${title}: cold check`, trial.recheck);
-      return trial;
-    }),
+  load: { parents, edits: isWanted(NEED_EDITS) ? edits : 0, rechecks: isWanted(NEED_RECHECK) },
+  program: (name, target) => ({ bundle: bundles[name], flags: [...NODE_FLAGS, ...profiling], target }),
+  onTrial,
 };
 
-const [load] = os.loadavg();
-const lines: Line[] = [];
-for (const row of rows) lines.push(...(await ROWS[row](bench)));
+// So that the first contender does not pay for the API server's cold caches.
+await runTrial(arena, floor, { parents: Math.min(parents, WARM_UP_PARENTS) });
+const results: Line[][] = [];
+for (let turn = 0; turn < rounds; turn++) {
+  console.error(`Round ${turn + 1} of ${rounds}`);
+  const [round, lines] = [startRound(setting, turn), [] as Line[]];
+  for (const row of rows) lines.push(...(await ROWS[row](round)));
+  results.push(lines);
+}
 await arena.embedded.stop();
 
-const verdict = ({ isMet }: Line) => (isMet === undefined ? '' : isMet ? 'met' : 'MISSED');
-const results = lines.map((line) => [line.measure, line.figure, line.against ?? '', line.target ?? '', verdict(line)]);
-console.log(`\n${table(['Measure', 'Stillpoint', 'Compared', 'Target', 'Result'], results)}\n`);
-const COSTS = ['Parents × children', 'Seconds', 'Own CPU', 'Relay CPU', 'Server CPU', 'Requests', 'Peak MB'];
-if (costs.length > 0) console.log(`${table(COSTS, costs)}\n`);
+const COSTS: Record<string, [digits: number, (phase: Phase) => number]> = {
+  'Own CPU, s': [1, ({ cpu }) => cpu.contender],
+  'Relay CPU, s': [1, ({ cpu }) => cpu.benchmark],
+  'Server CPU, s': [1, ({ cpu }) => cpu.server],
+  Requests: [0, ({ all }) => all],
+  'Peak MB': [0, ({ megabytes }) => megabytes],
+};
+const costLines = [...costs].map(([title, phases]) => [
+  title,
+  ...Object.values(COSTS).map(([digits, figure]) => spread(phases.map(figure), digits)),
+]);
+console.log(`\n${report(results, contenders)}\n`);
+if (costs.size > 0) console.log(`${table(['Parents × children', ...Object.keys(COSTS)], costLines)}\n`);
 console.log(
-  `${os.availableParallelism()} cores (${os.cpus()[0]?.model}), ${number(os.totalmem() / 2 ** 30)} GiB, ` +
-    `Node ${process.versions.node}, Kubernetes ${binaries.version}. Load average at the start: ${number(load, 1)}.`,
+  `Median (lowest–highest) of ${rounds}. ${os.availableParallelism()} cores (${os.cpus()[0]?.model}), ` +
+    `${number(os.totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}, Kubernetes ${binaries.version}. ` +
+    `Load average at the start: ${number(loadAverage, 1)}.`,
 );

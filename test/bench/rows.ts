@@ -1,145 +1,172 @@
-// The measures and their targets.
+// The measures and their targets. A ratio is taken within one round.
+import { crowdedSweep, editedChild, unreadSecret } from './growth.ts';
 import { websiteBytes } from './programs.ts';
+import { type Figures, type Line, median, number, percentile, type Who } from './report.ts';
+import type { Round } from './round.ts';
+import { timeStarts } from './start-up.ts';
 import type { Trial } from './trial.ts';
 
-export type Who = 'stillpoint' | 'controllerRuntime' | 'floor';
+const RIVAL = 'controller-runtime';
+const HOSTS: Who[] = ['knative', 'kubernetes'];
+const onBoth = (target: number) => ({ knative: target, kubernetes: target });
 
-export interface Bench {
-  parents: number;
-  children: number;
-  /** Each is run once, however many rows ask for it. */
-  trial(who: Who, parents: number, pages?: number): Promise<Trial>;
-  starts(): Promise<{ bundle: number[]; bare: number[] }>;
-}
+const figuresOf = <Result>(results: Map<Who, Result>, figure: (result: Result, who: Who) => number): Figures =>
+  Object.fromEntries([...results].map(([who, result]) => [who, figure(result, who)]));
 
-export interface Line {
-  measure: string;
-  figure: string;
-  against?: string;
-  target?: string;
-  isMet?: boolean;
-}
-
-export const number = (value: number, digits = 0) =>
-  value.toLocaleString('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits });
-const seconds = (value = 0) => `${number(value, 2)} s`;
-const ms = (value: number) => `${number(value, 1)} ms`;
-const percentile = (sorted: number[], share: number) => sorted[Math.ceil(sorted.length * share) - 1];
-const median = (sorted: number[]) => percentile(sorted, 0.5);
-
-function ratio(measure: string, unit: typeof ms, ours: number, other: string, theirs: number, limit?: number): Line {
-  const line = { measure, figure: unit(ours), against: `${number(ours / theirs, 2)} × ${other} (${unit(theirs)})` };
-  return limit ? { ...line, target: `at most ${limit} ×`, isMet: ours <= limit * theirs } : line;
-}
-
-const atMost = (measure: string, value: number, limit: number, against?: string, unit = number): Line => ({
+const line = (measure: string, digits: number, figures: Figures, targets?: Figures): Line => ({
   measure,
-  figure: unit(value),
-  against,
-  target: `at most ${unit(limit)}`,
-  isMet: value <= limit,
+  digits,
+  figures,
+  targets,
 });
 
-const RIVAL = 'controller-runtime';
+function ratio(against: string, figures: Figures, bases: Figures, targets?: Figures) {
+  const ratios = Object.entries(figures).flatMap(([who, figure]) => (who in bases ? [[who, figure / bases[who]]] : []));
+  return line(`The same, × ${against}`, 2, Object.fromEntries(ratios), targets);
+}
 
-const both = async ({ trial, parents }: Bench) => [
-  await trial('stillpoint', parents),
-  await trial('controllerRuntime', parents),
-];
+function compared(measure: string, digits: number, figures: Figures, targets?: Figures) {
+  const rival = figures[RIVAL];
+  return [line(measure, digits, figures), ratio(RIVAL, figures, rival ? onBoth(rival) : {}, targets)];
+}
 
-export const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
-  async settle(bench) {
-    const floor = await bench.trial('floor', bench.parents);
-    const [ours, theirs] = await both(bench);
-    const measure = `Settle ${number(bench.parents)} new parents`;
+const settling = (trials: Map<Who, Trial>) => figuresOf(trials, ({ settle }) => settle.seconds);
+const editing = (trials: Map<Who, Trial>) => figuresOf(trials, ({ edits }) => median(edits));
+const peaks = (trials: Map<Who, Trial>) => figuresOf(trials, ({ megabytes }) => megabytes);
+const checking = (trials: Map<Who, Trial>) => figuresOf(trials, ({ recheck }) => recheck.seconds);
+
+type Rows = Record<string, (round: Round) => Promise<Line[]>>;
+
+export const USUAL_ROWS: Rows = {
+  async settle({ trials, parents }) {
+    const targets = { knative: 0.8, kubernetes: 0.65 };
+    return compared(`Settle ${number(parents)} new parents, s`, 1, settling(await trials()), targets);
+  },
+
+  async requests({ trials, parents }) {
+    const all = await trials();
+    const each = (count: string) => figuresOf(all, ({ settle }) => settle[count] / parents);
     return [
-      ratio(measure, seconds, ours.settle.seconds, RIVAL, theirs.settle.seconds, 0.8),
-      ratio('The same, against the floor', seconds, ours.settle.seconds, 'the floor', floor.settle.seconds, 1.25),
+      line('Requests for a new parent', 1, each('all'), { knative: 5, kubernetes: 4 }),
+      line('Of those, writes other than Events', 1, each('writes'), onBoth(4)),
     ];
   },
 
-  async writes(bench) {
-    const [{ settle: ours }, { settle: theirs }] = await both(bench);
+  async instances({ trials, parents }) {
+    const three = await trials({ instances: 3, edits: 0, rechecks: false }, ['knative']);
+    const requests = figuresOf(three, ({ settle }) => settle.all / parents);
     return [
-      atMost(
-        'Writes to settle them, Events aside',
-        ours.writes,
-        4 * bench.parents,
-        `${RIVAL}: ${number(theirs.writes)}`,
-      ),
-      { measure: 'Events', figure: number(ours.events), against: `${RIVAL}: ${number(theirs.events)}` },
+      line('Three instances: settle, s', 1, settling(three)),
+      line('Three instances: requests for a new parent', 1, requests, { knative: 9 }),
     ];
   },
 
-  async cold(bench) {
-    const [ours, theirs] = (await both(bench)).map(({ recheck }) => recheck);
+  async edit({ trials }) {
+    const all = await trials();
+    const slowest = figuresOf(all, ({ edits }) => percentile(edits, 0.99));
     return [
-      ratio('A cold process checks them', seconds, ours.seconds, RIVAL, theirs.seconds, 0.3),
-      atMost('Its writes', ours.writes + ours.events, 0, `${RIVAL}: ${number(theirs.writes)}`),
-      atMost('Its requests', ours.all, 50, `${RIVAL}: ${number(theirs.all)}`),
+      ...compared('One edit, median, ms', 1, editing(all), { knative: 2.5, kubernetes: 1.25 }),
+      line('One edit, p99, ms', 1, slowest),
     ];
   },
 
-  async edit(bench) {
-    const [ours, theirs] = (await both(bench)).map(({ edits }) => edits);
+  async cold({ trials }) {
+    const all = await trials();
+    const [requests, writes] = [
+      figuresOf(all, ({ recheck }) => recheck.all),
+      figuresOf(all, ({ recheck }) => recheck.writes + recheck.events),
+    ];
     return [
-      ratio('One edit, median', ms, median(ours), RIVAL, median(theirs), 1.5),
-      ratio('One edit, p99', ms, percentile(ours, 0.99), RIVAL, percentile(theirs, 0.99)),
+      ...compared('Cold check, s', 2, checking(all), onBoth(0.3)),
+      line('Its requests', 0, requests, onBoth(50)),
+      line('Its writes', 0, writes, onBoth(0)),
     ];
   },
 
-  async start({ starts }) {
-    const { bundle, bare } = await starts();
-    return [ratio('Start to first settled reconcile', ms, median(bundle), 'bare `node:http`', median(bare), 4)];
+  async start({ each, arena, program }) {
+    const times = await each(['knative'], (who) => timeStarts(arena, program('site', who)));
+    const [ours, bare] = ['bundle', 'bare'].map((which) => figuresOf(times, (all) => median(all[which])));
+    return [line('Start to first answer, ms', 0, ours), ratio('bare Node', ours, bare, { knative: 3 })];
+  },
+
+  memory: async ({ trials }) => [line('Peak memory, MB', 0, peaks(await trials()), onBoth(100))],
+};
+
+export const ROWS: Rows = {
+  ...USUAL_ROWS,
+
+  async secret({ trials, parents }) {
+    const all = await trials({ readsSecret: true, edits: 0 });
+    const [requests, coldRequests] = [
+      figuresOf(all, ({ settle }) => settle.all / parents),
+      figuresOf(all, ({ recheck }) => recheck.all),
+    ];
+    return [
+      ...compared('Each reads a Secret: settle, s', 1, settling(all)),
+      line('Each reads a Secret: requests for a new parent', 1, requests),
+      ...compared('Each reads a Secret: cold check, s', 2, checking(all)),
+      line('Its requests', 0, coldRequests),
+    ];
+  },
+
+  async floor({ trials, floor }) {
+    const [{ settle }, all] = [await floor(), await trials()];
+    const bases = figuresOf(all, () => settle.seconds);
+    return [{ ...ratio('', settling(all), bases), measure: 'Settle, × the writes alone' }];
   },
 
   async bundle() {
-    return [
-      atMost(
-        'Bundle of the website function',
-        await websiteBytes(),
-        1.2e6,
-        undefined,
-        (bytes) => `${number(bytes / 1e6, 2)} MB`,
-      ),
-    ];
+    return [line('Bundle of the website function, MB', 2, onBoth((await websiteBytes()) / 1e6), onBoth(1.2))];
   },
 
-  async memory({ trial, parents }) {
-    const lines: Line[] = [];
-    for (const size of [parents, 10 * parents]) {
-      const { megabytes } = await trial('stillpoint', size);
-      lines.push(
-        atMost(`Peak memory, ${number(size)} parents`, megabytes, 128, undefined, (value) => `${number(value)} MB`),
-      );
-    }
-    return lines;
-  },
-
-  async parents({ trial, parents }) {
+  async unread({ each, arena, program, parents }) {
+    const among = (count: number) => each(['knative'], (who) => unreadSecret(arena, program('reader', who), count));
     const fewest = Math.ceil(parents / 10);
-    const [few, some, many] = [
-      await trial('stillpoint', fewest),
-      await trial('stillpoint', parents),
-      await trial('stillpoint', 10 * parents),
-    ];
+    const [few, many] = [await among(fewest), await among(parents)];
+    const [base, cost] = [few, many].map((costs) => figuresOf(costs, ({ each }) => each));
+    const first = figuresOf(many, ({ first }) => first);
     return [
-      ratio(
-        `Settle ${number(10 * parents)} parents`,
-        seconds,
-        many.settle.seconds,
-        number(parents),
-        some.settle.seconds,
-        12,
-      ),
-      // "No slower", with a tenth for the noise between two medians.
-      ratio('One edit among them, median', ms, median(many.edits), `among ${number(fewest)}`, median(few.edits), 1.1),
+      line(`Event of an unread Secret, ${number(parents)} parents, ms of CPU`, 2, cost),
+      ratio(`${number(fewest)} parents`, cost, base, { knative: 2 }),
+      line("A process's first such event, ms of CPU", 0, first),
     ];
   },
 
-  async children({ trial, children }) {
-    const [few, many] = [await trial('stillpoint', 1, children - 3), await trial('stillpoint', 1, 10 * children - 3)];
-    const measure = `Settle a parent with ${number(10 * children)} children`;
-    return [ratio(measure, seconds, many.settle.seconds, number(children), few.settle.seconds, 12)];
+  async child({ each, arena, program, children }) {
+    const requests = await each(['knative'], (who) => editedChild(arena, program('site', who), children));
+    return [line(`Requests to repair one child of ${number(children)}`, 0, Object.fromEntries(requests), onBoth(20))];
+  },
+
+  async sweep({ each, arena, program, parents }) {
+    const large = Math.ceil(0.3 * parents);
+    const sizes = await each(HOSTS, (who) => crowdedSweep(arena, program('reader', who), parents, large));
+    return [line(`A sweep beside ${number(large)} MB of Secrets, MB`, 0, Object.fromEntries(sizes), onBoth(200))];
+  },
+
+  async children({ trials, children }) {
+    const withChildren = async (count: number) =>
+      settling(await trials({ parents: 1, pages: Math.max(count - 3, 0), edits: 0, rechecks: false }, HOSTS));
+    const fewest = Math.ceil(children / 10);
+    const [few, many] = [await withChildren(fewest), await withChildren(children)];
+    return [
+      line(`Settle a parent with ${number(children)} children, s`, 2, many),
+      ratio(`${number(fewest)} children`, many, few, onBoth(12)),
+    ];
+  },
+
+  async scale({ trials, parents }) {
+    const [some, many] = [await trials({}, HOSTS), await trials({ parents: 10 * parents }, HOSTS)];
+    const [title, against] = [`${number(10 * parents)} parents`, `${number(parents)} parents`];
+    return [
+      line(`${title}: settle, s`, 1, settling(many)),
+      ratio(against, settling(many), settling(some), onBoth(12)),
+      line(`${title}: one edit, median, ms`, 1, editing(many)),
+      ratio(against, editing(many), editing(some), onBoth(1.1)),
+      line(`${title}: peak memory, MB`, 0, peaks(many), onBoth(128)),
+    ];
   },
 };
+
+/** The rows for which a trial goes on, after settling, to edits and to a cold check. */
+export const NEED_EDITS = ['edit', 'memory', 'scale'];
+export const NEED_RECHECK = ['cold', 'memory', 'secret', 'scale'];

@@ -25,18 +25,22 @@ export function childrenOf(name: string, { html, pages = 0 }: { html: string; pa
   ];
 }
 
+export const resource = {
+  group: 'bench.example.com',
+  version: 'v1',
+  kind: 'Site',
+  spec: z.object({ html: z.string(), pages: z.int32().optional() }),
+};
+
+export const owns = [
+  { apiVersion: 'v1', kind: 'ConfigMap' },
+  { apiVersion: 'v1', kind: 'Service' },
+  { apiVersion: 'apps/v1', kind: 'Deployment' },
+];
+
 export default defineFunction({
   name: 'site',
-  resource: {
-    group: 'bench.example.com',
-    version: 'v1',
-    kind: 'Site',
-    spec: z.object({ html: z.string(), pages: z.int32().optional() }),
-  },
-  owns: [
-    { apiVersion: 'v1', kind: 'ConfigMap' },
-    { apiVersion: 'v1', kind: 'Service' },
-    { apiVersion: 'apps/v1', kind: 'Deployment' },
-  ],
+  resource,
+  owns,
   reconcile: ({ parent }) => ({ children: childrenOf(parent.metadata.name, parent.spec) }),
 });

@@ -6,11 +6,14 @@ import { type Arena, type Kind, PATHS, type Requests } from './arena.ts';
 import type { Contender, Running } from './contenders.ts';
 import { cpuSeconds, peakMegabytes } from './usage.ts';
 
-export interface Size {
+export interface Load {
   parents: number;
   /** Further children of each parent. */
   pages?: number;
+  readsSecret?: boolean;
   edits?: number;
+  /** Whether a new process then checks them all. */
+  rechecks?: boolean;
 }
 
 export interface Phase extends Requests {
@@ -22,7 +25,7 @@ export interface Phase extends Requests {
 
 export interface Trial {
   settle: Phase;
-  /** In milliseconds, sorted. */
+  /** In milliseconds. */
   edits: number[];
   recheck?: Phase;
   megabytes: number;
@@ -32,7 +35,8 @@ export interface Trial {
 const EDIT_PAUSE_MS = 25;
 const WATCH_CLOSE_MS = 200;
 
-export async function runTrial(arena: Arena, contender: Contender, size: Size): Promise<Trial> {
+export async function runTrial(arena: Arena, contender: Contender, size: Load): Promise<Trial> {
+  if (size.readsSecret) await arena.createSecrets(size.parents, 'key', btoa('password'));
   const parents = await arena.createParents(size.parents, size.pages);
   const children = size.parents * (3 + (size.pages ?? 0));
   const changes = new EventEmitter();
@@ -46,17 +50,17 @@ export async function runTrial(arena: Arena, contender: Contender, size: Size): 
     (contender.needsEvents ? (Object.keys(PATHS) as Kind[]) : ['Site' as const]).map(watch),
   );
 
-  const synced = allSynced(changes, size.parents);
+  const synced = allSynced(changes, size);
   const settle = await measure(arena, async () => {
     running = await contender.start(arena);
-    return { pid: running.pid, end: await running.settle({ parents, children, synced }) };
+    return { pids: running.pids, end: await running.settle({ parents, children, synced }) };
   });
   const found = await arena.countChildren();
-  if (found !== children) throw new Error(`${contender.name} made ${found} children, not ${children}.`);
+  if (found !== children) throw new Error(`There are ${found} children, not ${children}.`);
 
   if (!contender.needsEvents) watches.push(await watch('ConfigMap'));
-  const edits = running?.pid ? await timeEdits(arena, changes, size) : [];
-  const warm = running?.pid ? peakMegabytes(running.pid) : 0;
+  const edits = await timeEdits(arena, changes, size);
+  const warm = peakOf(running?.pids);
   for (const stop of watches) stop();
   await running?.stop?.();
   // The API server counts a watch when it ends.
@@ -64,22 +68,25 @@ export async function runTrial(arena: Arena, contender: Contender, size: Size): 
 
   const restart = async () => {
     running = await contender.start(arena);
-    return { pid: running.pid, end: (await running.recheck?.()) ?? 0 };
+    return { pids: running.pids, end: (await running.recheck?.()) ?? 0 };
   };
-  const recheck = running?.recheck && (await measure(arena, restart));
+  const recheck = size.rechecks ? await measure(arena, restart) : undefined;
   if (recheck) await running?.stop?.();
   await arena.clear();
   return { settle, edits, recheck, megabytes: Math.max(warm, recheck?.megabytes ?? 0) };
 }
 
+const cpuOf = (pids: number[]) => pids.reduce((sum, pid) => sum + cpuSeconds(pid), 0);
+const peakOf = (pids: number[] = []) => Math.max(0, ...pids.map(peakMegabytes));
+
 /** From before the process starts. */
-async function measure(arena: Arena, work: () => Promise<{ pid?: number; end: number }>): Promise<Phase> {
-  const serverCpu = () => arena.pids.reduce((sum, pid) => sum + cpuSeconds(pid), 0);
+async function measure(arena: Arena, work: () => Promise<{ pids: number[]; end: number }>): Promise<Phase> {
+  const serverCpu = () => cpuOf(arena.pids);
   const before = await arena.requests();
   const [benchmark, server, start] = [cpuSeconds(process.pid), serverCpu(), performance.now()];
-  const { pid, end } = await work();
+  const { pids, end } = await work();
   const cpu = {
-    contender: pid ? cpuSeconds(pid) : 0,
+    contender: cpuOf(pids),
     benchmark: cpuSeconds(process.pid) - benchmark,
     server: serverCpu() - server,
   };
@@ -90,7 +97,7 @@ async function measure(arena: Arena, work: () => Promise<{ pid?: number; end: nu
     writes: after.writes - before.writes,
     events: after.events - before.events,
     cpu,
-    megabytes: pid ? peakMegabytes(pid) : 0,
+    megabytes: peakOf(pids),
   };
 }
 
@@ -104,17 +111,18 @@ const when = (changes: EventEmitter, kind: Kind, test: (json: string) => boolean
     });
   });
 
-function allSynced(changes: EventEmitter, count: number) {
+function allSynced(changes: EventEmitter, { parents, readsSecret }: Load) {
   const names = new Set<string>();
   return when(changes, 'Site', (json) => {
     const site = JSON.parse(json);
-    if (conditionOf(site, 'Synced')?.status === 'True') names.add(site.metadata.name);
-    return names.size === count;
+    if (conditionOf(site, 'Synced')?.status === 'True' && (!readsSecret || site.status.hasKey))
+      names.add(site.metadata.name);
+    return names.size === parents;
   });
 }
 
 /** From the parent's change on a watch to its child's. A first round of the same length warms the process. */
-async function timeEdits(arena: Arena, changes: EventEmitter, { parents, edits = 0 }: Size) {
+async function timeEdits(arena: Arena, changes: EventEmitter, { parents, edits = 0 }: Load) {
   const times: number[] = [];
   for (let edit = 0; edit < 2 * edits; edit++) {
     const html = `edit ${edit}`;
@@ -127,5 +135,5 @@ async function timeEdits(arena: Arena, changes: EventEmitter, { parents, edits =
     times.push(childAt - parentAt);
     await sleep(EDIT_PAUSE_MS);
   }
-  return times.slice(edits).sort((a, b) => a - b);
+  return times.slice(edits);
 }

@@ -4,7 +4,9 @@ package main
 import (
 	"context"
 	"log"
+	"os"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -18,9 +20,13 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
+
+// As ../reader.ts does.
+var readsSecret = os.Getenv("READS_SECRET") != ""
 
 type reconciler struct{ client.Client }
 
@@ -35,9 +41,17 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 		}
 	}
 	before := client.MergeFrom(site.DeepCopyObject().(*Site))
+	hadKey := site.Status.HasKey
+	if readsSecret {
+		err := r.Get(ctx, client.ObjectKey{Namespace: site.Namespace, Name: site.Name + "-key"}, &corev1.Secret{})
+		if client.IgnoreNotFound(err) != nil {
+			return ctrl.Result{}, err
+		}
+		site.Status.HasKey = err == nil
+	}
 	site.Status.ObservedGeneration = site.Generation
 	synced := metav1.Condition{Type: "Synced", Status: metav1.ConditionTrue, Reason: "Applied", ObservedGeneration: site.Generation}
-	if !meta.SetStatusCondition(&site.Status.Conditions, synced) {
+	if !meta.SetStatusCondition(&site.Status.Conditions, synced) && hadKey == site.Status.HasKey {
 		return ctrl.Result{}, nil
 	}
 	return ctrl.Result{}, r.Status().Patch(ctx, &site, before)
@@ -63,6 +77,14 @@ func children(site *Site) []runtime.ApplyConfiguration {
 	return all
 }
 
+func readerOf(_ context.Context, secret client.Object) []ctrl.Request {
+	name, isKey := strings.CutSuffix(secret.GetName(), "-key")
+	if !isKey {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: secret.GetNamespace(), Name: name}}}
+}
+
 func main() {
 	ctrl.SetLogger(zap.New())
 	scheme.Scheme.AddKnownTypes(version, &Site{}, &SiteList{})
@@ -73,11 +95,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	err = ctrl.NewControllerManagedBy(manager).For(&Site{}).
+	builder := ctrl.NewControllerManagedBy(manager).For(&Site{}).
 		Owns(&corev1.ConfigMap{}).Owns(&corev1.Service{}).Owns(&appsv1.Deployment{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
-		Complete(reconciler{manager.GetClient()})
-	if err != nil {
+		WithOptions(controller.Options{MaxConcurrentReconciles: 16})
+	if readsSecret {
+		builder = builder.Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(readerOf))
+	}
+	if err := builder.Complete(reconciler{manager.GetClient()}); err != nil {
 		log.Fatal(err)
 	}
 	if err := manager.Start(ctrl.SetupSignalHandler()); err != nil {

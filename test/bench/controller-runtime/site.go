@@ -20,6 +20,7 @@ type Site struct {
 	Status struct {
 		ObservedGeneration int64              `json:"observedGeneration,omitempty"`
 		Conditions         []metav1.Condition `json:"conditions,omitempty"`
+		HasKey             bool               `json:"hasKey,omitempty"`
 	} `json:"status"`
 }
 
