@@ -107,10 +107,14 @@ spec:
                   properties:
                     requests:
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                        pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                     limits:
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                        pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                   default:
                     requests:
                       cpu: 500m
@@ -125,6 +129,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
+                      pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                       default: 10Gi
                       description: Of each claim. It can grow, and cannot shrink.
                     class:
@@ -230,10 +235,14 @@ spec:
                       properties:
                         requests:
                           type: object
-                          x-kubernetes-preserve-unknown-fields: true
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                         limits:
                           type: object
-                          x-kubernetes-preserve-unknown-fields: true
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                       default:
                         requests:
                           cpu: 100m
@@ -248,6 +257,7 @@ spec:
                           anyOf:
                             - type: integer
                             - type: string
+                          pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
                           default: 5Gi
                           description: Of each claim. It can grow, and cannot shrink.
                         class:

@@ -217,7 +217,9 @@ spec:
   subject:
     apiVersion: serving.knative.dev/v1
     kind: Service
-    name: kafka
+    selector:
+      matchLabels:
+        stillpoint.dev/sink-binding: kafka
   sink:
     ref:
       apiVersion: eventing.knative.dev/v1
@@ -234,15 +236,22 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: kafka
+    stillpoint.dev/sink-binding: kafka
     networking.knative.dev/visibility: cluster-local
     bindings.knative.dev/include: "true"
 spec:
   template:
     metadata:
+      labels:
+        stillpoint.dev/serverless: "true"
       annotations:
         autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "10"
         autoscaling.knative.dev/target: "16"
+        autoscaling.knative.dev/target-utilization-percentage: "100"
+        autoscaling.knative.dev/window: "6s"
+        autoscaling.knative.dev/panic-window-percentage: "100"
+        autoscaling.knative.dev/target-burst-capacity: "-1"
     spec:
       timeoutSeconds: 300
       responseStartTimeoutSeconds: 300
@@ -425,7 +434,6 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: kafka
 spec:
-  schedule: "0 0 30 2 *"
   contentType: application/json
   data: "{\"alarm\":true}"
   timezone: UTC

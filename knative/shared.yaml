@@ -209,13 +209,21 @@ spec:
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: apps/v1
       kind: StatefulSet
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
     - apiVersion: keycloak.stillpoint.dev/v1alpha1
@@ -225,31 +233,51 @@ spec:
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: networking.k8s.io/v1
       kind: NetworkPolicy
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: policy/v1
       kind: PodDisruptionBudget
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: v1
       kind: ConfigMap
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: v1
       kind: Service
       selector:
         matchExpressions:
           - key: stillpoint.dev/function
-            operator: Exists
+            operator: In
+            values:
+              - kafka
+              - keycloak
+              - website
     - apiVersion: website.stillpoint.dev/v1alpha1
       kind: Website
   sink:

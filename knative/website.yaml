@@ -170,7 +170,9 @@ spec:
   subject:
     apiVersion: serving.knative.dev/v1
     kind: Service
-    name: website
+    selector:
+      matchLabels:
+        stillpoint.dev/sink-binding: website
   sink:
     ref:
       apiVersion: eventing.knative.dev/v1
@@ -187,15 +189,22 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: website
+    stillpoint.dev/sink-binding: website
     networking.knative.dev/visibility: cluster-local
     bindings.knative.dev/include: "true"
 spec:
   template:
     metadata:
+      labels:
+        stillpoint.dev/serverless: "true"
       annotations:
         autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "10"
         autoscaling.knative.dev/target: "16"
+        autoscaling.knative.dev/target-utilization-percentage: "100"
+        autoscaling.knative.dev/window: "6s"
+        autoscaling.knative.dev/panic-window-percentage: "100"
+        autoscaling.knative.dev/target-burst-capacity: "-1"
     spec:
       timeoutSeconds: 300
       responseStartTimeoutSeconds: 300
@@ -360,7 +369,6 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: website
 spec:
-  schedule: "0 0 30 2 *"
   contentType: application/json
   data: "{\"alarm\":true}"
   timezone: UTC

@@ -45,15 +45,28 @@ const quantities = optional(
   ),
 );
 
-const timeout: Check<number> = (value, at) => {
-  let milliseconds: number;
+const duration: Check<number> = (value, at) => {
   try {
-    milliseconds = toMilliseconds(value, at);
+    return toMilliseconds(value, at);
   } catch (error) {
     throw new UsageError(messageOf(error));
   }
+};
+
+const timeout: Check<number> = (value, at) => {
+  const milliseconds = duration(value, at);
   return milliseconds > 0 && milliseconds <= 3_600_000 ? milliseconds : refuse(at, 'must be above 0, and at most 1h.');
 };
+
+/** Only what a cron schedule can say. */
+const sweepInterval: Check<number> = (value, at) => {
+  const minutes = duration(value, at) / 60_000;
+  const divides = (part: number, whole: number): boolean => Number.isInteger(part) && whole % part === 0;
+  if (divides(minutes, 60) || divides(minutes / 60, 24)) return minutes * 60_000;
+  return refuse(at, 'must be minutes that divide an hour, or hours that divide a day, such as "30m" or "6h".');
+};
+
+export const sweepIntervalOf = ({ sweepIntervalMs = 600_000 }: Settings): number => sweepIntervalMs;
 
 const toleration = fields({
   key: optional(text),
@@ -84,6 +97,7 @@ const volumeMount = fields({
 const settingsFields = fields({
   timeout: optional(timeout),
   concurrency: optional(integerFrom(1)),
+  sweepInterval: optional(sweepInterval),
   env: mapOf(envValue, envName),
   secrets: listOf(secretName),
   accountAnnotations: mapOf(text),
@@ -103,8 +117,8 @@ const settingsFields = fields({
 type Defaulted = 'timeoutMs' | 'concurrency' | 'minScale';
 
 export const givenSettings: Check<Omit<Settings, Defaulted> & Partial<Settings>> = (value = {}, at) => {
-  const { timeout: timeoutMs, ...rest } = settingsFields(value, at);
-  return { timeoutMs, ...rest };
+  const { timeout: timeoutMs, sweepInterval: sweepIntervalMs, ...rest } = settingsFields(value, at);
+  return { timeoutMs, sweepIntervalMs, ...rest };
 };
 
 export const settings: Check<Settings> = (value, at) => {

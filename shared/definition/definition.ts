@@ -104,6 +104,8 @@ export interface Settings {
   timeoutMs: number;
   /** Reconciles that one instance runs at a time. */
   concurrency: number;
+  /** Left out, ten minutes. */
+  sweepIntervalMs?: number;
   env: Readonly<Record<string, string | SecretValue | FieldValue>>;
   /** Secrets whose every key becomes an environment variable. */
   secrets: readonly string[];

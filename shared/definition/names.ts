@@ -19,6 +19,9 @@ export const MOUNTS_ANNOTATION = 'stillpoint.dev/mounts';
 /** On a function's ServiceAccount: the `STILLPOINT_RELEASE` of the release that is installed. */
 export const RELEASE_ANNOTATION = 'stillpoint.dev/release';
 
+/** On a function's own pods, and on all else that Knative makes for them. Their changes wake no function. */
+export const SERVERLESS_LABEL = 'stillpoint.dev/serverless';
+
 export const fieldManagerOf = (functionName: string): string => `stillpoint-${functionName}`;
 export const finalizerOf = (functionName: string): string => `stillpoint.dev/${functionName}`;
 /** Holds the bookkeeping of a parent of someone else's kind, whose status is not ours. */
@@ -34,3 +37,7 @@ export const alarmSourceOf = (functionName: string): string => `${functionName}-
 export const ALARM_DATA = '{"alarm":true}';
 /** 30 February: a valid schedule that never fires. */
 export const ALARM_OFF = '0 0 30 2 *';
+/** What Knative gives an alarm whose manifest leaves the schedule to the function. Its first ring starts a sweep. */
+export const ALARM_NEW = '* * * * *';
+/** Set by `deploy`. That the function replaces it shows that events arrive. */
+export const ALARM_TEST = '*/2 * * * * *';

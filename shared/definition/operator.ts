@@ -27,10 +27,15 @@ const input = fields({
 
 const operator: Check<OperatorDefinition> = (value, at) => {
   const { name, functions, settings: given } = input(value, at);
-  const { timeoutMs, concurrency } = given;
+  const { timeoutMs, concurrency, sweepIntervalMs } = given;
   const [first, ...further] = functions.map((fn) => ({
     ...fn,
-    settings: { ...fn.settings, ...(timeoutMs && { timeoutMs }), ...(concurrency && { concurrency }) },
+    settings: {
+      ...fn.settings,
+      ...(timeoutMs && { timeoutMs }),
+      ...(concurrency && { concurrency }),
+      ...(sweepIntervalMs && { sweepIntervalMs }),
+    },
   }));
   if (!first) refuse('functions', 'needs at least one entry.');
   refuseSharedNames(functions);

@@ -21,9 +21,10 @@ export async function deploy(
   options: RolloutOptions,
 ): Promise<number> {
   const operators = deployables.map(({ operator }) => operator);
-  const serving = usesServing(manifestOptions);
-  if (usesKnative(manifestOptions)) await requireKnative(client, { serving });
-  for (const warning of serving ? await requireFeatures(client, operators) : []) options.onWarning(warning);
+  if (usesKnative(manifestOptions)) {
+    await requireKnative(client, { serving: usesServing(manifestOptions) });
+    for (const warning of await requireFeatures(client, operators, manifestOptions)) options.onWarning(warning);
+  }
   const built = await Promise.all(
     deployables.map(async ({ operator, image }) => ({ name: operator.name, image: await image?.() })),
   );

@@ -1,8 +1,9 @@
-// The parts of a pod that Knative Serving takes only behind a feature flag, or never.
+// What Knative does only behind a feature flag, or never.
 import type { OperatorDefinition } from '../definition/operator.ts';
 import { UsageError } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
-import type { ObjectRef } from '../kube/objects.ts';
+import { describe, type KubeObject, type ObjectRef, refOf } from '../kube/objects.ts';
+import type { DeliveryOptions } from './triggers.ts';
 
 export const FEATURES: ObjectRef = {
   apiVersion: 'v1',
@@ -10,6 +11,8 @@ export const FEATURES: ObjectRef = {
   namespace: 'knative-serving',
   name: 'config-features',
 };
+
+export const EVENTING_FEATURES: ObjectRef = { ...FEATURES, namespace: 'knative-eventing' };
 
 const STOCK_VOLUMES = ['secret', 'configMap', 'projected', 'emptyDir'];
 const VOLUME_FEATURES = new Map([
@@ -51,4 +54,37 @@ export function neededFeatures({ name, settings }: OperatorDefinition): Map<stri
   if (settings.volumeMounts.some((mount) => 'mountPropagation' in mount))
     need('volumeMounts', 'volumes-mount-propagation');
   return needed;
+}
+
+/** A sentence for each feature of Knative Eventing that the options need, by the feature's name. */
+export function neededEventingFeatures({ oidc, url, retryAfter }: DeliveryOptions): Map<string, string> {
+  const need = (flag: string, feature: string): [string, string] => [
+    feature,
+    `${flag} needs Knative's feature ${feature}. Enable it in the ConfigMap ${EVENTING_FEATURES.namespace}/${EVENTING_FEATURES.name}.`,
+  ];
+  return new Map([
+    ...(oidc || url ? [need(url ? '--target deno' : '--oidc', 'authentication-oidc')] : []),
+    ...(retryAfter ? [need('--retry-after', 'delivery-retryafter')] : []),
+  ]);
+}
+
+/** Returns warnings about someone else's Broker, and throws if it cannot serve. */
+export function checkBroker(broker: KubeObject, { retryAfter }: DeliveryOptions): string[] {
+  const name = describe(refOf(broker));
+  const { annotations = {} } = broker.metadata;
+  const brokerClass = annotations['eventing.knative.dev/broker.class'];
+  const refuse = (reason: string, flag: string): never => {
+    throw new UsageError(`${name} is of the class ${brokerClass}, which ignores ${reason}. Leave out ${flag}.`);
+  };
+  if (brokerClass === 'RabbitMQBroker')
+    refuse("a Trigger's filters, so every function would get every event", '--broker');
+  if (brokerClass === 'Kafka' || brokerClass === 'KafkaNamespaced')
+    return retryAfter ? refuse('Retry-After', '--retry-after') : [];
+  if (brokerClass !== 'MTChannelBasedBroker')
+    return [`${name} is of an unknown class. It must honour a Trigger's filters.`];
+  const asynchronous = 'messaging.knative.dev/async-handler';
+  if (annotations[asynchronous] === 'true') return [];
+  return [
+    `On an in-memory channel, one slow parent holds back the others unless ${name} has the annotation ${asynchronous}: "true".`,
+  ];
 }

@@ -1,7 +1,7 @@
 // From operators and options to all that a cluster needs. It reads no cluster and no file.
 import { crdOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { RELEASE_ANNOTATION } from '../definition/names.ts';
+import { ALARM_OFF, RELEASE_ANNOTATION } from '../definition/names.ts';
 import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
@@ -56,10 +56,14 @@ export function manifestsOf(
   // Those that share the sources agree on these. One that watches for itself may differ.
   const sharer = members.find(usesKnative);
   const shared = { ...installation, watchNamespaces: sharer?.watchNamespaces, broker: sharer?.broker };
+  const functionNames = members
+    .filter(usesKnative)
+    .flatMap(functionsIn)
+    .map(({ name }) => name);
   const objects = [
     ...(operators.length > 0 ? [{ ...NAMESPACE, metadata: { name: installation.namespace } }] : []),
-    ...(sharer ? sharedObjects(watches, shared) : []),
-    ...operators.flatMap((operator) => operatorObjects(operator, installation, options)),
+    ...(sharer ? sharedObjects(watches, functionNames, shared) : []),
+    ...operators.flatMap((operator) => operatorObjects(operator, installation, options, cluster)),
   ].sort(byInstallOrder);
   refuseClashes(objects, functionsOf(operators));
   // With a cluster at hand, its features are looked up instead.
@@ -87,6 +91,7 @@ function operatorObjects(
   operator: OperatorDefinition,
   installation: Installation,
   options: ManifestOptions,
+  cluster?: ClusterFacts,
 ): KubeObject[] {
   const { name, functions, settings } = operator;
   const variables = runtimeVariables(operator, installation, options);
@@ -107,7 +112,7 @@ function operatorObjects(
       : [deploymentOf(operator, current, installation)];
   const eventingOf = (fn: FunctionDefinition): KubeObject[] => [
     ...triggersOf(fn, operator, installation, options),
-    ...pingSourcesOf(fn.name, installation, name),
+    ...pingSourcesOf(fn, installation, name, cluster && ALARM_OFF),
   ];
   return [
     ...functions.filter(({ resource }) => resource.own).map(crdOf),

@@ -1,5 +1,7 @@
 // Where events come from: the Broker, the two shared ApiServerSources and the PingSources.
-import { ALARM_DATA, ALARM_OFF, alarmSourceOf, sweepSourceOf } from '../definition/names.ts';
+import { sweepIntervalOf } from '../definition/check-settings.ts';
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { ALARM_DATA, alarmSourceOf, sweepSourceOf } from '../definition/names.ts';
 import { valueAt } from '../kube/json.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
@@ -10,7 +12,6 @@ import { fewestWatches, type Mode, selectorOf, type Watch } from './watches.ts';
 /** Tells our sources' events from others' on a Broker that we share. */
 export const INSTALLATION_EXTENSION = 'stillpointinstallation';
 
-const SWEEP_SCHEDULE = '*/10 * * * *';
 const SOURCE_SUFFIX: Record<Mode, string> = { Resource: 'resources', Reference: 'references' };
 
 export const brokerOf = ({ broker, name }: Installation): string => broker ?? name;
@@ -19,7 +20,11 @@ export const sinkOf = (installation: Installation): object => ({ ref: { ...BROKE
 export const firstSweepSourceOf = ({ name }: Installation): string => `${name}-sweep-now`;
 
 /** The objects that an installation's functions share. */
-export function sharedObjects(wanted: readonly Watch[], installation: Installation): KubeObject[] {
+export function sharedObjects(
+  wanted: readonly Watch[],
+  functionNames: readonly string[],
+  installation: Installation,
+): KubeObject[] {
   const watches = fewestWatches(wanted);
   const account = `${installation.name}-sources`;
   const modes = (['Resource', 'Reference'] as const).filter((mode) => watches.some((each) => each.mode === mode));
@@ -33,7 +38,7 @@ export function sharedObjects(wanted: readonly Watch[], installation: Installati
         mode,
         serviceAccountName: account,
         ...namespaceSelection(installation),
-        resources: watches.filter((each) => each.mode === mode).map(resourceEntry),
+        resources: watches.filter((each) => each.mode === mode).map((each) => resourceEntry(each, functionNames)),
         ...(installation.broker && { ceOverrides: { extensions: { [INSTALLATION_EXTENSION]: installation.name } } }),
         sink: sinkOf(installation),
       },
@@ -51,8 +56,8 @@ function ownBroker(installation: Installation): KubeObject {
   return broker;
 }
 
-function resourceEntry(watch: Watch): object {
-  const selector = selectorOf(watch);
+function resourceEntry(watch: Watch, functionNames: readonly string[]): object {
+  const selector = selectorOf(watch, functionNames);
   return { apiVersion: watch.apiVersion, kind: watch.kind, ...(selector && { selector }) };
 }
 
@@ -70,11 +75,23 @@ export function pingSource(name: string, spec: object, installation: Installatio
   };
 }
 
-export function pingSourcesOf(functionName: string, installation: Installation, operatorName: string): KubeObject[] {
-  const alarm = { schedule: ALARM_OFF, contentType: 'application/json', data: ALARM_DATA };
+/** @param alarmSchedule Left out of printed manifests, so that applying them again leaves the function's own. */
+export function pingSourcesOf(
+  { name, settings }: FunctionDefinition,
+  installation: Installation,
+  operatorName: string,
+  alarmSchedule?: string,
+): KubeObject[] {
+  const minutes = sweepIntervalOf(settings) / 60_000;
+  const schedule = minutes < 60 ? `*/${minutes} * * * *` : `0 */${minutes / 60} * * *`;
+  const alarm = {
+    ...(alarmSchedule && { schedule: alarmSchedule }),
+    contentType: 'application/json',
+    data: ALARM_DATA,
+  };
   return [
-    pingSource(sweepSourceOf(functionName), { schedule: SWEEP_SCHEDULE }, installation, operatorName),
-    pingSource(alarmSourceOf(functionName), alarm, installation, operatorName),
+    pingSource(sweepSourceOf(name), { schedule }, installation, operatorName),
+    pingSource(alarmSourceOf(name), alarm, installation, operatorName),
   ];
 }
 

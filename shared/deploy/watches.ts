@@ -1,10 +1,10 @@
 // Which objects wake a function, and how few watches serve several functions.
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { FUNCTION_LABEL } from '../definition/names.ts';
+import { FUNCTION_LABEL, SERVERLESS_LABEL } from '../definition/names.ts';
 import type { ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { hasLabels, type Labels } from '../kube/labels.ts';
-import { sameKind, type TypeRef } from '../kube/objects.ts';
+import { kindKey, sameKind, type TypeRef } from '../kube/objects.ts';
 import { SECRET } from './kinds.ts';
 
 /** A Resource event holds the whole object; a Reference event only names it. */
@@ -51,9 +51,18 @@ const covers = (wide: Watch, narrow: Watch): boolean =>
   (narrow.children || !wide.children) &&
   hasLabels(narrow.labels, wide.labels);
 
-export function selectorOf({ children, labels }: Watch): object | undefined {
-  if (children) return { matchExpressions: [{ key: FUNCTION_LABEL, operator: 'Exists' }] };
-  return Object.keys(labels).length > 0 ? { matchLabels: labels } : undefined;
+/** The kinds that change when a function scales. Hearing that its own pod has ended would start the next. */
+const SCALING_KINDS =
+  /^(\/(Pod|Service|Endpoints)|apps\/(Deployment|ReplicaSet)|.*\/EndpointSlice|.*\.knative\.dev\/.*)$/;
+
+/** @param functionNames Those of the installation. Another one's children are not its concern. */
+export function selectorOf(watch: Watch, functionNames: readonly string[]): object | undefined {
+  const { children, labels } = watch;
+  if (children)
+    return { matchExpressions: [{ key: FUNCTION_LABEL, operator: 'In', values: functionNames.toSorted() }] };
+  if (Object.keys(labels).length > 0) return { matchLabels: labels };
+  const notOurs = { matchExpressions: [{ key: SERVERLESS_LABEL, operator: 'DoesNotExist' }] };
+  return SCALING_KINDS.test(kindKey(watch)) ? notOurs : undefined;
 }
 
 /** An ApiServerSource cannot be told a plural. It guesses, by this rule. */

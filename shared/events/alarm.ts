@@ -1,5 +1,5 @@
 // Long waits share one PingSource, whose schedule is the earliest due time. The schedule is its only state.
-import { ALARM_OFF, alarmSourceOf, fieldManagerOf } from '../definition/names.ts';
+import { ALARM_NEW, ALARM_OFF, ALARM_TEST, alarmSourceOf, fieldManagerOf } from '../definition/names.ts';
 import { hasCode, unlessKindIsMissing } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
@@ -9,6 +9,11 @@ const LEAD_MS = 5000;
 // A ping may be on its way for this long after its time, and is not to be cancelled by a later one.
 const GRACE_MS = 30_000;
 const ATTEMPTS = 5;
+// A schedule names no year, so 29 February could mean one that is years off. An early ring only sets the alarm again.
+const FURTHEST_MS = 180 * 86_400_000;
+
+/** Such an alarm rings until it is heard, and the function then sets it from all its parents. */
+const isRepeating = (schedule: unknown): boolean => schedule === ALARM_NEW || schedule === ALARM_TEST;
 
 export function toSchedule(time: number): string {
   const at = new Date(time);
@@ -36,16 +41,19 @@ export class Alarm {
   /** Makes it ring no later than `due`. It is never set later, so no race loses a wait. False if it is not installed. */
   ringBy(due: number): Promise<boolean> {
     return this.#edit((schedule, now) => {
-      const time = Math.ceil(Math.max(due, now + LEAD_MS) / 1000) * 1000;
-      return firingTime(schedule, now - GRACE_MS) <= time ? schedule : toSchedule(time);
+      const time = Math.ceil(Math.min(Math.max(due, now + LEAD_MS), now + FURTHEST_MS) / 1000) * 1000;
+      return isRepeating(schedule) || firingTime(schedule, now - GRACE_MS) <= time ? schedule : toSchedule(time);
     });
   }
 
   /** Call it when it has rung, and before listing the parents: a wait that is stored after that sets it anew. */
-  acknowledge(): Promise<boolean> {
-    return this.#edit((schedule, now) =>
-      firingTime(schedule, now - GRACE_MS) < now + LEAD_MS / 2 ? ALARM_OFF : schedule,
-    );
+  async acknowledge(): Promise<{ isFirstRing: boolean }> {
+    let isFirstRing = false;
+    await this.#edit((schedule, now) => {
+      isFirstRing = schedule === ALARM_NEW;
+      return isRepeating(schedule) || firingTime(schedule, now - GRACE_MS) < now + LEAD_MS / 2 ? ALARM_OFF : schedule;
+    });
+    return { isFirstRing };
   }
 
   /** One at a time, so that a burst of parents makes one write and no conflicts. */

@@ -232,7 +232,7 @@ describe('for Knative', () => {
     await helm('install', 'site', 'site', '-n', namespace);
     const alarm = { ...kinds.PING_SOURCE, namespace, name: 'website-alarm' };
     await cluster.client.patch(alarm, { spec: { schedule: '0 12 1 1 *' } }, { manager: 'stillpoint-website' });
-    await helm('upgrade', 'site', 'site', '-n', namespace, '--set', 'image.tag=2');
+    await helm('upgrade', 'site', 'site', '-n', namespace, '--set', 'image.tag=2', '--force-conflicts');
     expect((await cluster.client.get(alarm)).spec.schedule).toBe('0 12 1 1 *');
     expect(containerOf(await get(kinds.SERVICE, namespace, 'website')).image).toBe('registry.example/acme/website:2');
   });

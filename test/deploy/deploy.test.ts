@@ -6,7 +6,9 @@ import * as z from 'zod';
 import { operatorOf } from '../../shared/definition/operator.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
 import * as kinds from '../../shared/deploy/kinds.ts';
+import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
+import { toYaml } from '../../shared/files/to-yaml.ts';
 import { describe as nameOf, refOf } from '../../shared/kube/objects.ts';
 import { markReady } from '../../shared/local/simulate.ts';
 import { useCluster } from '../support/cluster.ts';
@@ -115,6 +117,12 @@ describe('with Knative', () => {
       'create CustomResourceDefinition things.twice.example.com',
     ]);
     expect(sweeps('twice')).toHaveLength(1);
+    // It was bound as it was admitted, and so has one revision.
+    const service = await get(kinds.SERVICE, 'twice');
+    expect([service.metadata.generation, service.spec.template.spec.containers[0].env.at(-1).name]).toEqual([
+      1,
+      'K_SINK',
+    ]);
     expect(await get(kinds.PING_SOURCE, 'stillpoint-sweep-now')).toBeUndefined();
 
     const alarm = { ...kinds.PING_SOURCE, namespace: 'twice', name: 'twice-alarm' };
@@ -236,6 +244,60 @@ describe('with Knative', () => {
     await cluster.client.apply({ ...CONFIG_MAP, metadata, data: { 'kubernetes.podspec-tolerations': 'Enabled' } });
     await attempt();
     expect(said.warnings).toEqual([]);
+  });
+
+  test.concurrent("Knative Eventing's features and the class of a Broker are checked first", async (context) => {
+    const { expect } = context;
+    const { add, said, writes } = await installation(context, 'eventing');
+    const refuses = async (options, message) => {
+      await expect(add([functionNamed('eventing')], options)).rejects.toThrow(message);
+      expect([...writes(), ...said.pushes]).toEqual([]);
+    };
+    for (const name of ['eventing', 'knative-eventing'])
+      await cluster.client.create({ ...kinds.NAMESPACE, metadata: { name } });
+    const data = { 'authentication-oidc': 'disabled' };
+    await cluster.client.create({
+      ...CONFIG_MAP,
+      metadata: { namespace: 'knative-eventing', name: 'config-features' },
+      data,
+    });
+    await refuses({ oidc: true }, "--oidc needs Knative's feature authentication-oidc");
+    await refuses({ retryAfter: true }, "--retry-after needs Knative's feature delivery-retryafter");
+    const annotations = { 'eventing.knative.dev/broker.class': 'RabbitMQBroker' };
+    await cluster.client.create({ ...kinds.BROKER, metadata: { namespace: 'eventing', name: 'rabbit', annotations } });
+    await refuses({ broker: 'rabbit' }, "ignores a Trigger's filters");
+  });
+
+  test.concurrent("deploy is not done before a source's new pod runs, and an event has reached the function", async (context) => {
+    const { expect } = context;
+    const { add, get, said } = await installation(context, 'flow');
+    controllers.slowAdapters.add('flow');
+    controllers.deaf.add('flow');
+    const deploying = add([functionNamed('flow')]);
+    const waitsFor = (text) => until(() => said.progress.some((line) => line.startsWith(`waiting: ${text}`)));
+    await waitsFor('Deployment flow/adapter-stillpoint-resources');
+    await markReady(cluster.client, await get(DEPLOYMENT, 'adapter-stillpoint-resources'));
+    await waitsFor('PingSource flow/flow-alarm has not been answered');
+    expect(sweeps('flow')).toHaveLength(0);
+    controllers.deaf.delete('flow');
+    await deploying;
+  });
+
+  test.concurrent('manifests can be applied again with a new image, and leave the alarm alone', async (context) => {
+    const { get } = await installation(context, 'gitops');
+    const apply = (tag) => {
+      const { objects } = manifestsOf([functionNamed('gitops')], { namespace: 'gitops', registry: 'r.example', tag });
+      return cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-f', '-'], toYaml(objects));
+    };
+    const container = async () => (await get(kinds.SERVICE, 'gitops')).spec.template.spec.containers[0];
+    await apply('1');
+    await until(async () => (await container()).env.at(-1).name === 'K_SINK');
+    const alarm = { ...kinds.PING_SOURCE, namespace: 'gitops', name: 'gitops-alarm' };
+    await cluster.client.patch(alarm, { spec: { schedule: '0 12 1 1 *' } }, { manager: 'stillpoint-gitops' });
+    await apply('2');
+    const { image, env } = await container();
+    const { schedule } = (await cluster.client.get(alarm)).spec;
+    context.expect([image, env.at(-1).name, schedule]).toEqual(['r.example/gitops:2', 'K_SINK', '0 12 1 1 *']);
   });
 
   test.concurrent('a deploy that another overtakes leaves both functions watched', async (context) => {

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { defineOperator } from 'stillpoint';
 import { describe, expect, test } from 'vitest';
-import { ALARM_DATA, ALARM_OFF, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
+import { ALARM_DATA, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { guessedPlural } from '../../shared/deploy/watches.ts';
 import { CONFIG_MAP, DEPLOYMENT, functionNamed, NAMESPACE, SECRET } from './support/functions.ts';
 
 const OPTIONS = { namespace: 'ops', registry: 'registry.example/acme' };
-const CHILDREN = { matchExpressions: [{ key: FUNCTION_LABEL, operator: 'Exists' }] };
+const childrenOf = (...values) => ({ matchExpressions: [{ key: FUNCTION_LABEL, operator: 'In', values }] });
 
 function generate(functions, options = {}, cluster = undefined) {
   const { objects, warnings } = manifestsOf(functions, { ...OPTIONS, ...options }, cluster);
@@ -42,11 +42,11 @@ describe('the sources', () => {
     expect(source('Resource').resources).toEqual([
       { apiVersion: 'a.example.com/v1', kind: 'Thing' },
       { apiVersion: 'b.example.com/v1', kind: 'Thing' },
-      { ...CONFIG_MAP, selector: CHILDREN },
+      { ...CONFIG_MAP, selector: childrenOf('a', 'b') },
     ]);
     expect(source('Reference').resources).toEqual([
       { ...DEPLOYMENT, selector: { matchLabels: { tier: 'web' } } },
-      { ...SECRET, selector: CHILDREN },
+      { ...SECRET, selector: childrenOf('a', 'b') },
     ]);
   });
 
@@ -77,7 +77,7 @@ describe('the sources', () => {
       generate([one, both, other])
         .source('Reference')
         .resources.map(({ selector }) => selector),
-    ).toEqual([{ matchLabels: { x: '1' } }, { matchLabels: { x: '2' } }, CHILDREN]);
+    ).toEqual([{ matchLabels: { x: '1' } }, { matchLabels: { x: '2' } }, childrenOf('a', 'b', 'c')]);
     expect(generate([one, reading('d', {})]).source('Reference').resources).toEqual([SECRET]);
   });
 
@@ -133,11 +133,20 @@ describe('the sources', () => {
     ]);
   });
 
-  test('the sweep fires every ten minutes and has no data; the alarm starts switched off', () => {
+  test("the sweep fires every ten minutes and has no data, or as set; the alarm is the function's to set", () => {
     const [alarm, sweep] = generate([functionNamed('a')]).all('PingSource');
-    expect(alarm.spec).toMatchObject({ schedule: ALARM_OFF, data: ALARM_DATA, timezone: 'UTC' });
+    expect(alarm.spec).not.toHaveProperty('schedule');
+    expect(alarm.spec).toMatchObject({ data: ALARM_DATA, timezone: 'UTC' });
     expect(sweep.spec.schedule).toBe('*/10 * * * *');
     expect(sweep.spec).not.toHaveProperty('data');
+    const every = (sweepInterval) =>
+      generate([functionNamed('a', { settings: { sweepInterval } })]).all('PingSource')[1];
+    expect(['30m', '1h', '6h'].map((each) => every(each).spec.schedule)).toEqual([
+      '*/30 * * * *',
+      '0 */1 * * *',
+      '0 */6 * * *',
+    ]);
+    for (const uneven of ['0s', '30s', '7m', '90m', '2d']) expect(() => every(uneven)).toThrow('divide an hour');
   });
 });
 
@@ -299,7 +308,7 @@ describe('the Service', () => {
     };
     const { all, pod } = generate([functionNamed('a', { settings })], { tag: '1.0' });
     expect(all('Service')[0].metadata.labels['networking.knative.dev/visibility']).toBe('cluster-local');
-    expect(Object.values(all('Service')[0].spec.template.metadata.annotations)).toEqual(['1', '3', '4']);
+    expect(Object.values(all('Service')[0].spec.template.metadata.annotations).slice(0, 3)).toEqual(['1', '3', '4']);
     expect(all('ServiceAccount')[0].metadata.annotations).toMatchObject(settings.accountAnnotations);
     expect(pod().imagePullSecrets).toEqual([{ name: 'pull' }]);
     expect(pod().containers[0]).toMatchObject({

@@ -18,7 +18,7 @@ export function addManifests(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'stillpoint manifests index.ts --namespace operators --registry ghcr.io/acme | kubectl apply --server-side -f -',
+        'stillpoint manifests index.ts --namespace operators --registry ghcr.io/acme | kubectl apply --server-side --force-conflicts -f -',
         'stillpoint manifests a.ts b.ts -n shop --watch shop --registry ghcr.io/acme --tag 1.2.0 --target kubernetes',
         'stillpoint manifests index.ts -n operators --target deno --url https://website.acme.deno.net',
       ),

@@ -89,7 +89,8 @@ export interface FunctionInput<D extends Declaration, Reconciled, Effected, Fina
 
 type PodFields = Pick<PodSpec, 'tolerations' | 'affinity' | 'volumes'> & Pick<Container, 'volumeMounts'>;
 
-export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | keyof PodFields>> & PodFields & { timeout?: Duration };
+export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | 'sweepIntervalMs' | keyof PodFields>> &
+  PodFields & { timeout?: Duration; sweepInterval?: Duration };
 
 type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
 

@@ -1,10 +1,8 @@
 // What goes into a chart's templates/, and how the objects there differ from those that `manifests` prints.
-import { ALARM_OFF } from '../../definition/names.ts';
 import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
 import { ACCOUNT, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
-import { isAlarm } from '../sources.ts';
 import { helmLabels, helpersOf } from './helpers.ts';
 import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
 import { monitoringOf } from './monitoring.ts';
@@ -67,11 +65,6 @@ function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
     const name = `${metadata.name}:${metadata.namespace === WATCHED_NAMESPACE ? 'watched' : metadata.namespace}`;
     const roleRef = object.roleRef && { ...object.roleRef, name };
     return { ...object, metadata: { ...metadata, name }, roleRef };
-  }
-  if (isAlarm(object)) {
-    // The schedule is the function's, so an upgrade repeats it.
-    const live = `lookup "${object.apiVersion}" "${object.kind}" $.Release.Namespace "${metadata.name}"`;
-    return { ...object, spec: { ...spec, schedule: scalar(`${live} | dig "spec" "schedule" "${ALARM_OFF}" | quote`) } };
   }
   const selection = valueAt(spec, ['namespaceSelector', 'matchExpressions', 0]);
   if (!selection) return object;

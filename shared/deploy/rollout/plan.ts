@@ -13,7 +13,7 @@ import {
   type TypeRef,
 } from '../../kube/objects.ts';
 import { type Installation, installationOf, SERVES_LABEL } from '../installation.ts';
-import { BROKER, isKnative, NAMESPACE } from '../kinds.ts';
+import { ACCOUNT, BROKER, isKnative, NAMESPACE, SERVICE } from '../kinds.ts';
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
@@ -68,10 +68,14 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
     .reverse();
   await requireRights(client, { applied: [...wanted, ...sweepSources], deleted: [...stale, ...sweepSources] });
 
-  // A binding's role, and the namespace, may be still to come.
-  const isTestable = (object: KubeObject): boolean =>
-    !('roleRef' in object) && !(newNamespace && object.metadata.namespace === installation.namespace);
-  const plan = (object: KubeObject): Promise<Step> => planStep(client, object, installation, isTestable(object));
+  // What a dry run needs may be still to come: a binding's role, the namespace, or the account of a Service's pod.
+  const isTestable = async (object: KubeObject): Promise<boolean> => {
+    const { namespace, name } = object.metadata;
+    if ('roleRef' in object || (newNamespace && namespace === installation.namespace)) return false;
+    return !(sameKind(object, SERVICE) && (await isMissing(client, { ...ACCOUNT, namespace, name })));
+  };
+  const plan = async (object: KubeObject): Promise<Step> =>
+    planStep(client, object, installation, await isTestable(object));
   const changes = (await Promise.all(wanted.map(plan))).filter(({ action }) => action !== 'none');
   const [sweep] = await Promise.all(sweepSources.map(plan));
   return {

@@ -1,7 +1,9 @@
 // Carries out a plan: apply in order, prune, wait, sweep.
 import type { KubeClient } from '../../kube/client.ts';
 import { describe, refOf, sameKind } from '../../kube/objects.ts';
-import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE } from '../kinds.ts';
+import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE, SERVICE, SINK_BINDING } from '../kinds.ts';
+import { usesServing } from '../manifests.ts';
+import { awaitAdapters, awaitBinding, proveDelivery } from './event-flow.ts';
 import { causeSweep } from './first-sweep.ts';
 import { type Goal, type Plan, planRollout } from './plan.ts';
 import { objectOf, type Step, takeStep } from './steps.ts';
@@ -35,6 +37,8 @@ export async function rollOut(client: KubeClient, goal: Goal, first: Plan, optio
   const awaited = wanted.filter((object) => isKnative(object) || sameKind(object, DEPLOYMENT));
   await waitUntilReady(client, awaited.map(refOf), options);
   if (first.sweep || plan.sweep) {
+    await awaitAdapters(client, wanted, installation, options);
+    if (usesServing(goal.options)) await proveDelivery(client, goal.add, installation, options);
     options.onProgress('starting a sweep, for the objects that exist already');
     await causeSweep(client, installation, options);
   }
@@ -54,10 +58,11 @@ async function takeSteps(
       await takeStep(client, owed, installation);
       owed = undefined;
     }
+    if (step.action === 'create' && sameKind(object, SERVICE)) await awaitBinding(client, object);
     await takeStep(client, step, installation);
     options.onStep(step);
-    // An adapter never watches a kind that is served late, and a Service gets no K_SINK from a Broker without an address.
-    const isNeededNext = step.action !== 'delete' && [CRD, BROKER].some((kind) => sameKind(kind, object));
+    // An adapter never watches a kind that is served late, and a Service gets no K_SINK until its Broker and binding are ready.
+    const isNeededNext = step.action !== 'delete' && [CRD, BROKER, SINK_BINDING].some((kind) => sameKind(kind, object));
     if (isNeededNext) await waitUntilReady(client, [refOf(object)], options);
   }
 }

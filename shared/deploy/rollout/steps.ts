@@ -9,7 +9,7 @@ import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
-import { CRD, NAMESPACE, TRIGGER } from '../kinds.ts';
+import { CRD, NAMESPACE, SERVICE, TRIGGER } from '../kinds.ts';
 import { isAlarm } from '../sources.ts';
 import { refuseCrdLosses } from './crd-losses.ts';
 
@@ -44,6 +44,8 @@ export function planStep(
     if (live) refuseHarm(live, object, installation);
     const intent = { desired: normalize(live ? withLiveAlarm(object, live) : object), live, manager: MANAGER };
     if (!live && !isTestable) return { ...intent, action: 'create' };
+    // Serving's webhook dry-runs a pod, which needs its account. The round after that is made plans it again.
+    if (live && !isTestable && sameKind(object, SERVICE)) return { ...intent, live, action: 'none' };
     // Knative's webhook refuses another broker in words that name no field.
     const brokers = differences(valueAt(live, ['spec', 'broker']), valueAt(object, ['spec', 'broker']), [
       'spec',

@@ -5,10 +5,17 @@ import { apiRoot } from '../../kube/discovery.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
-import { controllerOf, groupOf, type LiveObject, type TypeRef } from '../../kube/objects.ts';
+import { controllerOf, describe, groupOf, type LiveObject, type ObjectRef, type TypeRef } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
 import * as kinds from '../kinds.ts';
-import { FEATURES, neededFeatures } from '../knative-features.ts';
+import {
+  checkBroker,
+  EVENTING_FEATURES,
+  FEATURES,
+  neededEventingFeatures,
+  neededFeatures,
+} from '../knative-features.ts';
+import { type ManifestOptions, usesServing } from '../manifests.ts';
 import { type Member, recordedMember, usesKnative } from '../member.ts';
 
 export interface Survey {
@@ -51,16 +58,37 @@ export async function requireKnative(client: KubeClient, { serving }: { serving:
 }
 
 /** Returns warnings if Knative's configuration cannot be read: it may be elsewhere, or not the user's to see. */
-export async function requireFeatures(client: KubeClient, operators: readonly OperatorDefinition[]): Promise<string[]> {
-  const needed = operators.flatMap((operator) => [...neededFeatures(operator)]);
-  if (needed.length === 0) return [];
-  const features = await client.get(FEATURES).catch((error: unknown) => {
-    if (!hasCode(error, 403)) throw error;
-  });
-  const isOn = (feature: string): boolean => /^(enabled|allowed)$/i.test(String(valueAt(features, ['data', feature])));
-  const lacking = needed.filter(([feature]) => !isOn(feature)).map(([, sentence]) => sentence);
-  if (features && lacking.length > 0) throw new UsageError(lacking.join('\n'));
-  return lacking;
+export async function requireFeatures(
+  client: KubeClient,
+  operators: readonly OperatorDefinition[],
+  options: ManifestOptions,
+): Promise<string[]> {
+  const read = (ref: ObjectRef): Promise<LiveObject | undefined> =>
+    client.get(ref).catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error)));
+  const { namespace, broker: name } = options;
+  const [serving, eventing, broker] = await Promise.all([
+    read(FEATURES),
+    read(EVENTING_FEATURES),
+    name ? read({ ...kinds.BROKER, namespace, name }) : undefined,
+  ]);
+  const lacking = (features: LiveObject | undefined, needed: [string, string][]): string[] => {
+    const isOn = (feature: string): boolean =>
+      /^(enabled|allowed)$/i.test(String(valueAt(features, ['data', feature])));
+    const sentences = needed.filter(([feature]) => !isOn(feature)).map(([, sentence]) => sentence);
+    if (features && sentences.length > 0) throw new UsageError(sentences.join('\n'));
+    return sentences;
+  };
+  // It is on unless someone has switched it off.
+  if (/^disabled$/i.test(String(valueAt(eventing, ['data', 'delivery-timeout'])))) {
+    throw new UsageError(
+      `Triggers need Knative's feature delivery-timeout. Enable it in ${describe(EVENTING_FEATURES)}.`,
+    );
+  }
+  return [
+    ...lacking(serving, usesServing(options) ? operators.flatMap((operator) => [...neededFeatures(operator)]) : []),
+    ...lacking(eventing, [...neededEventingFeatures(options)]),
+    ...(broker ? checkBroker(broker, options) : []),
+  ];
 }
 
 export async function survey(client: KubeClient, installation: Installation): Promise<Survey> {

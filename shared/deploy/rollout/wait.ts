@@ -15,16 +15,20 @@ const POLL_MS = 500;
 /** What is ready this soon is not worth a line. */
 const QUIET_MS = 1500;
 
+/** An object that is waited for, and how it fares. */
+export interface State extends Readiness {
+  ref: ObjectRef;
+}
+
+export const waitUntilReady = (client: KubeClient, refs: readonly ObjectRef[], options: WaitOptions): Promise<void> =>
+  waitFor(() => Promise.all(refs.map(async (ref) => ({ ref, ...(await look(client, ref)) }))), options);
+
 /** Says what each object waits for, whenever that changes. */
-export async function waitUntilReady(
-  client: KubeClient,
-  refs: readonly ObjectRef[],
-  options: WaitOptions,
-): Promise<void> {
+export async function waitFor(lookAtAll: () => Promise<State[]>, options: WaitOptions): Promise<void> {
   const start = performance.now();
   const said = new Set<string>();
   for (;;) {
-    const states = await Promise.all(refs.map(async (ref) => ({ ref, ...(await look(client, ref)) })));
+    const states = await lookAtAll();
     const pending = states.filter(({ state }) => state !== 'ready');
     if (pending.length === 0) return;
     const lines = pending.map(({ ref, message }) => `${describe(ref)} ${message}`);

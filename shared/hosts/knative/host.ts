@@ -129,22 +129,25 @@ export class KnativeHost implements Host {
         const { due, carried } = await awaitTimers(this.#instance, this.#config, message.timers, traceparent);
         return { done: await this.#run(due.map((timer) => toJob(timer, traceparent))), carried };
       }
-      case 'alarm':
-        return this.#onAlarm(traceparent);
-      case 'sweep': {
-        const { after = '', timers } = message;
-        const { afterwards, done, ...rest } = await this.#sweeps.add(after, { after, traceparent });
-        const last = await this.#takeTurn(afterwards, this.#instance.clock.now() + TURN_MS);
-        return { ...rest, done: [...done, ...last.done], carried: timers };
+      case 'alarm': {
+        const { isFirstRing } = await this.#requeue.acknowledgeAlarm();
+        return isFirstRing ? this.#onSweep('', traceparent) : this.#onAlarm(traceparent);
       }
+      case 'sweep':
+        return { ...(await this.#onSweep(message.after ?? '', traceparent)), carried: message.timers };
       case 'nothing':
         return { done: [] };
     }
   }
 
+  async #onSweep(after: string, traceparent: string | undefined): Promise<Progress> {
+    const { afterwards, done, ...rest } = await this.#sweeps.add(after, { after, traceparent });
+    const last = await this.#takeTurn(afterwards, this.#instance.clock.now() + TURN_MS);
+    return { ...rest, done: [...done, ...last.done] };
+  }
+
   async #onAlarm(traceparent: string | undefined): Promise<Progress> {
     const { controller, clock, draining } = this.#instance;
-    await this.#requeue.acknowledgeAlarm();
     const horizon = clock.now() + ALARM_SKEW_MS;
     const timers: Timer[] = [];
     for await (const page of parentPages(traced(controller, traceparent))) timers.push(...timersOf(controller, page));

@@ -63,8 +63,8 @@ export class Requeue {
     await this.ringBy(timers.filter(({ due, isBrief }) => due > since && !(isBrief && this.#sink)));
   }
 
-  async acknowledgeAlarm(): Promise<void> {
-    await this.#alarm.acknowledge();
+  acknowledgeAlarm(): Promise<{ isFirstRing: boolean }> {
+    return this.#alarm.acknowledge();
   }
 
   close(): void {

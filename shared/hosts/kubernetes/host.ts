@@ -1,4 +1,5 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
+import { sweepIntervalOf } from '../../definition/check-settings.ts';
 import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { ParentIndex } from '../../dispatch/parent-index.ts';
 import { type ObjectChange, route } from '../../dispatch/route.ts';
@@ -16,7 +17,6 @@ import type { Answer, Host } from '../host.ts';
 import { Timers } from './timers.ts';
 import { startWatch, type Watch, type WatchState, watchesOf } from './watches.ts';
 
-const SWEEP_EVERY_MS = 10 * 60_000;
 // Lists end close together, and one sweep serves them all.
 const SWEEP_AFTER_LIST_MS = 100;
 // What could not even be stored is tried again at least every half minute or so.
@@ -132,7 +132,7 @@ export class KubernetesHost implements Host {
 
   async #sweep(): Promise<void> {
     const { controller, clock, log, draining } = this.#instance;
-    this.#sweepAt(clock.now() + SWEEP_EVERY_MS);
+    this.#sweepAt(clock.now() + sweepIntervalOf(controller.fn.settings));
     try {
       const slow: Job[] = [];
       for await (const { jobs, afterwards, timers } of sweep(this.#instance)) {

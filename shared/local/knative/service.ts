@@ -2,6 +2,7 @@
 import { SECRET } from '../../deploy/kinds.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
+import { hasLabels } from '../../kube/labels.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Resolve, SinkBindingSpec } from './specs.ts';
 import { type Endpoint, listen } from './wire.ts';
@@ -81,7 +82,10 @@ export async function containerVariables(service: KubeObject, client: KubeClient
 export function sinkVariables(service: KubeObject, bindings: readonly KubeObject[], resolve: Resolve): Variables {
   const binding = bindings
     .map(({ spec }) => spec as SinkBindingSpec)
-    .find(({ subject }) => subject.kind === service.kind && subject.name === service.metadata.name);
+    .find(
+      ({ subject }) =>
+        subject.kind === service.kind && hasLabels(service.metadata.labels, subject.selector.matchLabels),
+    );
   if (!binding) return {};
   const overrides = binding.ceOverrides ? JSON.stringify(binding.ceOverrides) : '';
   return { K_SINK: resolve(binding.sink), K_CE_OVERRIDES: overrides };

@@ -35,7 +35,7 @@ export interface PingSourceSpec extends SourceSpec {
 }
 
 export interface SinkBindingSpec extends SourceSpec {
-  subject: TypeRef & { name: string };
+  subject: TypeRef & { selector: LabelSelector };
 }
 
 export interface Filter {
