@@ -9,6 +9,7 @@ const LAYERS = [
   'deploy',
   'files',
   'runtime',
+  'webhooks',
   'hosts',
   'events',
   'dispatch',

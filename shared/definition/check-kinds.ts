@@ -19,7 +19,7 @@ import {
   text,
   withDefault,
 } from './checks.ts';
-import type { ForeignResource, OwnedKind, OwnResource, ReadKind, Rule } from './definition.ts';
+import type { Converters, ForeignResource, OwnedKind, OwnResource, ReadKind, Rule } from './definition.ts';
 
 const LABEL = '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?';
 const WORD = '[a-z]([-a-z0-9]{0,61}[a-z0-9])?';
@@ -57,6 +57,10 @@ export const celRules: Check<Rule[]> = listOf(
   }),
 );
 
+const converter = satisfying<Converters['up']>((value) => typeof value === 'function', 'a function');
+const converters = { up: converter, down: converter };
+const convertedVersion = fields({ spec: schema, ...converters, status: optional(fields({ schema, ...converters })) });
+
 const ownFields = fields({
   group,
   version: word('v1alpha1'),
@@ -86,6 +90,7 @@ const ownFields = fields({
     }),
   ),
   alsoServed: listOf(word('v1beta1')),
+  versions: mapOf(convertedVersion, word('v1alpha1')),
 });
 
 const foreignFields = fields({
@@ -118,6 +123,8 @@ export const parentKind: Check<OwnResource | ForeignResource> = (value, at) => {
   const own = ownFields(value, at);
   const doubled = [own.version, ...own.alsoServed].find((version, index, all) => all.indexOf(version) < index);
   if (doubled) refuse(`${at}.alsoServed`, `repeats the version ${doubled}.`);
+  const repeated = [own.version, ...own.alsoServed].find((version) => Object.hasOwn(own.versions, version));
+  if (repeated) refuse(`${at}.versions`, `repeats the version ${repeated}.`);
   return { own: true, ...located({ ...own, apiVersion: `${own.group}/${own.version}` }, at) };
 };
 

@@ -5,6 +5,7 @@ import type { OperatorDefinition } from './operator.ts';
 import { resourceSchema } from './schema/resource-schema.ts';
 import { ANYTHING, fieldOf, type Structural } from './schema/structural.ts';
 import { didYouMean } from './spelling.ts';
+import { inVersion } from './versions.ts';
 
 /** The functions that have a kind of their own. If none has, the first, for which `crdOf` says why it has no CRD. */
 export function definersIn({ functions }: OperatorDefinition): FunctionDefinition[] {
@@ -12,12 +13,19 @@ export function definersIn({ functions }: OperatorDefinition): FunctionDefinitio
   return definers.length > 0 ? definers : [functions[0]];
 }
 
-/** The CustomResourceDefinition of a function's own kind. */
-export function crdOf({ name, resource }: FunctionDefinition): KubeObject {
+/**
+ * The CustomResourceDefinition of a function's own kind.
+ * @param converter The `clientConfig` of its conversion webhook. Without one, `versions` are left out.
+ */
+export function crdOf({ name, resource }: FunctionDefinition, converter?: object): KubeObject {
   if (!resource.own) throw new UsageError(`The function ${name} has no CRD: ${resource.kind} is someone else's kind.`);
   const { group, kind, plural, shortNames, categories } = resource;
   const served = servedAs(resource);
-  const versions = [resource.version, ...resource.alsoServed];
+  const converted = converter ? Object.keys(resource.versions) : [];
+  const versions = [
+    ...[resource.version, ...resource.alsoServed].map((version) => [version, served] as const),
+    ...converted.map((version) => [version, servedAs(withKnownPaths(inVersion(resource, version)))] as const),
+  ];
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -33,13 +41,33 @@ export function crdOf({ name, resource }: FunctionDefinition): KubeObject {
         ...(categories.length > 0 && { categories }),
       },
       scope: resource.namespaced ? 'Namespaced' : 'Cluster',
-      versions: versions.map((version) => ({
+      versions: versions.map(([version, details]) => ({
         name: version,
         served: true,
         storage: version === resource.version,
-        ...served,
+        ...details,
       })),
+      ...(converted.length > 0 && {
+        conversion: { strategy: 'Webhook', webhook: { clientConfig: converter, conversionReviewVersions: ['v1'] } },
+      }),
     },
+  };
+}
+
+/** Columns and `scale` are written for the stored version. Another has those that fit it. */
+function withKnownPaths(resource: OwnResource): OwnResource {
+  const fits = (part: Partial<OwnResource>): boolean => {
+    try {
+      return !!servedAs({ ...resource, columns: [], scale: undefined, ...part });
+    } catch {
+      return false;
+    }
+  };
+  const { columns, scale } = resource;
+  return {
+    ...resource,
+    columns: columns.filter((column) => fits({ columns: [column] })),
+    scale: fits({ scale }) ? scale : undefined,
   };
 }
 

@@ -5,6 +5,7 @@ import { type Check, checkedBy, fields, listOf, matching, optional, refuse, sati
 import type { FunctionDefinition } from './definition.ts';
 import type { EffectResult, FinalizeResult, Result } from './types/hooks.ts';
 import type { Answer, Chooser, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdicts } from './types/input.ts';
+import type { AdmitResult, Admits, AdmitVerdict, Versions } from './types/webhooks.ts';
 
 // A function file may hold its own copy of this module.
 const DEFINED = Symbol.for('stillpoint.function');
@@ -26,7 +27,7 @@ const distinct =
     return doubled ? refuse(at, `names ${doubled.kind} twice. Give each kind once, in one version.`) : kinds;
   };
 
-const definition: Check<FunctionDefinition> = fields({
+const definitionFields = fields({
   name: workloadName,
   resource: parentKind,
   owns: distinct(ownedKind),
@@ -34,9 +35,17 @@ const definition: Check<FunctionDefinition> = fields({
   reconcile: hook<'reconcile'>(),
   effect: optional(hook<'effect'>()),
   finalize: optional(hook<'finalize'>()),
+  admit: optional(hook<'admit'>()),
   rbac: listOf(policyRule),
   settings,
 });
+
+const definition: Check<FunctionDefinition> = (value, at) => {
+  const fn = definitionFields(value, at);
+  if (fn.admit && !fn.resource.own)
+    refuse('admit', `is for a kind of your own, and ${fn.resource.kind} is someone else's.`);
+  return fn;
+};
 
 type Declared<Resource, Owns, Reads> = { resource: Resource; owns: Owns; reads: Reads };
 
@@ -61,13 +70,17 @@ export function defineFunction<
   const Effected extends Answer<EffectResult<Declared<Resource, Owns, Reads>>> = undefined,
   const Finalized extends Answer<FinalizeResult> = undefined,
   const Chosen = unknown,
+  const Admitted extends Answer<AdmitResult<Resource>> = undefined,
+  Specs = unknown,
+  Statuses = unknown,
 >(
-  input: { resource: Resource & Chooser<Chosen>; owns?: Owns; reads?: Reads } & FunctionInput<
-    NoInfer<Declared<Resource, Owns, Reads>>,
-    Reconciled,
-    Effected,
-    Finalized
-  > &
+  input: {
+    resource: Resource & Chooser<Chosen> & Versions<Chosen, Specs, Statuses>;
+    owns?: Owns;
+    reads?: Reads;
+  } & FunctionInput<NoInfer<Declared<Resource, Owns, Reads>>, Reconciled, Effected, Finalized> &
+    Admits<NoInfer<Resource>, Admitted> &
+    NoInfer<AdmitVerdict<Resource, Admitted>> &
     NoInfer<Verdicts<Declared<Resource, Owns, Reads>, Reconciled, Effected, Finalized>>,
 ): FunctionDefinition {
   return Object.defineProperty(checkedBy('defineFunction', definition, input), DEFINED, { value: true });

@@ -14,6 +14,7 @@ export interface FunctionDefinition {
   reconcile(context: Context): Result | undefined | Promise<Result | undefined>;
   effect?(context: Context & Voice): EffectResult | undefined | Promise<EffectResult | undefined>;
   finalize?(context: Context & Voice): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
+  admit?(request: { parent: KubeObject; old?: KubeObject }): AdmitResult | undefined | Promise<AdmitResult | undefined>;
   rbac: readonly PolicyRule[];
   settings: Settings;
 }
@@ -36,6 +37,20 @@ export interface OwnResource extends TypeRef, ResourceInfo {
   scale?: Scale;
   /** Further versions that are served with the same schema. Objects are stored as `version`. */
   alsoServed: readonly string[];
+  /** Further versions with schemas of their own, by name. A webhook converts them. */
+  versions: Readonly<Record<string, ConvertedVersion>>;
+}
+
+/** `up` leads to the stored version, and `down` from it. */
+export interface Converters {
+  up(old: unknown): unknown;
+  down(stored: unknown): unknown;
+}
+
+export interface ConvertedVersion extends Converters {
+  spec: ZodType;
+  /** Left out, the status is that of the stored version. */
+  status?: Converters & { schema: ZodType };
 }
 
 /** A column of `kubectl get`, shown between Synced and Age. */
@@ -231,6 +246,13 @@ export interface EffectResult {
   status?: JsonObject;
   /** Runs the effect again after this long. Otherwise it runs when the spec, or something that it read, changes. */
   requeueAfter?: Duration;
+}
+
+export interface AdmitResult {
+  /** Stored in place of the spec that was sent. */
+  spec?: JsonObject;
+  /** Shown by kubectl. */
+  warnings?: readonly string[];
 }
 
 export interface FinalizeResult {

@@ -26,6 +26,10 @@ export const fieldManagerOf = (functionName: string): string => `stillpoint-${fu
 export const finalizerOf = (functionName: string): string => `stillpoint.dev/${functionName}`;
 /** Holds the bookkeeping of a parent of someone else's kind, whose status is not ours. */
 export const ledgerAnnotationOf = (functionName: string): string => `ledger.stillpoint.dev/${functionName}`;
+/** On a parent that is seen in one version: what only the version `version` can express. */
+export const unconvertedAnnotationOf = (version: string): string => `unconverted.stillpoint.dev/${version}`;
+/** Of the Deployment that serves an operator's webhooks, and of its Service, ServiceAccount and Secret. */
+export const webhooksNameOf = (operatorName: string): string => `${operatorName}-webhooks`;
 
 export const EVENT_TYPE_PREFIX = 'dev.stillpoint.';
 /** The CloudEvent extension that names the function for which a re-enqueued event is meant. */

@@ -15,7 +15,7 @@ const POLL_MS = 100;
 export async function installCrds(client: KubeClient, operator: OperatorDefinition): Promise<void> {
   const definers = definersIn(operator);
   // One refusal leaves all of them as they were.
-  for (const crd of definers.map(crdOf)) refuseCrdLosses(await client.get(refOf(crd)), crd);
+  for (const crd of definers.map((fn) => crdOf(fn))) refuseCrdLosses(await client.get(refOf(crd)), crd);
   for (const fn of definers) await installCrd(client, fn);
 }
 

@@ -1,5 +1,6 @@
 // The kinds that an installation is made of.
 import type { TypeRef } from '../kube/objects.ts';
+import { MUTATING, VALIDATING } from '../webhooks/configuration.ts';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
 
@@ -12,6 +13,7 @@ export const CLUSTER_ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'ClusterR
 export const ROLE: TypeRef = { apiVersion: RBAC, kind: 'Role' };
 export const ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'RoleBinding' };
 export const DEPLOYMENT: TypeRef = { apiVersion: 'apps/v1', kind: 'Deployment' };
+export const CLUSTER_IP_SERVICE: TypeRef = { apiVersion: 'v1', kind: 'Service' };
 export const BROKER: TypeRef = { apiVersion: 'eventing.knative.dev/v1', kind: 'Broker' };
 export const SINK_BINDING: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'SinkBinding' };
 export const SERVICE: TypeRef = { apiVersion: 'serving.knative.dev/v1', kind: 'Service' };
@@ -32,7 +34,10 @@ export const INSTALL_ORDER: readonly TypeRef[] = [
   CLUSTER_ROLE_BINDING,
   ROLE,
   ROLE_BINDING,
+  CLUSTER_IP_SERVICE,
   DEPLOYMENT,
+  MUTATING,
+  VALIDATING,
   BROKER,
   SINK_BINDING,
   SERVICE,

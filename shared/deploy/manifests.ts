@@ -3,6 +3,7 @@ import { crdOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { ALARM_OFF, RELEASE_ANNOTATION } from '../definition/names.ts';
 import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
+import { isConverted } from '../definition/versions.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
@@ -17,6 +18,7 @@ import { serviceObjects } from './service.ts';
 import { pingSourcesOf, sharedObjects } from './sources.ts';
 import { requestTimeoutSeconds, triggersOf } from './triggers.ts';
 import { guessedPlural, type Watch } from './watches.ts';
+import { converterOf, webhookObjects } from './webhooks.ts';
 
 export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
   /** An operator's image is `REGISTRY/NAME:TAG`. Not needed with `url`. */
@@ -48,6 +50,9 @@ export function manifestsOf(
   const operators = definitions.map(operatorOf);
   if (options.url && operators.length > 1)
     throw new UsageError('One URL serves one function or operator. Give a single file.');
+  const converted = options.url && functionsOf(operators).find(isConverted);
+  if (converted)
+    throw new UsageError(`${converted.name} has versions, whose webhook must run in the cluster. Leave out --url.`);
   const members = [
     ...operators.map((each) => memberOf(each, installation, options.target)),
     ...(cluster?.others ?? []),
@@ -115,7 +120,10 @@ function operatorObjects(
     ...pingSourcesOf(fn, installation, name, cluster && ALARM_OFF),
   ];
   return [
-    ...functions.filter(({ resource }) => resource.own).map(crdOf),
+    ...functions
+      .filter(({ resource }) => resource.own)
+      .map((fn) => crdOf(fn, converterOf(name, installation.namespace))),
+    ...(release ? webhookObjects(operator, release.image, installation) : []),
     account,
     ...rolesOf(name, grants, installation, name),
     ...(release ? workloadOf(release) : [tokenSecret(name, installation)]),
@@ -173,6 +181,7 @@ function cautions(fn: FunctionDefinition, installation: Installation, options: M
     usesKnative(options) &&
       fn.settings.timeoutMs > seconds * 1000 &&
       `Knative ends a request after ${seconds} s, which is before the settings.timeout of ${fn.name}.`,
+    options.url && fn.admit && `${fn.name} runs outside the cluster, so its admit is not called.`,
     installation.broker &&
       options.retryAfter &&
       `A Kafka broker ignores Retry-After. Leave out --retry-after if ${installation.broker} is one.`,

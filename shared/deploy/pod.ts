@@ -50,15 +50,16 @@ export function releaseOf(
 /** @param port Left out on Knative, which chooses it. */
 export function podOf(
   { name, settings }: OperatorDefinition,
-  { image, variables }: Release,
+  { image, variables }: Omit<Release, 'id'>,
   port?: number,
+  scheme?: 'HTTPS',
 ): JsonObject {
   const { env, secrets, imagePullSecrets, nodeSelector, tolerations, affinity, volumes, volumeMounts } = settings;
   const { requests, limits } = settings.resources ?? DEFAULT_RESOURCES;
   const container = withoutEmpty({
     name: 'function',
     image,
-    ports: port && [{ name: 'http', containerPort: port, protocol: 'TCP' }],
+    ports: port && [{ name: scheme ? 'https' : 'http', containerPort: port, protocol: 'TCP' }],
     env: Object.entries({ ...env, ...variables, ...(port && { PORT: String(port) }) }).map(([variable, value]) => ({
       name: variable,
       ...envValue(value),
@@ -66,8 +67,11 @@ export function podOf(
     envFrom: secrets.map((secret) => ({ secretRef: { name: secret } })),
     resources: { requests: asText(requests), limits: asText(limits) },
     volumeMounts,
-    readinessProbe: { httpGet: { path: '/health/readiness', ...(port && { port }) } },
-    livenessProbe: { httpGet: { path: '/health/liveness', ...(port && { port }) }, timeoutSeconds: 5 },
+    readinessProbe: { httpGet: { path: '/health/readiness', ...(port && { port }), ...(scheme && { scheme }) } },
+    livenessProbe: {
+      httpGet: { path: '/health/liveness', ...(port && { port }), ...(scheme && { scheme }) },
+      timeoutSeconds: 5,
+    },
     securityContext: {
       runAsNonRoot: true,
       readOnlyRootFilesystem: true,

@@ -1,12 +1,16 @@
 // Does to a parent from a file what the API server would do on create, except that CEL rules are not evaluated.
 import type { FunctionDefinition, OwnResource } from '../definition/definition.ts';
+import { isPermanent } from '../definition/permanent-error.ts';
 import { resourceSchema } from '../definition/schema/resource-schema.ts';
 import { unknownFields, withDefaults } from '../definition/schema/structural.ts';
 import { didYouMean } from '../definition/spelling.ts';
+import { inVersion, servedVersions } from '../definition/versions.ts';
 import { UsageError } from '../kube/errors.ts';
 import { formatPath, valueAt } from '../kube/json.ts';
 import { hasLabels, invalidLabel } from '../kube/labels.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
+import { admitChange, isOwn } from '../webhooks/admit.ts';
+import { convert, versionOf } from '../webhooks/conversion/convert.ts';
 import type { Manifest } from './manifest.ts';
 
 const MOST_PROBLEMS = 20;
@@ -16,9 +20,19 @@ const NAMESPACE = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 export const isParentOf = ({ resource }: FunctionDefinition, object: KubeObject): boolean =>
   sameKind(resource, object) && (resource.own || hasLabels(object.metadata.labels, resource.labels));
 
-/** The parent with its defaults filled in. Each mistake is reported with its file and field. */
-export async function admit({ resource }: FunctionDefinition, { object, source }: Manifest): Promise<KubeObject> {
-  if (!resource.own) return object;
+/** The parent in the stored version, with its defaults filled in. Each mistake is reported with its file and field. */
+export async function admit(fn: FunctionDefinition, manifest: Manifest): Promise<KubeObject> {
+  if (!isOwn(fn)) return manifest.object;
+  const sent = await validated(inVersion(fn.resource, versionOf(manifest.object)), manifest);
+  const object = await convert(fn.resource, sent, fn.resource.version);
+  if (!fn.admit) return object;
+  const { spec } = await admitChange(fn, { object }).catch((error: unknown) => {
+    throw isPermanent(error) ? new UsageError(`${manifest.source}: ${error.message}`) : error;
+  });
+  return spec ? validated(fn.resource, { ...manifest, object: { ...object, spec } }) : object;
+}
+
+async function validated(resource: OwnResource, { object, source }: Manifest): Promise<KubeObject> {
   const schema = resourceSchema(resource);
   const admitted = withDefaults(object, schema) as KubeObject;
   const unknown = unknownFields({ ...object, metadata: {}, status: {} }, schema);
@@ -33,8 +47,8 @@ export async function admit({ resource }: FunctionDefinition, { object, source }
 }
 
 function identityProblems(resource: OwnResource, { apiVersion, metadata }: KubeObject): string[] {
-  const { group, version, alsoServed, nameSchema } = resource;
-  const served = [version, ...alsoServed].map((name) => `${group}/${name}`);
+  const { group, nameSchema } = resource;
+  const served = servedVersions(resource).map((name) => `${group}/${name}`);
   const [label] = invalidLabel(metadata.labels ?? {}) ?? [];
   const wanted = 'must be lower-case letters, digits and hyphens.';
   return [

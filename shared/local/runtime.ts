@@ -82,8 +82,9 @@ export class LocalRuntime {
   /** Replaces the functions that run, and causes a sweep. Returns the manifests' warnings. */
   async deploy(definitions: readonly Definition[], builds?: Builds): Promise<string[]> {
     const { objects, warnings } = await this.#manifestsOf(definitions);
-    await this.#site.install(objects);
-    this.#operators = definitions.map(operatorOf);
+    const operators = definitions.map(operatorOf);
+    await this.#site.install(objects, operators, this.#options.log);
+    this.#operators = operators;
     this.#builds = builds;
     this.#environment.clear();
     await this.#knative.apply(objects);

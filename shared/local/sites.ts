@@ -1,14 +1,17 @@
 // Where the local runtime runs: in an embedded cluster, which is ours, or in a real one, which is not.
 import path from 'node:path';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import { CRD, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
 import { refuseCrdLosses } from '../deploy/rollout/crd-losses.ts';
 import { KubeClient } from '../kube/client.ts';
 import { type KubeObject, refOf, sameKind } from '../kube/objects.ts';
+import type { Log } from '../telemetry/log.ts';
 import { accountToken } from './accounts.ts';
 import { applyAll } from './apply-all.ts';
 import type { EmbeddedCluster } from './cluster/cluster.ts';
 import { writeKubeconfig } from './cluster/kubeconfig.ts';
 import { PING_SOURCE_CRD } from './knative/ping-sources.ts';
+import { LocalWebhooks } from './webhooks.ts';
 
 export interface Site {
   client: KubeClient;
@@ -17,7 +20,7 @@ export interface Site {
   watchNamespaces?: readonly string[];
   embedded: boolean;
   /** Puts into the cluster as much of the manifests as belongs there. */
-  install(objects: readonly KubeObject[]): Promise<void>;
+  install(objects: readonly KubeObject[], operators: readonly OperatorDefinition[], log?: Log): Promise<void>;
   clientOf(account: string): Promise<KubeClient>;
   close(): void;
 }
@@ -28,16 +31,15 @@ const NAMESPACE = 'stillpoint';
 export function embeddedSite(cluster: EmbeddedCluster, server = cluster.access.server): Site {
   const { client, access, folder } = cluster;
   let knownCrds = 0;
+  const webhooks = new LocalWebhooks(client);
   const clients = new Map<string, KubeClient>();
   return {
     client,
     namespace: NAMESPACE,
     embedded: true,
-    async install(objects) {
-      await applyAll(client, [
-        PING_SOURCE_CRD,
-        ...objects.filter((each) => !isKnative(each) || sameKind(each, PING_SOURCE)),
-      ]);
+    async install(objects, operators, log) {
+      const wanted = objects.filter((each) => !isKnative(each) || sameKind(each, PING_SOURCE));
+      await applyAll(client, [PING_SOURCE_CRD, ...(await webhooks.serve(wanted, operators, log))]);
       const crds = await client.list(CRD);
       if (crds.length > knownCrds) await cluster.restartControllers();
       knownCrds = crds.length;
@@ -54,6 +56,7 @@ export function embeddedSite(cluster: EmbeddedCluster, server = cluster.access.s
       return new KubeClient(known.connection);
     },
     close() {
+      webhooks.close();
       for (const { connection } of clients.values()) connection.close();
     },
   };

@@ -13,6 +13,6 @@ export function addCrd(program: Command): void {
       const { loadFunction } = await import('../../files/load-function.ts');
       const { toYaml } = await import('../../files/to-yaml.ts');
       const loaded = await Promise.all(files.map(loadFunction));
-      process.stdout.write(toYaml(loaded.flatMap(({ operator }) => definersIn(operator)).map(crdOf)));
+      process.stdout.write(toYaml(loaded.flatMap(({ operator }) => definersIn(operator)).map((fn) => crdOf(fn))));
     });
 }

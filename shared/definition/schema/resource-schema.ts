@@ -3,7 +3,7 @@ import type { OwnResource } from '../definition.ts';
 import { cannotExpress, toStructural } from './from-zod.ts';
 import { ANYTHING, type Structural, withDefaults } from './structural.ts';
 
-const OUR_STATUS: Record<string, Structural> = {
+export const OUR_STATUS: Record<string, Structural> = {
   observedGeneration: { type: 'integer', format: 'int64', description: 'The generation that this status describes.' },
   conditions: {
     type: 'array',

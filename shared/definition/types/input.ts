@@ -35,7 +35,7 @@ export type ResourceInput =
   | (TypeRef & Location & { labels?: Labels; status?: boolean });
 
 /** Types the argument of `when`. The resource itself cannot be inferred before that is known, but its other keys can. */
-export type Chooser<Given> = { [Key in keyof Given]: Key extends 'when' ? unknown : Given[Key] } & {
+export type Chooser<Given> = { [Key in keyof Given]: Key extends 'when' | 'versions' ? unknown : Given[Key] } & {
   /** Chooses the parents among someone else's kind. The others are never touched. */
   when?(object: Parent<NoInfer<Given>>): unknown;
 };
@@ -92,7 +92,7 @@ type PodFields = Pick<PodSpec, 'tolerations' | 'affinity' | 'volumes'> & Pick<Co
 export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | 'sweepIntervalMs' | keyof PodFields>> &
   PodFields & { timeout?: Duration; sweepInterval?: Duration };
 
-type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
+export type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
 
 type ReconcileFlaws<Actual, D extends Declaration> =
   | ResultFlaws<
@@ -106,7 +106,7 @@ type ReconcileFlaws<Actual, D extends Declaration> =
       : never);
 
 /** No hook has this property, so the compiler reports the hook and quotes the flaw. */
-type Verdict<Name extends string, Found> = [Found] extends [never]
+export type Verdict<Name extends string, Found> = [Found] extends [never]
   ? unknown
   : { [Key in Name]: { mistake: `${Found & string}` } };
 

@@ -1,5 +1,6 @@
 // What it takes to add operators to an installation, or to remove some, while the others keep working.
 import { functionsOf, type OperatorDefinition } from '../../definition/operator.ts';
+import { servedVersions } from '../../definition/versions.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { sameJson } from '../../kube/json.ts';
@@ -130,7 +131,7 @@ async function servedAfter(
 ): Promise<(type: TypeRef) => boolean> {
   const ours = functionsOf(add).flatMap(({ resource }) =>
     resource.own
-      ? [resource.version, ...resource.alsoServed].map((version) => ({
+      ? servedVersions(resource).map((version) => ({
           apiVersion: `${resource.group}/${version}`,
           kind: resource.kind,
         }))

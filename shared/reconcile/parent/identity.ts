@@ -1,6 +1,12 @@
 import { hash } from 'node:crypto';
 import type { FunctionDefinition } from '../../definition/definition.ts';
-import { fieldManagerOf, finalizerOf, ledgerAnnotationOf, PAUSED_ANNOTATION } from '../../definition/names.ts';
+import {
+  fieldManagerOf,
+  finalizerOf,
+  ledgerAnnotationOf,
+  PAUSED_ANNOTATION,
+  unconvertedAnnotationOf,
+} from '../../definition/names.ts';
 import { type KubeObject, kindKey, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 
 /** All that an event can tell of a parent. */
@@ -42,8 +48,12 @@ export const isPaused = ({ metadata }: KubeObject): boolean =>
 export const hasFinalizer = (fn: FunctionDefinition, { metadata }: KubeObject): boolean =>
   metadata.finalizers?.includes(finalizerOf(fn.name)) ?? false;
 
-const LEDGER_PREFIX = ledgerAnnotationOf('');
+const OUR_PREFIXES = [ledgerAnnotationOf(''), unconvertedAnnotationOf('')];
 
 /** Without the bookkeeping of any function. */
 export const usersAnnotations = ({ metadata }: KubeObject): Record<string, string> =>
-  Object.fromEntries(Object.entries(metadata.annotations ?? {}).filter(([key]) => !key.startsWith(LEDGER_PREFIX)));
+  Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).filter(
+      ([key]) => !OUR_PREFIXES.some((prefix) => key.startsWith(prefix)),
+    ),
+  );

@@ -1,0 +1,104 @@
+// The objects that serve an operator's webhooks. Its pod makes the certificate, so they hold no key.
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { webhooksNameOf } from '../definition/names.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
+import { hasWebhooks, isConverted } from '../definition/versions.ts';
+import type { JsonObject } from '../kube/json.ts';
+import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/objects.ts';
+import {
+  clientConfigOf,
+  configurationNameOf,
+  MUTATING,
+  PATHS,
+  SERVICE_PORT,
+  type ServiceRef,
+  VALIDATING,
+  webhooksOf,
+} from '../webhooks/configuration.ts';
+import { headOf, type Installation, labelsOf } from './installation.ts';
+import { ACCOUNT, CLUSTER_IP_SERVICE, CRD, DEPLOYMENT, SECRET } from './kinds.ts';
+import { podOf } from './pod.ts';
+import { type Grant, rolesOf } from './rbac.ts';
+
+/** The operator whose webhooks an object serves. It is also the selector of their pods, which can never be changed. */
+const WEBHOOKS_LABEL = 'stillpoint.dev/webhooks';
+const PORT = 9443;
+
+export const isWebhookConfiguration = (type: TypeRef): boolean =>
+  sameKind(type, MUTATING) || sameKind(type, VALIDATING);
+
+/** The operator, if this is the Deployment that serves its webhooks, or the Service or RBAC for that. */
+export const webhooksServedBy = ({ metadata }: KubeObject): string | undefined => metadata.labels?.[WEBHOOKS_LABEL];
+
+const serviceOf = (operatorName: string, namespace: string): ServiceRef => ({
+  namespace,
+  name: webhooksNameOf(operatorName),
+});
+
+export const converterOf = (operatorName: string, namespace: string): JsonObject =>
+  clientConfigOf(serviceOf(operatorName, namespace), PATHS.convert);
+
+export function webhookObjects(operator: OperatorDefinition, image: string, installation: Installation): KubeObject[] {
+  if (!operator.functions.some(hasWebhooks)) return [];
+  const service = serviceOf(operator.name, installation.namespace);
+  const { name, namespace } = service;
+  const labels = { [WEBHOOKS_LABEL]: operator.name };
+  const head = (type: TypeRef): KubeObject => headOf(type, name, installation, operator.name);
+  const variables = { STILLPOINT_NAMESPACE: namespace, STILLPOINT_WEBHOOKS: name };
+  const pod = { enableServiceLinks: false, ...podOf({ ...operator, name }, { image, variables }, PORT, 'HTTPS') };
+  const workload: KubeObject[] = [
+    head(ACCOUNT),
+    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, operator.name),
+    {
+      ...head(CLUSTER_IP_SERVICE),
+      spec: {
+        type: 'ClusterIP',
+        selector: labels,
+        ports: [{ name: 'https', port: SERVICE_PORT, targetPort: PORT, protocol: 'TCP' }],
+      },
+    },
+    {
+      ...head(DEPLOYMENT),
+      spec: { replicas: 1, selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } },
+    },
+  ];
+  const admitting = operator.functions.filter(({ admit }) => admit);
+  const configuration = (type: TypeRef, phase: 'mutate' | 'validate'): KubeObject => ({
+    ...type,
+    metadata: { name: configurationNameOf(service), labels: labelsOf(installation, operator.name) },
+    webhooks: admitting.flatMap((fn) => webhooksOf(fn, phase, service, installation.watchNamespaces)),
+  });
+  return [
+    ...workload.map(({ metadata, ...rest }) => ({
+      ...rest,
+      metadata: { ...metadata, labels: { ...metadata.labels, ...labels } },
+    })),
+    ...(admitting.length > 0 ? [configuration(MUTATING, 'mutate'), configuration(VALIDATING, 'validate')] : []),
+  ];
+}
+
+function grantsOf(functions: readonly FunctionDefinition[], service: ServiceRef, installation: Installation): Grant[] {
+  const home = [service.namespace];
+  const kept = ['get', 'list', 'watch', 'patch'];
+  const on = (type: TypeRef, resourceNames: string[], verbs: string[], namespaces?: string[]): Grant => ({
+    rule: { apiGroups: [groupOf(type)], resources: [`${type.kind.toLowerCase()}s`], resourceNames, verbs },
+    namespaces,
+  });
+  const crds = functions.filter(isConverted).map(({ resource }) => `${resource.plural}.${groupOf(resource)}`);
+  const admitting = functions.filter(({ admit }) => admit);
+  return [
+    // Unlike a plain create, one by server-side apply can be limited to a name.
+    on(SECRET, [service.name], [...kept, 'create'], home),
+    on(ACCOUNT, [service.name], ['get'], home),
+    ...(crds.length > 0 ? [on(CRD, crds, kept)] : []),
+    ...(admitting.length > 0
+      ? [MUTATING, VALIDATING].map((type) => on(type, [configurationNameOf(service)], kept))
+      : []),
+    ...admitting
+      .filter(({ resource }) => resource.own && resource.scale)
+      .map(({ resource }) => ({
+        rule: { apiGroups: [groupOf(resource)], resources: [resource.plural], verbs: ['get'] },
+        namespaces: resource.namespaced ? installation.watchNamespaces : undefined,
+      })),
+  ];
+}

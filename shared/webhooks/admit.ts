@@ -1,0 +1,81 @@
+// Whether a parent may be stored, and with which spec.
+import type { FunctionDefinition, OwnResource } from '../definition/definition.ts';
+import { PermanentError } from '../definition/permanent-error.ts';
+import { convertedVersion } from '../definition/versions.ts';
+import { isDeeperThan, isRecord, MAX_DEPTH, sameJson } from '../kube/json.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { usersAnnotations } from '../reconcile/parent/identity.ts';
+import { parseWith } from '../reconcile/render/call.ts';
+import { convert } from './conversion/convert.ts';
+import { merge } from './conversion/merge.ts';
+
+export type OwnFunction = FunctionDefinition & { resource: OwnResource };
+
+export const isOwn = (fn: FunctionDefinition): fn is OwnFunction => fn.resource.own;
+
+export interface Change {
+  /** Both are in the stored version. */
+  object: KubeObject;
+  old?: KubeObject;
+  /** The version that the user wrote. */
+  sentAs?: string;
+}
+
+export interface Admitted {
+  /** Set if it is to be changed. */
+  spec?: unknown;
+  warnings?: string[];
+}
+
+/** Throws a `PermanentError` to refuse. Any other error is a fault of the function. */
+export async function admitChange(fn: OwnFunction, change: Change): Promise<Admitted> {
+  const { object, old } = change;
+  if (!old || !sameJson(object.spec, old.spec)) return judge(fn, change);
+  const dropsFinalizer = old.metadata.finalizers?.some((name) => !object.metadata.finalizers?.includes(name));
+  const isRelabelled = !sameJson(marksOf(object), marksOf(old));
+  if (old.metadata.deletionTimestamp || dropsFinalizer || !isRelabelled) return {};
+  // The spec gets no defaults now, which could restart a workload, and is not refused for what it was already.
+  const wasValid = await judge(fn, { ...change, object: old }).catch(() => undefined);
+  return wasValid ? { warnings: (await judge(fn, change)).warnings } : {};
+}
+
+const marksOf = (object: KubeObject): unknown => [object.metadata.labels ?? {}, usersAnnotations(object)];
+
+async function judge(fn: OwnFunction, { object, old, sentAs = '' }: Change): Promise<Admitted> {
+  const { resource } = fn;
+  if (isDeeperThan(object.spec, MAX_DEPTH))
+    throw new PermanentError(`spec is nested more than ${MAX_DEPTH} levels deep.`);
+  const sent = convertedVersion(resource, sentAs);
+  if (sent) await parseWith(sent.spec, (await convert(resource, object, sentAs)).spec ?? {}, 'spec', 'InvalidSpec');
+  const parse = ({ spec }: KubeObject): Promise<unknown> => parseWith(resource.spec, spec ?? {}, 'spec', 'InvalidSpec');
+  const parsed = await parse(object);
+  const result: unknown = await fn.admit?.({
+    parent: presented(object, parsed),
+    old: old && presented(old, await parse(old).catch(() => old.spec)),
+  });
+  const { spec, warnings } = checked(result ?? {});
+  // Only what `admit` changed is taken, since the rest has been through the schema's transforms.
+  const merged = spec ? merge(asJson(spec), { base: asJson(parsed), original: object.spec }) : object.spec;
+  return { spec: sameJson(merged, object.spec) ? undefined : merged, warnings };
+}
+
+const asJson = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+
+/** As `reconcile` sees a parent. */
+function presented(object: KubeObject, spec: unknown): KubeObject {
+  const { managedFields: _bulky, ...metadata } = object.metadata;
+  if (metadata.annotations) metadata.annotations = usersAnnotations(object);
+  const { stillpoint: _ledger, ...status } = isRecord(object.status) ? object.status : {};
+  return structuredClone({ ...object, metadata, spec, status });
+}
+
+function checked(result: unknown): Admitted {
+  if (!isRecord(result)) throw new Error('`admit` must return nothing, or an object such as { spec }.');
+  const { spec, warnings = [], ...rest } = result;
+  const [stray] = Object.keys(rest);
+  if (stray) throw new Error(`\`admit\` returned \`${stray}\`. It may return spec, warnings.`);
+  if (spec !== undefined && !isRecord(spec)) throw new Error('`admit` returned a spec that is not an object.');
+  if (!Array.isArray(warnings)) throw new Error('`admit` returned warnings that are not a list.');
+  // The API server drops a warning that has a control character.
+  return { spec, warnings: warnings.map((warning) => String(warning).replace(/\p{Cc}+/gu, ' ')) };
+}

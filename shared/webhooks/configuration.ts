@@ -1,0 +1,100 @@
+// What tells the API server to call the webhooks: as it is installed, and as the running server completes it.
+import type { FunctionDefinition } from '../definition/definition.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
+import type { KubeObject, TypeRef } from '../kube/objects.ts';
+
+const REGISTRATION = 'admissionregistration.k8s.io/v1';
+export const MUTATING: TypeRef = { apiVersion: REGISTRATION, kind: 'MutatingWebhookConfiguration' };
+export const VALIDATING: TypeRef = { apiVersion: REGISTRATION, kind: 'ValidatingWebhookConfiguration' };
+
+export const PATHS = { mutate: '/mutate', validate: '/validate', convert: '/convert' };
+
+export interface ServiceRef {
+  namespace: string;
+  name: string;
+}
+
+export const SERVICE_PORT = 443;
+const TIMEOUT_S = 5;
+const SPEC_CHANGES = {
+  name: 'spec-changes',
+  expression: 'has(object.spec) != has(oldObject.spec) || (has(object.spec) && object.spec != oldObject.spec)',
+};
+
+export const configurationNameOf = ({ namespace, name }: ServiceRef): string => `${name}.${namespace}.stillpoint.dev`;
+
+export const clientConfigOf = (service: ServiceRef, path: string): JsonObject => ({
+  service: { ...service, path, port: SERVICE_PORT },
+});
+
+/**
+ * While no pod answers, a create must be refused, and the removal of a finalizer must not. So `update` lets all through
+ * then, and `spec` refuses changes to the spec. That takes `matchConditions`, which an older API server would refuse in a
+ * manifest, so `spec` is installed without rules.
+ */
+export function webhooksOf(
+  { resource }: FunctionDefinition,
+  phase: 'mutate' | 'validate',
+  service: ServiceRef,
+  namespaces?: readonly string[],
+): JsonObject[] {
+  if (!resource.own) return [];
+  const { group, version, plural } = resource;
+  const selector = { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces }] };
+  const webhook = (name: string, failurePolicy: string, operation?: string, resources = [plural]): JsonObject => ({
+    name: `${name}.${plural}.${group}`,
+    admissionReviewVersions: ['v1'],
+    clientConfig: clientConfigOf(service, PATHS[phase]),
+    failurePolicy,
+    matchPolicy: 'Equivalent',
+    sideEffects: 'None',
+    timeoutSeconds: TIMEOUT_S,
+    ...(namespaces && resource.namespaced && { namespaceSelector: selector }),
+    ...(operation && {
+      rules: [{ apiGroups: [group], apiVersions: [version], operations: [operation], resources, scope: '*' }],
+    }),
+  });
+  const isScaled = phase === 'validate' && resource.scale;
+  return [
+    webhook('create', 'Fail', 'CREATE'),
+    webhook('update', 'Ignore', 'UPDATE', [plural, ...(isScaled ? [`${plural}/scale`] : [])]),
+    ...(phase === 'validate' ? [webhook('spec', 'Fail')] : []),
+  ];
+}
+
+export async function hasMatchConditions(client: KubeClient): Promise<boolean> {
+  const version = await client.request({ method: 'GET', path: '/version' });
+  return Number.parseInt(String(valueAt(version, ['minor'])), 10) >= 28;
+}
+
+/** A configuration in which each `spec` webhook has the rules of its `update`, for changes to the spec alone. */
+export function withSpecRules<Given extends KubeObject>(configuration: Given): Given {
+  const webhooks = recordsAt(configuration, ['webhooks']);
+  const completed = webhooks.map((webhook) => {
+    const update = webhooks.find(
+      ({ name }) => webhook.name === String(name).replace(/^update\./, 'spec.') && name !== webhook.name,
+    );
+    return update ? { ...webhook, rules: update.rules, matchConditions: [SPEC_CHANGES] } : webhook;
+  });
+  return webhooks.length > 0 ? { ...configuration, webhooks: completed } : configuration;
+}
+
+/** Those of a webhook configuration, or of a CRD. */
+export const clientConfigsIn = (object: KubeObject): JsonObject[] =>
+  [...recordsAt(object, ['webhooks']), valueAt(object, ['spec', 'conversion', 'webhook'])]
+    .map((webhook) => valueAt(webhook, ['clientConfig']))
+    .filter(isRecord);
+
+export const callsService = (clientConfig: JsonObject, { namespace, name }: ServiceRef): boolean =>
+  valueAt(clientConfig, ['service', 'namespace']) === namespace && valueAt(clientConfig, ['service', 'name']) === name;
+
+/** A copy, in which `edit` has changed each `clientConfig`. */
+export function withClientConfigs<Given extends KubeObject>(
+  object: Given,
+  edit: (clientConfig: JsonObject) => void,
+): Given {
+  const copy = structuredClone(object);
+  for (const clientConfig of clientConfigsIn(copy)) edit(clientConfig);
+  return copy;
+}

@@ -1,0 +1,121 @@
+// Answers the API server's AdmissionReviews and ConversionReviews.
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { messageOf } from '../kube/errors.ts';
+import { isRecord, type JsonObject, valueAt } from '../kube/json.ts';
+import { describe, type KubeObject, type Metadata, refOf, sameKind } from '../kube/objects.ts';
+import { framesOf } from '../reconcile/reconcile.ts';
+import type { Log } from '../telemetry/log.ts';
+import { admitChange, type Change, isOwn, type OwnFunction } from './admit.ts';
+import { convert, versionOf } from './conversion/convert.ts';
+
+export interface Reviewer {
+  functions: readonly FunctionDefinition[];
+  /** Reads the parent of a Scale. */
+  client: KubeClient;
+  log: Log;
+}
+
+export class MalformedReview extends Error {}
+
+type Request = JsonObject & { uid: string };
+
+const ADMISSION = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
+const CONVERSION = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'ConversionReview' };
+
+function requestIn(review: unknown, { apiVersion, kind }: typeof ADMISSION): Request {
+  if (!isRecord(review) || review.apiVersion !== apiVersion || review.kind !== kind)
+    throw new MalformedReview(`The body must be JSON of the kind ${kind} (${apiVersion}).`);
+  if (typeof valueAt(review, ['request', 'uid']) !== 'string') throw new MalformedReview('request.uid is missing.');
+  return review.request as Request;
+}
+
+function objectAt(value: unknown, field: string): KubeObject {
+  if (!isRecord(value) || typeof value.apiVersion !== 'string' || typeof value.kind !== 'string')
+    throw new MalformedReview(`request.${field} must be an object with an apiVersion and a kind.`);
+  // A fragment from server-side apply may have no metadata.
+  return { ...value, apiVersion: value.apiVersion, kind: value.kind, metadata: { ...(value.metadata as Metadata) } };
+}
+
+export async function reviewConversion({ functions, log }: Reviewer, review: unknown): Promise<object> {
+  const { uid, objects, desiredAPIVersion: apiVersion } = requestIn(review, CONVERSION);
+  if (!Array.isArray(objects) || typeof apiVersion !== 'string')
+    throw new MalformedReview('request.objects and request.desiredAPIVersion are needed.');
+  const given = objects.map((object, index) => objectAt(object, `objects[${index}]`));
+  try {
+    const convertedObjects: KubeObject[] = [];
+    for (const object of given) {
+      const fn = functions.filter(isOwn).find(({ resource }) => sameKind(resource, object));
+      if (!fn) throw new Error(`No function here defines ${object.kind} (${object.apiVersion}).`);
+      convertedObjects.push(await convert(fn.resource, object, versionOf({ apiVersion })));
+    }
+    return { ...CONVERSION, response: { uid, convertedObjects, result: { status: 'Success' } } };
+  } catch (error) {
+    log({ level: 'error', message: messageOf(error) });
+    return { ...CONVERSION, response: { uid, result: { status: 'Failure', message: messageOf(error) } } };
+  }
+}
+
+/** Both phases run `admit`: the first for its defaults, the second because other webhooks may change the object. */
+export async function reviewAdmission(
+  reviewer: Reviewer,
+  review: unknown,
+  phase: 'mutate' | 'validate',
+): Promise<object> {
+  const request = requestIn(review, ADMISSION);
+  const answer = (response: object): object => ({ ...ADMISSION, response: { uid: request.uid, ...response } });
+  if (request.operation === 'DELETE') return answer({ allowed: true });
+  const object = objectAt(request.object, 'object');
+  const old = request.operation === 'UPDATE' ? objectAt(request.oldObject, 'oldObject') : undefined;
+  const isScale = request.subResource === 'scale';
+  const isNamed = ({ resource: { group, plural } }: OwnFunction): boolean =>
+    valueAt(request, ['resource', 'group']) === group && valueAt(request, ['resource', 'resource']) === plural;
+  const fn = reviewer.functions
+    .filter(isOwn)
+    .find((each) => (isScale ? isNamed(each) : sameKind(each.resource, object)));
+  // During an upgrade, the configuration may be of another release than this pod.
+  if (!fn?.admit) return answer({ allowed: true });
+  try {
+    const sentAs = String(valueAt(request, ['requestKind', 'version']));
+    const change = isScale ? await scaled(reviewer.client, fn, object) : { object, old, sentAs };
+    const { spec, warnings } = await admitStored(fn, change);
+    const patch = Buffer.from(JSON.stringify([{ op: 'add', path: '/spec', value: spec }])).toString('base64');
+    const isPatched = phase === 'mutate' && spec !== undefined;
+    return answer({ allowed: true, warnings, ...(isPatched && { patchType: 'JSONPatch', patch }) });
+  } catch (error) {
+    if (isPermanent(error))
+      return answer({ allowed: false, status: { code: 400, reason: 'BadRequest', message: error.message } });
+    const message = `\`admit\` failed: ${messageOf(error)}`;
+    reviewer.log({
+      level: 'error',
+      function: fn.name,
+      parent: describe(refOf(object)),
+      message,
+      stack: framesOf(error),
+    });
+    return answer({ allowed: false, status: { code: 500, reason: 'InternalError', message } });
+  }
+}
+
+/** While an upgrade changes the stored version, objects may come in another. Its patch would not fit them. */
+async function admitStored(fn: OwnFunction, change: Change): ReturnType<typeof admitChange> {
+  const { resource } = fn;
+  if (change.object.apiVersion === resource.apiVersion) return admitChange(fn, change);
+  const object = await convert(resource, change.object, resource.version);
+  const old = change.old && (await convert(resource, change.old, resource.version));
+  const admitted = await admitChange(fn, { ...change, object, old });
+  if (admitted.spec !== undefined) throw new Error('the operator is being upgraded. Try again.');
+  return admitted;
+}
+
+/** The change that a Scale stands for. */
+async function scaled(client: KubeClient, { resource }: OwnFunction, scale: KubeObject): Promise<Change> {
+  const old = await client.get({ ...refOf(scale), apiVersion: resource.apiVersion, kind: resource.kind });
+  if (!old || !resource.scale) throw new PermanentError(`${resource.kind} ${scale.metadata.name} cannot be scaled.`);
+  const withValue = (at: unknown, [key, ...rest]: string[]): unknown =>
+    key === undefined
+      ? (valueAt(scale, ['spec', 'replicas']) ?? 0)
+      : { ...(at as object), [key]: withValue(valueAt(at, [key]), rest) };
+  return { old, object: withValue(old, resource.scale.specReplicasPath.split('.').slice(1)) as KubeObject };
+}
