@@ -40,7 +40,6 @@ export function inWaves<Item>(items: readonly Item[], typeOf: (item: Item) => Ty
 
 /** Whether the dry run of an object may have failed only because another one has not been written yet. */
 export function mayWaitFor(object: KubeObject, error: unknown, other: KubeObject): boolean {
-  if (other === object) return false;
   const { name, namespace } = other.metadata;
   // Admission answers so. What is invalid in itself stays invalid.
   const isUnadmitted = hasCode(error, 403) || hasCode(error, 404);

@@ -1,6 +1,6 @@
 // Turns the API server's complaints into messages that name the object, the cause and what to do.
-import { PermanentError } from '../definition/permanent-error.ts';
-import type { Cause, KubeError } from '../kube/errors.ts';
+import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
+import { type Cause, type KubeError, messageOf } from '../kube/errors.ts';
 import { formatPath, type JsonPath, parsePath, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, refOf } from '../kube/objects.ts';
 import { differences, isEmpty } from './diff.ts';
@@ -13,6 +13,12 @@ const IMMUTABLE_WORDS =
 
 export const saysImmutable = ({ message }: Cause): boolean => IMMUTABLE_WORDS.test(detailOf(message));
 
+/** Whether a webhook, a policy or a quota objects. Each may answer with any code, and may object to another object. */
+export const isDenial = (error: unknown): boolean =>
+  /admission webhook ".*" denied the request|ValidatingAdmissionPolicy .* denied request|exceeded quota/.test(
+    messageOf(isPermanent(error) ? error.cause : error),
+  );
+
 /** Some messages quote a whole pod template before they come to the point. */
 const detailOf = (message: string): string =>
   message.replace(/^Invalid value: [\w.&*[\]]*[{[].*[}\]]: /s, '').split('\n')[0] ?? '';
@@ -23,7 +29,7 @@ export function invalidObject(desired: KubeObject, error: KubeError): PermanentE
   );
   const detail = causes.join('; ') || error.message.replace(/^Could not .*?: /, '');
   const message = `${describe(refOf(desired))} is invalid: ${detail}. Correct what the function returns for it.`;
-  return new PermanentError(redact(message, [desired]), { reason: 'Invalid' });
+  return new PermanentError(redact(message, [desired]), { reason: 'Invalid', cause: error });
 }
 
 /** @param loss Why `recreate` is no way out. */

@@ -34,10 +34,10 @@ export async function createOnly(client: KubeClient, object: KubeObject, options
     // No stored object has version 1, and a create ignores it. "0" does not guard.
     return await applyDroppingNulls(client, withMetadata(object, { resourceVersion: '1' }), options);
   } catch (error) {
-    if (!refusesVersion(error) && !hasCode(error, 422)) throw error;
-    // Kubernetes 1.22 validates the merge with an existing Service before it compares versions.
+    if (!hasCode(error, 500) && !hasCode(error, 422)) throw error;
+    // The merge with an existing object can fail before versions are compared, and on 1.22 so can a Service's validation.
     if (await client.get(refOf(object))) throw asConflict(error);
-    if (error.code === 422) throw error;
+    if (!refusesVersion(error)) throw error;
     return applyDroppingNulls(client, object, options);
   }
 }

@@ -198,6 +198,8 @@ export interface OnceOptions {
 export interface ChildOptions {
   /** Other children that must be ready before this one is created or changed. */
   after?: readonly (KubeObject | { kind: string; name: string; namespace?: string })[];
+  /** Children that are no longer returned, and are pruned before this one is written instead of afterwards. */
+  replaces?: ChildOptions['after'];
   /** The type of the condition that makes it ready, or a test of the live child. `() => true` leaves it out of readiness. */
   readyWhen?: string | ((live: LiveObject) => unknown);
   /** The children of a group fail alone, and are pruned alone. */

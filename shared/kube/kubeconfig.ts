@@ -71,13 +71,22 @@ export async function loadClusterAccess(choice: ClusterChoice, env: Environment)
   if (!choice.kubeconfig && env.STILLPOINT_API_SERVER)
     return routed(fromVariables(env.STILLPOINT_API_SERVER, env), env);
   const named = choice.kubeconfig || env.KUBECONFIG;
-  const files = named ? named.split(path.delimiter) : [path.join(homedir(), '.kube', 'config')];
+  const files = named ? named.split(path.delimiter) : defaultFiles();
   const present = files.filter((file) => existsSync(file));
   if (present.length > 0) return routed(await fromFiles(present, choice.context), env);
   if (named) throw new UsageError(`The kubeconfig ${named} does not exist.`);
   // A pod's HTTPS_PROXY is meant for the function's own calls, and seldom reaches the cluster's inner address.
   if (env.KUBERNETES_SERVICE_HOST) return fromPod(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
   throw new UsageError('No cluster is configured. Set KUBECONFIG, or run `stillpoint dev` for a local one.');
+}
+
+function defaultFiles(): string[] {
+  try {
+    return [path.join(homedir(), '.kube', 'config')];
+  } catch {
+    // Without HOME, a uid that the image does not know has no home.
+    return [];
+  }
 }
 
 function routed(access: ClusterAccess, env: Environment): ClusterAccess {

@@ -6,11 +6,13 @@ import { normalize } from '../apply/normalize.ts';
 import { isSecret } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { formatPath } from '../kube/json.ts';
 import { type KubeObject, type LiveObject, type ObjectRef, objectKey, refOf } from '../kube/objects.ts';
 import { inParallel } from '../kube/parallel.ts';
 import { withDeadline } from './context/interruptions.ts';
 import { evaluate } from './evaluate.ts';
-import { dryRun } from './execute/dry-run.ts';
+import { dryRun, isRefused, type Trial } from './execute/dry-run.ts';
+import { describeWait } from './execute/next-move.ts';
 import { observe } from './observe/observe.ts';
 import { ClusterReader, memoryReader, type Reader } from './observe/reader.ts';
 import { isEffectDue, storedFailure } from './outside/effect.ts';
@@ -126,25 +128,26 @@ function explain(error: unknown, objects: KubeObject[]): ParentCondition {
 }
 
 /** Those that wait are tried too, to show what is coming. */
-async function stepsOf(
-  client: KubeClient,
-  { observed, desired, children, stale }: Plan,
-  shown: KubeObject[],
-): Promise<PreviewStep[]> {
+async function stepsOf(client: KubeClient, plan: Plan, shown: KubeObject[]): Promise<PreviewStep[]> {
+  const { observed, desired, children, stale } = plan;
   const all = [...children.values()];
   const open = all.filter(
     (child) => !child.isSettled && !child.refusal && (child.observed || !child.desired.options.patch),
   );
-  const trials = new Map((await dryRun(client, observed, open)).map((trial) => [objectKey(trial.ref), trial]));
+  const trials = new Map((await dryRun(client, plan, open)).map((trial) => [objectKey(trial.ref), trial]));
+  const moved = new Set([...trials.values()].flatMap(({ handover }) => handover?.from.map(({ child }) => child)));
   const applies = await inParallel(all, async (child): Promise<PreviewStep> => {
     const { ref, key, object } = child.desired;
-    const { change, error = child.refusal, waitsFor } = trials.get(key) ?? {};
-    const live = child.observed && (await observed.reader.get(ref));
+    const trial = trials.get(key);
+    const { change, error = child.refusal } = trial ?? {};
+    const live = child.observed && (trial?.intent.live ?? (await observed.reader.get(child.observed.ref)));
     const step = { ref, live, desired: object, message: child.isSettled ? undefined : obstacleOf(child, children) };
+    if (change?.action === 'none' && moved.has(child))
+      return { ...step, action: 'update', message: 'It moves to a free node port.' };
     if (change)
       return { ...step, action: change.action, ...('differences' in change && { differences: change.differences }) };
-    if (waitsFor && live) return { ...step, action: 'update', differences: estimate(live, object) };
-    if (waitsFor) return { ...step, action: 'create' };
+    if (trial && !isRefused(trial))
+      return { ...step, ...foresee(trial, live), message: step.message ?? describeWait(trial) };
     return error ? { ...step, action: 'refuse', message: explain(error, shown).message } : { ...step, action: 'none' };
   });
   const prunes = await inParallel(stale, async ({ ref, action }): Promise<PreviewStep> => {
@@ -156,6 +159,18 @@ async function stepsOf(
   return [...applies, ...prunes, ...deletions];
 }
 
-/** For want of a dry run. */
-const estimate = (live: LiveObject, desired: KubeObject): Difference[] =>
-  differences(contentOf(live), contentOf(desired)).filter(({ after }) => after !== undefined);
+/** For want of a dry run of the child as it is desired. */
+function foresee(
+  { intent: { desired }, handover }: Trial,
+  live?: LiveObject,
+): Pick<PreviewStep, 'action' | 'differences'> {
+  if (!live) return { action: 'create' };
+  const estimated = differences(contentOf(live), contentOf(desired)).filter(({ after }) => after !== undefined);
+  const tried = handover?.preview;
+  if (!tried) return { action: 'update', differences: estimated };
+  // That dry run left node ports to the server.
+  const ports = estimated.filter((difference) => JSON.stringify(difference).includes('"nodePort"'));
+  const found = [...('differences' in tried ? tried.differences : []), ...ports];
+  const byField = new Map(found.map((difference) => [formatPath(difference.path), difference]));
+  return { action: tried.action === 'recreate' ? 'recreate' : 'update', differences: [...byField.values()] };
+}

@@ -206,3 +206,40 @@ test('going from one set of children to another gives what creating it would, or
   }
   expect(new Set(outcomes)).toEqual(new Set(['True', 'False']));
 });
+
+/** Services under any of three names, which share out the same few node ports in any way. */
+const services = fc
+  .tuple(
+    fc.shuffledSubarray(['x', 'y', 'z'], { minLength: 1 }),
+    fc.shuffledSubarray([30001, 30002, 30003, 30004], { minLength: 4 }),
+    fc.array(fc.tuple(ports, oneOf('NodePort', 'NodePort', 'LoadBalancer', 'ClusterIP')), { minLength: 3 }),
+  )
+  .map(([names, nodePorts, specs]) => {
+    const left = [...nodePorts];
+    return names.map((name, at) => {
+      const [given, type] = specs[at];
+      const pinned = given.map((port) => (type === 'ClusterIP' ? port : { ...port, nodePort: left.pop() }));
+      return object('Service', name, { spec: { type, ports: pinned } });
+    });
+  });
+
+test('renaming Services and passing node ports between them gives what creating them would', async () => {
+  const it = await scene(cluster, proxy, fn);
+  const reach = async (children, story) => {
+    const { synced } = await it.desire(children);
+    expect(synced.status, `${synced.message} ${story}`).toBe('True');
+    const all = await cluster.client.list(kind('Service'), { namespace: it.namespace });
+    const chosenPorts = ({ spec }) => spec.ports.map(({ nodePort }) => (isPinned(children, nodePort) ? nodePort : 0));
+    return all.map((live) => [live.metadata.name, comparable(live), chosenPorts(live)]);
+  };
+  const isPinned = (children, port) => children.some(({ spec }) => spec.ports.some((one) => one.nodePort === port));
+  // A port belongs to the whole cluster, so the two ways take turns. Each fresh set is the next one's start.
+  let previous = [];
+  for (const next of fc.sample(fc.noBias(services), { seed: 1, numRuns: 12 })) {
+    const story = `from ${JSON.stringify(previous)} to ${JSON.stringify(next)}`;
+    const edited = await reach(next, story);
+    await it.desire([]);
+    expect(edited, story).toEqual(await reach(next, story));
+    previous = next;
+  }
+});

@@ -2,11 +2,15 @@ import { once } from 'node:events';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
+import { syncBuiltinESMExports } from 'node:module';
+import os from 'node:os';
 import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { Connection } from '../../shared/kube/connection.ts';
+import { loadClusterAccess } from '../../shared/kube/kubeconfig.ts';
 import { proxyFor } from '../../shared/kube/proxy.ts';
+import { run } from '../../shared/local/cluster/programs.ts';
 import { useCluster } from '../support/cluster.ts';
 import { startTunnel } from '../support/tunnel.ts';
 
@@ -161,6 +165,19 @@ describe('credentials', () => {
   });
 });
 
+test("a pod's account is found by a user who has no home", async () => {
+  const homedir = vi.spyOn(os, 'homedir').mockImplementation(() => {
+    throw new Error('uv_os_homedir returned ENOENT');
+  });
+  syncBuiltinESMExports();
+  onTestFinished(() => {
+    homedir.mockRestore();
+    syncBuiltinESMExports();
+  });
+  const access = await loadClusterAccess({}, { KUBERNETES_SERVICE_HOST: 'cluster.invalid' });
+  expect([access.cluster.server, homedir.mock.calls.length]).toEqual(['https://cluster.invalid:443', 1]);
+});
+
 describe('an exec plugin', () => {
   const connect = (exec) => KubeClient.connect({ kubeconfig: kubeconfig('exec', { exec }) });
 
@@ -193,6 +210,17 @@ describe('an exec plugin', () => {
   test('may take longer than a request may', async () => {
     const client = await connect(plugin('slow', { token: cluster.embedded.access.token }, { args: ['2.1'] }).exec);
     expect(await client.within({ timeoutMs: 2000 }).get(DEFAULT)).toBeDefined();
+  });
+
+  test('shows its prompt', async () => {
+    const { exec } = plugin('prompting', {}, { command: 'sh', args: ['-c', 'echo Enter your code >&2'] });
+    const script = `const { KubeClient } = await import(process.argv[1]);
+      await (await KubeClient.connect({ kubeconfig: process.argv[2] })).get(${JSON.stringify(DEFAULT)}).catch(() => {});`;
+    const [loader, client] = ['../support/typescript.js', '../../shared/kube/client.ts'].map(
+      (file) => new URL(file, import.meta.url).href,
+    );
+    const args = ['--import', loader, '--input-type=module', '-e', script, client, kubeconfig('prompt', { exec })];
+    expect((await run(process.execPath, args)).stderr).toContain('Enter your code');
   });
 
   test('that cannot work is named, and its output is not quoted', async () => {

@@ -1,30 +1,38 @@
 // Asks the API server what applying each child would do. It writes nothing.
+import { withoutAllocations } from '../../apply/allocations.ts';
 import { mayWaitFor } from '../../apply/order.ts';
 import { type Change, type Intent, planChange } from '../../apply/plan.ts';
+import { isDenial } from '../../apply/refusal.ts';
 import { CHILD_LABEL } from '../../definition/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
+import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { ObjectRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { withChildId } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { managerFor } from '../parent/identity.ts';
 import type { PlannedChild } from '../plan/children.ts';
+import type { Plan } from '../plan/plan.ts';
+import { type Predecessor, predecessorsOf, withReplacesHint } from './handover.ts';
 import { despiteStatusWrites } from './journal.ts';
 
 export interface Trial {
   ref: ObjectRef;
   child: PlannedChild;
   intent: Intent;
-  /** Left out if the dry run failed with `error`. */
+  /** Left out if it cannot be written now. With neither `waitsFor` nor `handover`, it is refused with `error`. */
   change?: Change;
   error?: unknown;
-  /** Children that are about to be written, and for want of which it may have failed. */
-  waitsFor?: Trial[];
+  /** Children that are yet to be written, and for want of which it may have failed. */
+  waitsFor?: PlannedChild[];
+  /** Nothing else stands in its way. `preview` is a dry run without what they hold, unless admission denied that. */
+  handover?: { from: Predecessor[]; preview?: Change };
 }
 
 export async function intentOf({ fn, parent, reader }: Observed, child: PlannedChild): Promise<Intent> {
   const { ref, object, options } = child.desired;
-  const live = child.observed && (await reader.get(ref));
+  // Its version may come with a CRD in this very change.
+  const live = child.observed && (await reader.get(ref).catch(unlessKindIsMissing));
   // An object from before the label gets it with its next change, since some controllers pass labels on to pods.
   const hasId = !options.patch && (!live || live.metadata.labels?.[CHILD_LABEL]);
   return {
@@ -38,20 +46,50 @@ export async function intentOf({ fn, parent, reader }: Observed, child: PlannedC
   };
 }
 
-export async function dryRun(client: KubeClient, observed: Observed, batch: readonly PlannedChild[]): Promise<Trial[]> {
-  const trials = await inParallel(batch, async (child): Promise<Trial> => {
-    const intent = await intentOf(observed, child);
-    const trial = { ref: child.desired.ref, child, intent };
-    return despiteStatusWrites(client, intent.live, (live) => planChange(client, { ...intent, live })).then(
-      (change) => ({ ...trial, change }),
-      (error: unknown) => ({ ...trial, error }),
+export const isRefused = ({ change, waitsFor, handover }: Trial): boolean => !change && !waitsFor && !handover;
+
+/** @param known Trials of the plan's other children. */
+export async function dryRun(
+  client: KubeClient,
+  plan: Plan,
+  batch: readonly PlannedChild[],
+  known: readonly Trial[] = [],
+): Promise<Trial[]> {
+  const first = await inParallel(batch, async (child): Promise<Trial> => {
+    const intent = await intentOf(plan.observed, child);
+    return { ref: child.desired.ref, child, intent, ...(await attempt(client, intent)) };
+  });
+  const idle = new Set([...known, ...first].flatMap(({ child, change }) => (change?.action === 'none' ? child : [])));
+  const isPending = (child: PlannedChild): boolean => !child.isSettled && !idle.has(child);
+  const pending = [...plan.children.values()].filter(isPending);
+  // A node port that is merely left out makes no difference to a dry run.
+  const isChanging = (child: PlannedChild): boolean => isPending(child) || child.isSameDesire === false;
+
+  return inParallel(first, async (plain) => {
+    const { ref, child, intent } = plain;
+    const from = idle.has(child) ? [] : await predecessorsOf(plan, child, intent, isChanging);
+    const trial = from.length > 0 ? await tryWithout(client, plain, from) : plain;
+    if (!isRefused(trial)) return trial;
+    // A dry run is judged against what is stored: a custom resource against the old CRD, a binding against the old role.
+    const waitsFor = pending.filter(
+      (other) => other !== child && mayWaitFor(intent.desired, trial.error, other.desired.object),
     );
+    return waitsFor.length > 0 ? { ...trial, waitsFor } : { ...trial, error: withReplacesHint(plan, ref, trial.error) };
   });
-  // A dry run is judged against what is stored: a custom resource against the old CRD, a binding against the old role.
-  const pending = trials.filter(({ change }) => change?.action !== 'none');
-  return trials.map((trial) => {
-    if (trial.change) return trial;
-    const waitsFor = pending.filter(({ intent }) => mayWaitFor(trial.intent.desired, trial.error, intent.desired));
-    return waitsFor.length > 0 ? { ...trial, waitsFor } : trial;
-  });
+}
+
+const attempt = (client: KubeClient, intent: Intent): Promise<Pick<Trial, 'change' | 'error'>> =>
+  despiteStatusWrites(client, intent.live, (live) => planChange(client, { ...intent, live })).then(
+    (change) => ({ change }),
+    (error: unknown) => ({ error }),
+  );
+
+/** Ports are allocated before a Service is validated, so a refusal for one hides whatever else is wrong. */
+async function tryWithout(client: KubeClient, trial: Trial, from: Predecessor[]): Promise<Trial> {
+  const { ref, child, intent } = trial;
+  const freed = from.flatMap(({ frees }) => frees);
+  const { change, error } =
+    freed.length > 0 ? await attempt(client, { ...intent, desired: withoutAllocations(intent.desired, freed) }) : trial;
+  const isExpected = isDenial(error) && from.some(({ isReplaced }) => isReplaced);
+  return { ref, child, intent, ...(change || isExpected ? { handover: { from, preview: change } } : { error }) };
 }

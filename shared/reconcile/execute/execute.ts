@@ -13,9 +13,10 @@ import type { ParentWriter } from '../parent/writer.ts';
 import { entryFor, type PlannedChild } from '../plan/children.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import type { Removal } from '../plan/stale.ts';
-import { dryRun, intentOf, type Trial } from './dry-run.ts';
+import { dryRun, intentOf, isRefused, type Trial } from './dry-run.ts';
 import { despiteStatusWrites, Journal } from './journal.ts';
-import { applyChild, mendOwner, remove } from './writes.ts';
+import { describeWait, nextMove, type Passed } from './next-move.ts';
+import { applyChild, makeWay, mendOwner, remove } from './writes.ts';
 
 /** What one pass reads and writes through. */
 export interface Access {
@@ -25,7 +26,7 @@ export interface Access {
   writer: ParentWriter;
 }
 
-// The API server takes a moment to go by a new CRD or role.
+// The API server takes a moment to go by a new CRD or role, as a quota or a webhook does to miss what was pruned.
 const PROPAGATION_WAITS_MS = [50, 200, 750, 2000];
 
 export function execute(access: Access, first: Plan): Promise<ChangeSet> {
@@ -39,10 +40,10 @@ export function execute(access: Access, first: Plan): Promise<ChangeSet> {
     await mendOwners(access, first, journal);
 
     let current = replan();
-    for (let deferred = new Set<string>(); ; current = replan()) {
+    for (let deferred: ReadonlySet<string> | undefined = new Set<string>(); deferred; current = replan()) {
       const batch = current.apply.filter((child) => !journal.isBlocked(child.desired.ref));
       if (batch.length === 0) break;
-      deferred = await applyBatch(access, current.observed, batch, deferred, journal);
+      deferred = await applyBatch(access, current, batch, deferred, journal);
     }
     await removeAll(access, current.observed, current.prune, journal);
     // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
@@ -74,37 +75,48 @@ async function mendOwners(access: Access, { observed, mendOwners: children }: Pl
 }
 
 /**
- * Every change is dry-run before any is written. Returns the keys of the children whose dry run has to wait for others.
+ * Every change is dry-run before any is written. Returns the keys of the children that had to wait for others, or
+ * undefined if nothing more can be done for now.
  * @param deferred Those keys from the batch before.
  */
 async function applyBatch(
   access: Access,
-  observed: Observed,
+  current: Plan,
   batch: PlannedChild[],
   deferred: ReadonlySet<string>,
   journal: Journal,
-): Promise<Set<string>> {
-  const { client, writer } = access;
-  const trials = await tryBatch(access, observed, batch, deferred);
-  for (const { ref, change, error, waitsFor } of trials) if (!change && !waitsFor) journal.fail(ref, error);
-  const waiting = trials.filter(({ ref, waitsFor }) => waitsFor && !journal.isBlocked(ref));
-  const needed = new Set(waiting.flatMap(({ waitsFor = [] }) => waitsFor.map(({ child }) => child)));
-  const firstWaiting = Math.min(...waiting.map(({ ref }) => waveOf(ref)));
-  const going = trials.flatMap(({ ref, child, change }) =>
-    change && !journal.isBlocked(ref) && (needed.has(child) || waveOf(ref) < firstWaiting)
-      ? [{ ref, child, change }]
-      : [],
-  );
-  if (going.length === 0 && waiting.length > 0) {
-    // All that they wait for has met a conflict, or has failed.
+): Promise<Set<string> | undefined> {
+  const trials = await tryBatch(access, current, batch, deferred);
+  for (const trial of trials) if (isRefused(trial)) journal.fail(trial.ref, trial.error);
+  for (const { ref, error, waitsFor } of trials.toSorted((a, b) => waveOf(a.ref) - waveOf(b.ref))) {
+    if (!waitsFor?.every(({ desired }) => journal.isBlocked(desired.ref))) continue;
+    // All that it waits for has met a conflict, or has failed.
     journal.stopAtConflict();
-    for (const { ref, error } of waiting) journal.fail(ref, error);
+    journal.fail(ref, error);
   }
+  const open = trials.filter(({ ref }) => !journal.isBlocked(ref));
+  const { going, makingWay } = nextMove(open, (ref) => journal.isBlocked(ref));
+  const waiting = open.filter(({ change }) => !change);
+  if (going.length + makingWay.length === 0) {
+    journal.waits.push(...waiting.map(describeWait));
+    return undefined;
+  }
+  if (makingWay.length > 0) await fence(access);
+  await journal.each(makingWay, async (predecessor) => {
+    const step = await makeWay(access.client, current, predecessor);
+    if (step.live) access.reader.remember(step.live);
+    return step;
+  });
+  await applyAll(access, current.observed, going, journal);
+  return new Set(waiting.map(({ child }) => child.desired.key));
+}
 
+async function applyAll(access: Access, observed: Observed, going: Passed[], journal: Journal): Promise<void> {
+  const { client, writer } = access;
   if (going.some(({ change }) => change.action !== 'none')) await writer.claim();
   await recordPatches(access, observed, going, journal);
   // A repair can still end in a refusal, so all of them come before the first apply.
-  const prepared: typeof going = [];
+  const prepared: Passed[] = [];
   for (const { ref, child, change } of going) {
     const ready = await prepareChange(client, change).catch((error: unknown) => journal.fail(ref, error));
     if (ready) prepared.push({ ref, child, change: ready });
@@ -115,17 +127,18 @@ async function applyBatch(
     if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref)))
       journal.stopAtConflict();
   }
-  return new Set(waiting.map(({ child }) => child.desired.key));
 }
 
 async function tryBatch(
   { client, writer }: Access,
-  observed: Observed,
+  current: Plan,
   batch: PlannedChild[],
   deferred: ReadonlySet<string>,
 ): Promise<Trial[]> {
+  const { observed, stale } = current;
   const isBlind =
     observed.isNew &&
+    stale.length === 0 &&
     deferred.size === 0 &&
     batch.every(({ observed: live, desired }) => !live && desired.ref.kind !== 'CustomResourceDefinition');
   if (isBlind) {
@@ -135,14 +148,14 @@ async function tryBatch(
     });
   }
   // Every child has been read by now, so the parent can be confirmed while the dry runs are under way.
-  let [trials] = await Promise.all([dryRun(client, observed, batch), writer.confirm()]);
-  const isEarly = ({ change, waitsFor, child }: Trial): boolean =>
-    !change && !waitsFor && deferred.has(child.desired.key);
+  let [trials] = await Promise.all([dryRun(client, current, batch), writer.confirm()]);
+  const isEarly = (trial: Trial): boolean => isRefused(trial) && deferred.has(trial.child.desired.key);
   for (const wait of PROPAGATION_WAITS_MS) {
     const early = trials.filter(isEarly).map(({ child }) => child);
     if (early.length === 0) break;
     await sleep(wait);
-    trials = [...trials.filter((trial) => !isEarly(trial)), ...(await dryRun(client, observed, early))];
+    const known = trials.filter((trial) => !isEarly(trial));
+    trials = [...known, ...(await dryRun(client, current, early, known))];
   }
   return trials;
 }

@@ -12,6 +12,7 @@ import type { ChangeSet, Failure, Step } from '../observe/change-set.ts';
  */
 export class Journal {
   readonly steps: Step[] = [];
+  readonly waits: string[] = [];
   readonly #groupOf: (ref: ObjectRef) => string | undefined;
   readonly #conflicts = new Map<string, Failure>();
   readonly #failedGroups = new Map<string | undefined, Failure>();
@@ -32,7 +33,7 @@ export class Journal {
       () => [...journal.#conflicts.values()][0],
       (error: unknown) => ({ error, ref: journal.#subjects.get(error) }),
     );
-    return { steps: journal.steps, failure, failedGroups: [...journal.#failedGroups.values()] };
+    return { steps: journal.steps, waits: journal.waits, failure, failedGroups: [...journal.#failedGroups.values()] };
   }
 
   isBlocked(ref: ObjectRef): boolean {

@@ -1,4 +1,5 @@
 // Each kind of write to one object.
+import { allocationsOf, nodePortsOf, vacateNodePort } from '../../apply/allocations.ts';
 import { applyChange } from '../../apply/apply.ts';
 import { receiptFor } from '../../apply/digest.ts';
 import { rivalManager } from '../../apply/managed-fields.ts';
@@ -6,16 +7,19 @@ import type { Change } from '../../apply/plan.ts';
 import { applyStatus } from '../../apply/status.ts';
 import { isRejection, updateOnly } from '../../apply/write.ts';
 import { PARENT_ANNOTATION } from '../../definition/names.ts';
+import { PermanentError } from '../../definition/permanent-error.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { formatPath, toPointer, valueAt } from '../../kube/json.ts';
-import { controllerOf, type LiveObject, refOf } from '../../kube/objects.ts';
+import { controllerOf, describe, type LiveObject, refOf } from '../../kube/objects.ts';
 import type { Step } from '../observe/change-set.ts';
 import { observeChild, withChildId } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { managerFor } from '../parent/identity.ts';
 import { entryFor, type PlannedChild } from '../plan/children.ts';
+import type { Plan } from '../plan/plan.ts';
 import type { Removal } from '../plan/stale.ts';
 import { type DesiredChild, regardFor } from '../render/desired.ts';
+import type { Predecessor } from './handover.ts';
 import { despiteStatusWrites } from './journal.ts';
 
 export async function applyChild(client: KubeClient, child: PlannedChild, change: Change): Promise<Step> {
@@ -63,6 +67,27 @@ export async function remove(client: KubeClient, { fn, parent, reader }: Observe
     }
   });
   return removal;
+}
+
+/** Prunes a predecessor, or moves it from the node ports that it frees. */
+export async function makeWay(client: KubeClient, plan: Plan, predecessor: Predecessor): Promise<Step> {
+  const { observed, children } = plan;
+  const { ref, removal, child, frees } = predecessor;
+  if (removal) {
+    await remove(client, observed, removal);
+    // A finalizer may keep it, and with it all that it holds.
+    const lingering = await client.get(ref);
+    return { ...removal, child: lingering && observeChild(lingering) };
+  }
+  const avoided = [...children.values()].flatMap(({ desired }) => allocationsOf(desired.object));
+  const options = { avoided, manager: managerFor(observed.fn, observed.parent) };
+  let live = (await observed.reader.get(ref)) as LiveObject;
+  for (const port of frees) {
+    live = await despiteStatusWrites(client, live, (read) => vacateNodePort(client, read, Number(port), options));
+    if (nodePortsOf(live).includes(port)) throw new PermanentError(`${describe(ref)} does not give up port ${port}.`);
+  }
+  const moved = observeChild(live, child && regardFor(child.desired));
+  return { ref, live, child: moved, action: 'updated', fields: ['spec.ports'] };
 }
 
 /** An apply with no fields gives up all of ours. Those that the object cannot do without stay. */

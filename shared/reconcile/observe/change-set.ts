@@ -29,6 +29,8 @@ export interface ChangeSet {
   failure?: Failure;
   /** Each stopped only its own group. */
   failedGroups?: readonly Failure[];
+  /** Why children were put off, where only a dry run could tell. */
+  waits?: readonly string[];
 }
 
 const SHOWN_FIELDS = 5;

@@ -23,6 +23,8 @@ export interface Plan {
   stale: Removal[];
   /** Those of them that can go now. */
   prune: Removal[];
+  /** Those of them that may go ahead of their turn, to make way for a child. */
+  replaceable: Removal[];
   /**
    * A stale object stays until every child of its group is as desired, since one that waits may be running on it.
    * Without an entry, its group is not known.
@@ -48,8 +50,9 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   const busyGroups = new Set(
     [...unsettled.map((child) => child.desired.options), ...failedGroups].map(({ group }) => group),
   );
+  const isPruning = isComplete && !isRepairOnly && !isChurning;
   const mayPrune = (entry?: ChildEntry): boolean =>
-    isComplete && !isRepairOnly && !isChurning && (entry ? !busyGroups.has(entry.group) : busyGroups.size === 0);
+    isPruning && (entry ? !busyGroups.has(entry.group) : busyGroups.size === 0);
   const isUndecided = ({ entry }: Removal): boolean =>
     failedGroups.some(({ group }) => !entry || entry.group === group);
   const stale = staleObjects(observed, desired, children).filter((removal) => !isUndecided(removal));
@@ -63,6 +66,7 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     apply: unsettled.filter(mayGo),
     stale,
     prune: stale.filter(({ entry }) => mayPrune(entry)),
+    replaceable: stale.filter(({ action }) => isPruning && action === 'pruned'),
     mayPrune,
   };
 }

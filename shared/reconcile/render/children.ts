@@ -38,6 +38,7 @@ const MAX_GROUP_LENGTH = 253;
 const RETAINED_KINDS = ['/PersistentVolumeClaim', '/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'];
 const OPTIONS: (keyof ChildOptions)[] = [
   'after',
+  'replaces',
   'group',
   'readyWhen',
   'retain',
@@ -85,7 +86,7 @@ function groupOf({ stillpoint }: Child, subject: string): string | undefined {
 /** A plain copy, but for a `readyWhen` that is a function. */
 function toChild(given: Child, subject: string): Child {
   const { readyWhen } = given.stillpoint ?? {};
-  const named = withAfterAsNames(given);
+  const named = withNames(withNames(given, 'after', subject), 'replaces', subject);
   if (typeof readyWhen !== 'function') return asChild(toPlain(named, subject), subject);
   const child = asChild(
     toPlain({ ...named, stillpoint: { ...named.stillpoint, readyWhen: undefined } }, subject),
@@ -94,15 +95,16 @@ function toChild(given: Child, subject: string): Child {
   return { ...child, stillpoint: { ...child.stillpoint, readyWhen } };
 }
 
-/** `after` may hold the objects themselves, each with an `after` of its own, which a copy would multiply. */
-function withAfterAsNames(child: Child): Child {
-  if (!child.stillpoint?.after) return child;
-  const after = [child.stillpoint.after].flat().flatMap((named) => {
+/** The option may hold the objects themselves, each with options of its own, which a copy would multiply. */
+function withNames(child: Child, option: 'after' | 'replaces', subject: string): Child {
+  if (!child.stillpoint?.[option]) return child;
+  const names = [child.stillpoint[option]].flat().flatMap((named) => {
     if (!named) return [];
     const { name, namespace } = ((named as Partial<KubeObject>).metadata ?? named) as ObjectRef;
+    if (!named.kind || !name) throw invalidResult(`${subject}: stillpoint.${option} takes objects, or { kind, name }.`);
     return { kind: named.kind, name, namespace };
   });
-  return { ...child, stillpoint: { ...child.stillpoint, after } };
+  return { ...child, stillpoint: { ...child.stillpoint, [option]: names } };
 }
 
 function asChild(child: unknown, subject: string): Child {

@@ -81,7 +81,7 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
   const refused = failed?.reason === 'Invalid' ? digestOfRefused(before, failures) : undefined;
   if (failure) return { observed, unsynced: failed, waitMs, wakeAt, inputs, record: { ...record, refused } };
   const health = healthOf(current);
-  const verdict = { unsynced: failed ?? whyUnsynced(current, record), unready: whyUnready(desired, health) };
+  const verdict = { unsynced: failed ?? whyUnsynced(current, record, changes), unready: whyUnready(desired, health) };
   const faring = health.map(([, readiness]) => readiness);
   return {
     ...verdict,
@@ -129,7 +129,11 @@ function digestOfRefused({ children }: Plan, failures: readonly Failure[]): stri
   return digest(objects.map((object) => digest(object && isSecret(object) ? object.metadata : object)).sort());
 }
 
-function whyUnsynced({ desired, children, now }: Plan, { churn }: Result['record']): ParentCondition | undefined {
+function whyUnsynced(
+  { desired, children, now }: Plan,
+  { churn }: Result['record'],
+  changes: ChangeSet,
+): ParentCondition | undefined {
   const all = [...children.values()];
   const loops = all.flatMap(({ desired: { ref }, entry }) =>
     entry?.streak && isBackingOff(entry.streak, now) ? describeLoop(describe(ref), entry.streak) : [],
@@ -138,7 +142,7 @@ function whyUnsynced({ desired, children, now }: Plan, { churn }: Result['record
   const notYet = desired.isComplete ? [] : [desired.message ?? 'The function has not returned its children yet'];
   return (
     summary('stalled', LOOPING, isBackingOff(churn, now) ? [CHURN_MESSAGE] : loops) ??
-    summary('waiting', 'Waiting', [...notYet, ...waits])
+    summary('waiting', 'Waiting', [...notYet, ...waits, ...(changes.waits ?? [])])
   );
 }
 
