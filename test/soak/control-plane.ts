@@ -1,6 +1,7 @@
 import { installCrd } from '../../shared/deploy/install-crd.ts';
 import { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { startControllerManager } from '../../shared/local/cluster/control-plane.ts';
+import { servePlans } from './neighbours.ts';
 import tenant from './tenant.ts';
 
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
@@ -17,6 +18,7 @@ export async function startControlPlane() {
   const program = embedded.binaries.controllerManager;
   if (!program) throw new Error('The soak needs kube-controller-manager, for its garbage collector.');
   await installCrd(embedded.client, tenant);
+  await servePlans(embedded.client, true);
   // Deployments get their status, and so race with the function, but no pods.
   const startManager = () => startControllerManager(program, embedded.folder, ['replicaset']);
   let manager = startManager();

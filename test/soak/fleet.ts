@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { build } from 'esbuild';
+import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
 import { bundleOptions, ownModule } from '../../shared/files/bundling.ts';
 import type { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { type Instance, startInstance } from '../support/instance.ts';
@@ -12,7 +13,8 @@ export type Replacements = Record<string, string>;
 const HERE = path.dirname(new URL(import.meta.url).pathname);
 
 export async function bundleTenant(outfile: string, replacements: Replacements) {
-  const contents = `import fn from './tenant.ts'; import { start } from '../../shared/runtime/start.ts'; await start(fn);`;
+  const contents = `import fn from './tenant.ts'; import { start } from '../../shared/runtime/start.ts'; 
+    await start(fn, process.env, { build: 'soak' });`;
   const plugins = Object.entries(replacements).map(([name, contents]) => ({
     name,
     setup(hooks) {
@@ -34,25 +36,30 @@ interface Setting {
   embedded: EmbeddedCluster;
   bundle: string;
   env: Record<string, string>;
+  size: number;
+  release: string;
   tally: Tally;
   intercept(request: Recorded): Promise<Fault | undefined>;
   onLine(line: string): void;
 }
 
-const SIZE = 3;
 const isChildWrite = ({ write, path }: Recorded) => write && /\/(configmaps|secrets|deployments)\//.test(path);
 
-/** Three processes, each behind a proxy of its own, so that a request tells which process to kill. */
+/** Processes, each behind a proxy of its own, so that a request tells which process to kill. */
 export class Fleet {
   /** Kill the next instance that writes a child. Its write still arrives. */
   isKillDue = false;
   readonly #setting: Setting;
-  readonly #proxies = Array.from({ length: SIZE }, () => new FaultProxy());
+  readonly #proxies: FaultProxy[];
+  readonly #releases: string[];
   readonly #instances: Instance[] = [];
+  readonly #leaving: Promise<void>[] = [];
   #replacing: Promise<void> | undefined;
 
   constructor(setting: Setting) {
     this.#setting = setting;
+    this.#proxies = Array.from({ length: setting.size }, () => new FaultProxy());
+    this.#releases = this.#proxies.map(() => setting.release);
   }
 
   get urls() {
@@ -72,11 +79,24 @@ export class Fleet {
     await Promise.all(starts);
   }
 
+  /** One step of a rolling update: the new process starts before the old one is asked to stop. */
+  async roll(index: number, release: string) {
+    await this.#replacing;
+    const old = this.#instances[index];
+    this.#releases[index] = release;
+    this.#replacing = this.#launch(index);
+    await this.#replacing;
+    this.#replacing = undefined;
+    this.#leaving.push(old.stop('SIGTERM'));
+    this.#setting.tally.add('instance rolled');
+  }
+
   /** Ends the kills, and the requests that hang. */
   async heal() {
     this.isKillDue = false;
     await this.#replacing;
     for (const proxy of this.#proxies) proxy.disconnect();
+    await Promise.all(this.#leaving);
   }
 
   async stop() {
@@ -95,8 +115,9 @@ export class Fleet {
 
   async #launch(index: number) {
     const { bundle, env, onLine, tally } = this.#setting;
-    const instance = await startInstance(bundle, { ...env, KUBECONFIG: this.#proxies[index].kubeconfig }, { onLine });
-    void instance.exited.then(([, signal]) => signal === 'SIGKILL' || tally.add('instance crashed'));
+    const own = { KUBECONFIG: this.#proxies[index].kubeconfig, STILLPOINT_RELEASE: this.#releases[index] };
+    const instance = await startInstance(bundle, { ...env, ...own }, { flags: NODE_FLAGS, onLine });
+    void instance.exited.then(([code, signal]) => code === 0 || signal === 'SIGKILL' || tally.add('instance crashed'));
     this.#instances[index] = instance;
   }
 }

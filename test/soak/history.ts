@@ -8,13 +8,19 @@ import { until } from '../support/until.ts';
 export const TENANT = { apiVersion: 'soak.example.com/v1', kind: 'Tenant' };
 export const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' };
 export const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' };
-const KINDS = [
-  TENANT,
+export const ACCOUNT = { apiVersion: 'v1', kind: 'ServiceAccount' };
+export const CHILD_KINDS = [
   CONFIG_MAP,
-  LEASE,
   { apiVersion: 'v1', kind: 'Secret' },
   { apiVersion: 'apps/v1', kind: 'Deployment' },
 ];
+const KINDS = [TENANT, LEASE, ACCOUNT, ...CHILD_KINDS];
+
+/** Annotations: on a tenant that is about to vanish unfinalized, and on whatever came from a backup. */
+export const LOST = 'soak.example.com/lost';
+export const RESTORED = 'soak.example.com/restored';
+
+export const tenantOf = (child: LiveObject) => child.metadata.name.split('-')[0];
 
 export interface Entry extends Change {
   /** The resourceVersion. One etcd holds every kind, so this orders them all. */

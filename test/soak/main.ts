@@ -3,18 +3,19 @@ import { randomInt } from 'node:crypto';
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { count } from '../support/options.ts';
 import { startControlPlane } from './control-plane.ts';
 import { soak } from './soak.ts';
 
 const MOVES_PER_RESTART = 300;
 
-const { seed, moves, tenants, runs } = new Command('npm run soak --')
+const { seed, moves, tenants, runs, target } = new Command('npm run soak --')
   .option('--seed <n>', 'the seed of the first run', count, randomInt(1, 1e6))
   .option('--moves <n>', 'the length of each storm, in changes that the user makes', count, 1500)
   .option('--tenants <n>', 'how many parents there are', count, 12)
   .option('--runs <n>', 'how many runs, each with the next seed', count, 1)
+  .addOption(new Option('--target <host>', 'the host').choices(['knative', 'kubernetes']).default('knative'))
   .parse()
   .opts();
 
@@ -22,7 +23,7 @@ const plane = await startControlPlane();
 try {
   for (let run = seed; run < seed + runs; run++) {
     console.log(`Seed ${run}: ${moves} moves, ${tenants} parents`);
-    const options = { seed: run, moves, tenants, restarts: Math.floor(moves / MOVES_PER_RESTART) };
+    const options = { seed: run, target, moves, tenants, restarts: Math.floor(moves / MOVES_PER_RESTART) };
     const { problems, counts, history, log } = await soak(plane, options);
     console.log(
       Object.entries(counts)

@@ -2,11 +2,13 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type ControlPlane, startControlPlane } from './control-plane.ts';
 import { soak } from './soak.ts';
 
+const EVENT_FAULTS = ['event dropped', 'event doubled', 'event reordered'];
 const FAULTS = [
-  ...['event dropped', 'event doubled', 'event reordered'],
   ...['429', '500', 'reset', 'hang', 'lost reply', 'late write'],
   ...['instance killed', 'API server restarted'],
   ...['parent edited', 'parent deleted', 'parent recreated'],
+  ...['restored children first', 'restored parent first', 'restored in any order', 'restored with stale owners'],
+  ...['instance rolled', 'release rolled back', 'version withdrawn', 'status written by another'],
 ];
 
 let plane: ControlPlane;
@@ -15,11 +17,17 @@ beforeAll(async () => {
 });
 afterAll(() => plane?.stop());
 
-test('after every kind of fault, one sweep settles everything and nothing was harmed', async () => {
-  const { problems, counts } = await soak(plane, { seed: 1, moves: 80, tenants: 8, restarts: 1, through: FAULTS });
-  expect(problems).toEqual([]);
-  expect(Object.keys(counts)).toEqual(expect.arrayContaining(FAULTS));
-});
+test.each([
+  ['knative', [...EVENT_FAULTS, ...FAULTS]],
+  ['kubernetes', FAULTS],
+] as const)(
+  'on %s, after every kind of fault, one sweep settles everything and nothing was harmed',
+  async (target, through) => {
+    const { problems, counts } = await soak(plane, { seed: 1, target, moves: 63, tenants: 6, restarts: 1, through });
+    expect(problems).toEqual([]);
+    expect(Object.keys(counts)).toEqual(expect.arrayContaining(through));
+  },
+);
 
 test('the soak fails when writes lose their preconditions', async () => {
   const unguarded = `export * from './original';
@@ -32,8 +40,8 @@ test('the soak fails when writes lose their preconditions', async () => {
 
 test('the soak fails when the sweep nominates nobody', async () => {
   const blind = `export * from './original';
-    export const sweep = async () => ({ parents: 0, nominees: [], upcoming: new Set() });`;
+    export async function* sweep() {}`;
   const options = { seed: 3, moves: 0, tenants: 8, restarts: 0 };
-  const { problems } = await soak(plane, { ...options, replacements: { 'reconcile/sweep/sweep': blind } });
+  const { problems } = await soak(plane, { ...options, replacements: { 'dispatch/sweep': blind } });
   expect(problems).toContainEqual(expect.stringMatching(/is not Synced/));
 });

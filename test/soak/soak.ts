@@ -1,24 +1,29 @@
 // A storm of faults, then calm and one sweep, then the verdict.
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import type { Change } from '../../shared/kube/watch.ts';
 import { eventOf } from '../../shared/local/knative/api-server-source.ts';
 import type { Fault, Recorded } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 import { startAccounts } from './accounts.ts';
 import { apiFaults } from './api-faults.ts';
+import { Backup } from './backup.ts';
 import { FaultyBroker } from './broker.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { Dice, Tally } from './dice.ts';
 import { bundleTenant, Fleet, type Replacements } from './fleet.ts';
-import { History } from './history.ts';
-import { TIMEOUT_S } from './tenant.ts';
+import { ACCOUNT, History, TENANT } from './history.ts';
+import { servePlans, writeStatusBusily } from './neighbours.ts';
+import { PLAN, TIMEOUT_S } from './tenant.ts';
 import { User } from './user.ts';
 import { wrongState, wrongWrites } from './verdict.ts';
 
 export interface SoakOptions {
   /** Fixes what each actor draws. How their actions interleave is up to the machine. */
   seed: number;
+  /** On `kubernetes`, instances watch for themselves, and the broker carries only sweeps. */
+  target?: 'knative' | 'kubernetes';
   /** How often the user changes something, which is the length of the storm. */
   moves: number;
   tenants: number;
@@ -34,7 +39,10 @@ export interface SoakOptions {
 // The user keeps pace with the instances. On a busy machine they would otherwise never get as far as a child.
 const REQUESTS_PER_MOVE = 70;
 const IDLE_MS = 100;
+const SLOW_ANSWER_MS = 1000;
 const MOVES_PER_KILL = 30;
+const MOVES_PER_RESTORE = 8;
+const PATIENCE_MS = 60_000;
 const UNANNOUNCED_MOVES = 10;
 // The watches do not keep step, so the cause of a very recent write may be still to come.
 const WATCH_LAG = 50;
@@ -47,18 +55,22 @@ const SWEEP = { attributes: { type: 'dev.knative.sources.ping', source: '/soak' 
 let serial = 0;
 
 export async function soak(plane: ControlPlane, options: SoakOptions) {
-  const { seed, moves, tenants, restarts, through = [], replacements = {}, failFast } = options;
+  const { seed, moves, tenants, restarts, through = [], replacements = {}, failFast, target = 'knative' } = options;
+  const isWatching = target === 'kubernetes';
   const { embedded } = plane;
   const { client } = embedded;
   const [namespace, mirror, home] = ['tenants', 'mirror', 'home'].map((role) => `${role}-${++serial}`);
   for (const name of [namespace, mirror, home])
     await client.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+  await client.create({ ...PLAN, metadata: { namespace, name: 'plan' } });
 
   const tally = new Tally();
   const deleters = new Map<string, 'user' | 'function'>();
   const log: string[] = [];
   const history = new History(client, [namespace, mirror, home]);
   const user = new User({ client, namespace, mirror, tenants, deleters, tally }, new Dice(seed, 'user'));
+  const stage = { client, namespace, mirror, deleters, tally, pause: () => pause(REQUESTS_PER_MOVE) };
+  const backup = new Backup(stage, new Dice(seed, 'backup'));
   const broker = new FaultyBroker(new Dice(seed, 'events'), tally, () => fleet.urls);
   const [sink, accounts] = await Promise.all([broker.listen(), startAccounts()]);
   const faults = apiFaults(new Dice(seed, 'api'), tally);
@@ -67,6 +79,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   let writes: string[] = [];
   let lastActivity = 0;
   let requests = 0;
+  let latest: Recorded | undefined;
 
   async function intercept(request: Recorded): Promise<Fault | undefined> {
     lastActivity = Date.now();
@@ -75,6 +88,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     const uid = request.method === 'DELETE' && request.body?.preconditions?.uid;
     if (uid && !deleters.has(uid)) deleters.set(uid, 'function');
     const fault = api === 'faulty' ? await faults(request) : undefined;
+    if (!fault) latest = request;
     return api === 'down' ? 'reset' : fault;
   }
 
@@ -82,8 +96,9 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     const { kind, metadata } = change.object;
     lastActivity = Date.now();
     tally.add(`${kind} ${change.type.toLowerCase()}`);
-    if (kind === 'Lease' || !isAnnouncing) return;
-    broker.publish(eventOf(change, kind === 'Secret' ? 'Reference' : 'Resource', embedded.access.server));
+    if (kind === 'Lease' || kind === ACCOUNT.kind || !isAnnouncing) return;
+    if (!isWatching)
+      broker.publish(eventOf(change, kind === 'Secret' ? 'Reference' : 'Resource', embedded.access.server));
     // The API server may be going down.
     if (kind === 'Tenant' && change.type === 'DELETED' && api === 'faulty') user.onGone(metadata.name).catch(() => {});
   };
@@ -93,8 +108,12 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     tally,
     intercept,
     bundle: await bundleTenant(path.join(embedded.folder, `${home}.mjs`), replacements),
+    size: isWatching ? 2 : 3,
+    release: 'old',
     env: {
-      K_SINK: sink.url,
+      ...(!isWatching && { K_SINK: sink.url }),
+      STILLPOINT_TARGET: target,
+      STILLPOINT_ACCOUNT: 'tenant',
       ACCOUNTS_URL: accounts.url,
       STILLPOINT_NAMESPACE: home,
       STILLPOINT_WATCH_NAMESPACES: namespace,
@@ -125,15 +144,46 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   async function pause(count: number) {
     const end = requests + count;
     do await sleep(10);
-    while (requests < end && Date.now() - lastActivity < IDLE_MS);
+    while (requests < end && Date.now() - lastActivity < (latest?.code ? IDLE_MS : SLOW_ANSWER_MS));
+  }
+
+  function install(release: string) {
+    const marks = { labels: { [FUNCTION_LABEL]: 'tenant' }, annotations: { [RELEASE_ANNOTATION]: release } };
+    return client.apply({ ...ACCOUNT, metadata: { namespace: home, name: 'tenant', ...marks } }, { manager: 'user' });
+  }
+
+  let stopStatusWriter = async () => {};
+  function startStatusWriter(name: string) {
+    stopStatusWriter = writeStatusBusily(client, { ...TENANT, namespace, name }, tally);
+  }
+
+  /** What happens once, spread evenly over the storm. Two releases run together for most of it. */
+  const acts = [
+    () => startStatusWriter('t1'),
+    () => install('new').then(() => fleet.roll(0, 'new')),
+    () => stopStatusWriter(),
+    () => fleet.roll(1, 'new'),
+    () => install('old').then(() => fleet.roll(0, 'old').then(() => tally.add('release rolled back'))),
+    () => servePlans(client, false).then(() => tally.add('version withdrawn')),
+    () => servePlans(client, true),
+    () => fleet.roll(1, 'old'),
+  ];
+
+  /** One that has a workload, and so has got as far as all its children. */
+  function pickSettled(dice: Dice) {
+    const workloads = history.live('Deployment');
+    return workloads[dice.below(workloads.length)]?.metadata.name ?? 't0';
   }
 
   async function storm() {
+    const movesPerAct = Math.floor(moves / (acts.length + 1));
     const pace = new Dice(seed, 'pace');
     await user.createAll();
     const isIncomplete = () => through.some((name) => !tally.counts[name]);
     for (let move = 1; move <= moves || (isIncomplete() && move <= 10 * moves); move++) {
       await Promise.all([user.move(), expireLeases(LEASE_MS)]);
+      if (move % movesPerAct === 0) await acts.shift()?.();
+      if (move % MOVES_PER_RESTORE === 0) await backup.loseAndRestore(pickSettled(pace));
       await pause(pace.below(2 * REQUESTS_PER_MOVE));
       if (move % MOVES_PER_KILL === MOVES_PER_KILL / 2) fleet.isKillDue = true;
       if (move < moves && move % Math.ceil(moves / (restarts + 1)) === 0) await restartApiServer();
@@ -146,6 +196,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
 
   /** Every event is lost, and so are those of the last few moves. Only the sweep can mend what is then wrong. */
   async function endStorm() {
+    await stopStatusWriter();
     isAnnouncing = false;
     api = 'sound';
     broker.isFaulty = false;
@@ -166,14 +217,34 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     await history.catchUp();
   }
 
+  /** For a host that has no broker to be idle: its watches and retries back off, and then nothing shows them. */
+  const mended = () =>
+    until(() => wrongState(history, accounts.releases).length === 0, '', PATIENCE_MS).catch(() => {});
+
+  /** No sweep helps here, so the edit must be noticed, and must get past the other writer. */
+  async function editBesideStatusWriter() {
+    const name = history.live('Tenant')[0]?.metadata.name ?? 't0';
+    startStatusWriter(name);
+    const { release } = (await user.edit(name)).spec;
+    await until(() => history.live('Tenant').some(({ spec }) => spec.release === release), 'the edit');
+    await mended();
+    const starved = wrongState(history, accounts.releases).map((what) => `Beside a busy status writer, ${what}`);
+    await stopStatusWriter();
+    await quiet();
+    return starved;
+  }
+
   try {
+    await install('old');
     await Promise.all([history.start(), fleet.start()]);
     await storm();
     await endStorm();
     const problems = wrongWrites(history, deleters);
     if (failFast && problems.length > 0) return { problems, counts: tally.counts, history, log };
     await sweep();
+    if (isWatching) await mended();
     const unsettled = wrongState(history, accounts.releases);
+    if (unsettled.length === 0) unsettled.push(...(await editBesideStatusWriter()));
 
     const [versions, calls] = [history.entries.length, accounts.calls];
     writes = [];
@@ -193,11 +264,13 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
       log,
     };
   } finally {
+    await stopStatusWriter();
     history.stop();
     broker.loseAll();
     await fleet.stop();
     sink.close();
     accounts.close();
+    await servePlans(client, true);
   }
 }
 

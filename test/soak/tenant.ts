@@ -1,9 +1,11 @@
-// The function under soak. Every child names the release that it was rendered from, so history can date each write.
+// The function under soak. Every child names the edit that it was rendered from, and a page also the function's
+// release, so history can date each write.
 import { randomUUID } from 'node:crypto';
 import { defineFunction } from 'stillpoint';
 import * as z from 'zod';
 
 export const TIMEOUT_S = 4;
+export const PLAN = { apiVersion: 'plans.example.com/v1', kind: 'Plan' };
 
 async function account(method: string, uid: string, signal: AbortSignal, body?: string) {
   const { status } = await fetch(`${process.env.ACCOUNTS_URL}/${uid}`, { method, body, signal });
@@ -23,13 +25,14 @@ export default defineFunction({
     { apiVersion: 'v1', kind: 'Secret' },
     { apiVersion: 'apps/v1', kind: 'Deployment' },
   ],
+  reads: [PLAN],
   settings: { timeout: `${TIMEOUT_S}s` },
   async effect({ parent: { metadata, spec }, signal }) {
     await account('PUT', metadata.uid, signal, String(spec.release));
     return { status: { account: metadata.uid } };
   },
   finalize: ({ parent, signal }) => account('DELETE', parent.metadata.uid, signal),
-  async reconcile({ parent: { metadata, spec }, once }) {
+  async reconcile({ parent: { metadata, spec }, once, get }) {
     const { name } = metadata;
     await once(name, () => ({ password: randomUUID() }));
     const release = String(spec.release);
@@ -37,14 +40,16 @@ export default defineFunction({
       apiVersion: 'v1',
       kind: 'ConfigMap',
       metadata: { name, namespace },
-      data: { release, text: name },
+      data: { release, text: name, by: process.env.STILLPOINT_RELEASE },
     });
+    // The plan always exists, so a page goes only if a lookup has lied.
+    const pages = (await get('Plan', 'plan')) ? spec.pages : [];
     const labels = { tenant: name };
     const app = { name: 'app', image: `app:${release}`, envFrom: [{ secretRef: { name } }] };
     const template = { metadata: { labels }, spec: { containers: [app] } };
     return {
       children: [
-        ...spec.pages.map((suffix) => page(`${name}-${suffix}`)),
+        ...pages.map((suffix) => page(`${name}-${suffix}`)),
         !!spec.mirror && page(`${name}-mirror`, spec.mirror),
         {
           apiVersion: 'apps/v1',

@@ -22,7 +22,7 @@ interface Stage {
   tally: Tally;
 }
 
-/** Changes tenants and their children, straight at the API server. No release is ever used twice. */
+/** Changes tenants and their children, straight at the API server. No `spec.release` is ever used twice. */
 export class User {
   readonly #stage: Stage;
   readonly #dice: Dice;
@@ -36,7 +36,7 @@ export class User {
   }
 
   async createAll() {
-    for (let index = 0; index < this.#stage.tenants; index++) await this.#write(`t${index}`);
+    for (let index = 0; index < this.#stage.tenants; index++) await this.edit(`t${index}`);
   }
 
   async move() {
@@ -47,7 +47,7 @@ export class User {
     const page = { ...CONFIG_MAP, namespace, name: `${name}-${PAGES[this.#dice.below(PAGES.length)]}` };
     try {
       if (move === 'parent deleted' || move === 'parent recreated') await this.#delete(name);
-      if (move === 'parent edited') await this.#write(name);
+      if (move === 'parent edited') await this.edit(name);
       if (move === 'parent recreated') this.#awaited.add(name);
       if (move === 'child edited') await client.patch(page, { data: { text: 'edited' } }, { manager: 'user' });
       const victim = move === 'child deleted' && (await client.get(page));
@@ -64,7 +64,7 @@ export class User {
 
   async onGone(name: string) {
     if (!this.#awaited.delete(name)) return;
-    await this.#write(name);
+    await this.edit(name);
   }
 
   async #delete(name: string) {
@@ -74,14 +74,20 @@ export class User {
     await client.request({ method: 'DELETE', path: `${path}?propagationPolicy=${cascade}` });
   }
 
-  async #write(name: string) {
+  async edit(name: string) {
     const { client, namespace, mirror, tenants, tally } = this.#stage;
     const spec = {
       release: ++this.#release,
       pages: PAGES.filter(() => this.#dice.below(3) > 0),
       mirror: this.#dice.below(4) > 0 ? mirror : undefined,
     };
-    const { metadata } = await client.apply({ ...TENANT, metadata: { namespace, name }, spec }, { manager: 'user' });
-    if (metadata.generation === 1 && spec.release > tenants) tally.add('parent recreated');
+    const ref = { ...TENANT, namespace, name };
+    // An apply would not remove what a restore has written.
+    const tenant = await client.patch(ref, { spec: { ...spec, mirror: spec.mirror ?? null } }).catch((error) => {
+      if (!hasCode(error, 404)) throw error;
+      return client.apply({ ...TENANT, metadata: { namespace, name }, spec }, { manager: 'user' });
+    });
+    if (tenant.metadata.generation === 1 && spec.release > tenants) tally.add('parent recreated');
+    return tenant;
   }
 }

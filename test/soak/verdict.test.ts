@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { RESTORED } from './history.ts';
 import { wrongState, wrongWrites } from './verdict.ts';
 
 const metadata = (name, uid, rest = {}) => ({ namespace: 'ns', name, uid, ...rest });
@@ -20,6 +21,13 @@ const workload = (release, stamp) => ({
   metadata: metadata('t', 'workload', owned),
   spec: { template: { stamp, spec: { containers: [{ image: `app:${release}` }] } } },
 });
+const pageBy = (by) => ({ ...page(1), data: { ...page(1).data, by } });
+const installed = (id) => ({
+  kind: 'ServiceAccount',
+  metadata: metadata('tenant', 'account', { annotations: { 'stillpoint.dev/release': id } }),
+});
+const beating = (beat) => ({ ...tenant(1, ['a']), status: { beat } });
+const restored = { ...page(1), metadata: metadata('t-a', 'restored', { annotations: { [RESTORED]: 'true' } }) };
 const gone = (object) => ({ ...object, isGone: true });
 
 function historyOf(versions) {
@@ -37,6 +45,10 @@ test.each([
   ['stale release', [tenant(2, ['a']), page(2), page(1)]],
   ['rolled without cause', [workload(1, 'other')]],
   ['password replaced', [secret('other')]],
+  ['deleted without cause', [gone(tenant(1, ['a'])), restored, gone(restored)]],
+  ['taken back by release old', [installed('new'), pageBy('new'), pageBy('old')]],
+  ["lost another's status", [beating(2), beating(1)]],
+  [undefined, [installed('new'), pageBy('new'), installed('old'), pageBy('old')]],
   [undefined, [tenant(2, []), tenant(3, ['a']), gone(page(1))]],
   [undefined, [tenant(2, ['a']), workload(2)]],
 ])('in a history, the verdict finds: %s', (fault, versions) => {

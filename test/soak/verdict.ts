@@ -1,12 +1,18 @@
 // The end conditions. They know what tenant.ts should do, and nothing of how the engine does it.
+import { RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { sameJson } from '../../shared/kube/json.ts';
 import { conditionOf, describe, type LiveObject, refOf } from '../../shared/kube/objects.ts';
-import type { Entry, History } from './history.ts';
+import { type Entry, type History, LOST, RESTORED, tenantOf } from './history.ts';
 
 const label = (object: LiveObject) => describe(refOf(object));
-const isChild = ({ kind }: LiveObject) => kind !== 'Tenant' && kind !== 'Lease';
-const tenantOf = (child: LiveObject) => child.metadata.name.split('-')[0];
+const isChild = ({ kind }: LiveObject) => !['Tenant', 'Lease', 'ServiceAccount'].includes(kind);
 const ownerOf = (child: LiveObject) => child.metadata.ownerReferences?.[0]?.uid;
+
+const installedBy = (account?: LiveObject) => account?.metadata.annotations?.[RELEASE_ANNOTATION];
+
+/** It came from a backup, and no parent has taken it back. */
+const isUnclaimed = ({ metadata: { annotations, managedFields = [] } }: LiveObject) =>
+  !!annotations?.[RESTORED] && !managedFields.some(({ operation }) => operation === 'Apply');
 
 const releaseOf = ({ kind, data, spec }: LiveObject) =>
   Number(kind === 'ConfigMap' ? data.release : spec.template.spec.containers[0].image.split(':')[1]);
@@ -41,12 +47,12 @@ export function wrongWrites(
   const deletionHasCause = (entry: Entry) => {
     const { object, at } = entry;
     const deleter = deleters.get(object.metadata.uid);
-    if (
-      deleter === 'user' ||
-      statesDuring(entry).some((tenant) => !tenant || !wantedBy(tenant).includes(label(object)))
-    )
-      return true;
-    // The collector may act on an owner that the child had before a new tenant of the same name took it over.
+    // A restored child must wait for its parent.
+    const isUnwanted = (tenant?: LiveObject) =>
+      tenant ? !wantedBy(tenant).includes(label(object)) : !isUnclaimed(object);
+    if (deleter === 'user' || statesDuring(entry).some(isUnwanted)) return true;
+    // The collector may act on an owner that the child had before a new tenant of the same name took it over, or on
+    // the stale owner with which it was restored.
     const owners = entries
       .filter((one) => one.object.metadata.uid === object.metadata.uid)
       .map((one) => ownerOf(one.object));
@@ -56,20 +62,33 @@ export function wrongWrites(
     return !deleter && ended.some((one) => owners.includes(one.object.metadata.uid));
   };
 
-  /** Whether the password was lost during the life of the tenant for which the workload was made, or later. */
-  const hasNewPassword = (entry: Entry) => {
-    let first = entry;
-    while (first.previous) first = first.previous;
-    const born = named('Tenant', entry.object).find(({ object }) => object.metadata.uid === ownerOf(first.object));
-    return named('Secret', entry.object).some(
-      ({ type, at }) => type === 'DELETED' && at > (born?.at ?? 0) && at < entry.at,
-    );
+  /**
+   * Whether there has been more than one password since the edit that the workload shows. A Secret may have been
+   * collected, or restored after its parent, which has made a new one by then.
+   */
+  const hasNewPassword = ({ object, at }: Entry) => {
+    const edit = named('Tenant', object).find((one) => one.object.spec.release === releaseOf(object));
+    const secrets = named('Secret', object).filter((one) => one.at < at);
+    const first = secrets.findLastIndex((one) => one.at < (edit?.at ?? 0));
+    return new Set(secrets.slice(Math.max(first, 0)).map((one) => one.object.data.password)).size > 1;
+  };
+
+  /** Whether a release wrote over another's page, though it has not been installed since that one wrote. */
+  const undoesRelease = ({ object, previous, at }: Entry) => {
+    const by = object.data?.by;
+    if (by === previous.object.data?.by) return false;
+    let since = previous;
+    while (since.previous && since.previous.object.data.by === previous.object.data.by) since = since.previous;
+    const installs = entries.filter((one) => one.object.kind === 'ServiceAccount' && one.at < at);
+    const first = installs.findLastIndex((one) => one.at < since.at);
+    return !installs.slice(Math.max(first, 0)).some((one) => installedBy(one.object) === by);
   };
 
   const faultOf = (entry: Entry): string | false => {
     const { type, object, previous } = entry;
     if (type === 'DELETED') return !deletionHasCause(entry) && 'was deleted without cause';
     if (!previous) return false;
+    if (undoesRelease(entry)) return `was taken back by release ${object.data.by}, which was not installed,`;
     if (object.kind === 'Secret') return !sameJson(object.data, previous.object.data) && 'had its password replaced';
     const [before, after] = [releaseOf(previous.object), releaseOf(object)];
     if (before !== after) {
@@ -81,17 +100,22 @@ export function wrongWrites(
   };
 
   return entries.slice(0, Math.max(count, 0)).flatMap((entry) => {
-    const fault = isChild(entry.object) && faultOf(entry);
+    const fault = isChild(entry.object) ? faultOf(entry) : losesBeat(entry) && "lost another's status";
     return fault ? `${label(entry.object)} ${fault} at version ${entry.at}` : [];
   });
 }
 
+const losesBeat = ({ object, previous }: Entry) => (object.status?.beat ?? 0) < (previous?.object.status?.beat ?? 0);
+
 export function wrongState(history: History, accounts: Map<string, number>): string[] {
   const problems: string[] = [];
   const rest = new Map(
-    history.live().flatMap((object) => (object.kind === 'Tenant' ? [] : [[label(object), object] as const])),
+    history
+      .live()
+      .flatMap((object) => (isChild(object) || object.kind === 'Lease' ? [[label(object), object] as const] : [])),
   );
   const tenants = history.live('Tenant');
+  const installed = installedBy(history.live('ServiceAccount')[0]);
   for (const tenant of tenants) {
     const { metadata, spec, status } = tenant;
     const synced = conditionOf(tenant, 'Synced');
@@ -105,13 +129,19 @@ export function wrongState(history: History, accounts: Map<string, number>): str
       rest.delete(name);
       if (!child) problems.push(`${name} is missing`);
       else if (!isAsDesired(child, tenant)) problems.push(`${name} is not as its tenant wants it`);
+      else if (child.kind === 'ConfigMap' && child.data.by !== installed)
+        problems.push(`${name} is of release ${child.data.by}, not the installed one`);
     }
   }
-  const closed = [...accounts.keys()].filter((uid) => !tenants.some(({ metadata }) => metadata.uid === uid));
-  return [
-    ...problems,
-    ...[...rest.keys(), ...closed.map((uid) => `Account ${uid}`)].map((name) => `${name} is an orphan`),
-  ];
+  // Known limits: nobody closes the account of a tenant that vanished, nor removes a backup's child that has no tenant.
+  const lost = history.entries.map(({ object }) => object).filter(({ metadata }) => metadata.annotations?.[LOST]);
+  const closed = [...accounts.keys()].filter(
+    (uid) => ![...tenants, ...lost].some(({ metadata }) => metadata.uid === uid),
+  );
+  const isLeftOnPurpose = (child: LiveObject) =>
+    isUnclaimed(child) && !tenants.some(({ metadata }) => metadata.name === tenantOf(child));
+  const left = [...rest.values()].filter((child) => !isLeftOnPurpose(child)).map(label);
+  return [...problems, ...[...left, ...closed.map((uid) => `Account ${uid}`)].map((name) => `${name} is an orphan`)];
 }
 
 function isAsDesired(child: LiveObject, tenant: LiveObject) {
