@@ -157,7 +157,7 @@ export class TestCluster {
     }
   }
 
-  /** Applies a parent, and rejects if its function is not deterministic, not silent or does not repair drift. */
+  /** Applies a parent, and rejects unless its function is deterministic and silent, repairs drift and survives a restore. */
   async check(parent: TestObject): Promise<void> {
     const fn = functionFor(this.#runtime.functions, parent);
     if (!fn) throw new UsageError(`No function reconciles ${parent.kind} (${parent.apiVersion}).`);

@@ -8,10 +8,11 @@ import { UsageError } from '../kube/errors.ts';
 import { formatPath } from '../kube/json.ts';
 import { describe, type LiveObject, type ObjectRef } from '../kube/objects.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
-import { verdictOn } from '../local/verdict.ts';
+import { type Verdict, verdictOn } from '../local/verdict.ts';
 import { renderLive } from '../reconcile/preview.ts';
 import type { Desired } from '../reconcile/render/desired.ts';
 import { unrepaired } from './drift.ts';
+import { losses, restore } from './restore.ts';
 import { NotStillError, settle } from './settle.ts';
 
 export interface Subject {
@@ -47,26 +48,48 @@ export async function findFaults(subject: Subject): Promise<string[]> {
   const written = changesBetween(before, await snapshot(subject, first));
   if (written.length > 0) return written.map((what) => `Not silent: a second reconcile changed ${what}.`);
 
-  return (await unrepaired(subject.runtime, subject.client, first.children)).map(
-    (what) => `Not repairing drift: ${what}.`,
-  );
+  const drifted = await unrepaired(subject.runtime, subject.client, first.children);
+  if (drifted.length > 0) return drifted.map((what) => `Not repairing drift: ${what}.`);
+
+  // A parent of someone else's kind keeps nothing in its status, and deleting it, as a Namespace, could take much more.
+  return subject.fn.resource.own ? (await lostInRestore(subject)).map((what) => `Not restorable: ${what}`) : [];
 }
 
-/** Waits through timers too. Returns why the parent never comes to rest, and throws if it rests without being Synced. */
+async function lostInRestore(subject: Subject): Promise<string[]> {
+  const { fn, client, runtime } = subject;
+  const now = runtime.clock.now();
+  const render = async (): Promise<Desired> => renderLive(fn, client, await readParent(subject), now);
+  const before = await render();
+  runtime.stopSources();
+  await restore(client, await readParent(subject)).finally(() => runtime.startSources());
+  await runtime.sweep();
+  const { isSynced, isLooping, text } = await untilAtRest(subject);
+  if (isLooping) return [text];
+  if (!isSynced) return [`with a new uid and no status, it is ${text}`];
+  return losses(before.children, (await render()).children, !!fn.effect).map((what) => `after a restore, ${what}.`);
+}
+
+/** Returns why the parent never comes to rest, and throws if it rests without being Synced. */
 async function untilSynced(subject: Subject): Promise<string | undefined> {
+  const { isSynced, isLooping, text } = await untilAtRest(subject);
+  if (isLooping) return text;
+  if (!isSynced) throw new UsageError(`${describe(subject.ref)} cannot be checked. It is ${text}`);
+  return undefined;
+}
+
+/** Waits through timers too. */
+async function untilAtRest(subject: Subject): Promise<Verdict> {
   const { fn, runtime, client } = subject;
   for (const deadline = Date.now() + SYNC_TIMEOUT_MS; ; ) {
     try {
       await settle(runtime, client, { ready: true });
     } catch (error) {
-      if (error instanceof NotStillError) return error.message;
+      if (error instanceof NotStillError)
+        return { isSynced: false, isLooping: true, mayMend: false, text: error.message };
       throw error;
     }
-    const { isSynced, isLooping, mayMend, text } = verdictOn(fn, await readParent(subject));
-    if (isLooping) return text;
-    if (isSynced) return undefined;
-    if (!mayMend || Date.now() > deadline)
-      throw new UsageError(`${describe(subject.ref)} cannot be checked. It is ${text}`);
+    const verdict = verdictOn(fn, await readParent(subject));
+    if (verdict.isLooping || verdict.isSynced || !verdict.mayMend || Date.now() > deadline) return verdict;
   }
 }
 

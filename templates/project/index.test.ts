@@ -10,4 +10,4 @@ test('the ConfigMap holds the greeting', async () => {
 });
 
 // The first run may have to install the API server.
-test('it is deterministic, goes still and repairs drift', { timeout: 300_000 }, () => checkFunction(fn, sample));
+test('it has none of the classic faults', { timeout: 300_000 }, () => checkFunction(fn, sample));

@@ -5,6 +5,7 @@ import * as z from 'zod';
 import { until } from '../support/until.ts';
 
 const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' } as const;
+const SECRET = { apiVersion: 'v1', kind: 'Secret' } as const;
 const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment' } as const;
 
 /** A function whose kind is `kind`, and a parent for it. */
@@ -208,6 +209,30 @@ describe('a test cluster', () => {
         return { children: [isWanted && configMap(parent, parent.spec)], status: { made: true } };
       });
       await expect(check(oneShot)).rejects.toThrow('ConfigMap default/single was deleted and did not come back');
+    });
+
+    test('finds what a restore loses, and only that', async () => {
+      const reconcile = async ({ parent, once }) => {
+        const { uid } = parent.metadata;
+        const secret = (name, stringData) => ({ ...SECRET, metadata: { name }, stringData });
+        await once('generated', () => ({ password: crypto.randomUUID() }));
+        const children = [configMap(parent, { uid }), secret('derived', { user: 'a', password: uid }), secret(uid, {})];
+        return { children };
+      };
+      const { message } = await check(operator('Keeper', reconcile, { owns: [CONFIG_MAP, SECRET] })).catch(
+        (error) => error,
+      );
+      expect(message.split('\n- ').slice(1)).toEqual([
+        'Not restorable: after a restore, Secret default/derived has other values: data.password.',
+        expect.stringMatching(/Secret default\/[\w-]{36} is no longer returned/),
+      ]);
+    });
+
+    test('finds a parent that a restore leaves stuck', async () => {
+      const fixed = operator('Fixed', ({ parent }) => ({
+        children: [{ ...configMap(parent, { uid: parent.metadata.uid }), immutable: true }],
+      }));
+      await expect(check(fixed)).rejects.toThrow(/Not restorable: .* it is not Synced .*ConfigMap/);
     });
 
     test('does not pass a parent that was refused', async () => {
