@@ -1,6 +1,7 @@
 export { defineFunction } from './definition/define.ts';
 export type { FunctionDefinition } from './definition/definition.ts';
+export { kindOf } from './definition/kind-of.ts';
 export { defineOperator, type OperatorDefinition } from './definition/operator.ts';
 export { PermanentError } from './definition/permanent-error.ts';
 export type { Context, EffectContext, Parent, Result } from './definition/types/hooks.ts';
-export type { Child, Container, Live, Patch, PodSpec } from './definition/types/kinds.ts';
+export type { Child, Container, CustomKind, Live, Patch, PodSpec } from './definition/types/kinds.ts';

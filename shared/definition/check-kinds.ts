@@ -26,7 +26,10 @@ const WORD = '[a-z]([-a-z0-9]{0,61}[a-z0-9])?';
 
 const word = (example: string): Check<string> =>
   matching(new RegExp(`^${WORD}$`), `lower-case letters and digits, such as "${example}"`);
-const kind = matching(/^[A-Z][A-Za-z0-9]{0,58}$/, 'a name in CamelCase of up to 59 characters, such as "ConfigMap"');
+export const kindName = matching(
+  /^[A-Z][A-Za-z0-9]{0,58}$/,
+  'a name in CamelCase of up to 59 characters, such as "ConfigMap"',
+);
 const group = matching(new RegExp(`^(?=.{1,189}$)${LABEL}(\\.${LABEL})+$`), 'a domain, such as "example.com"');
 const apiVersion = matching(
   new RegExp(`^(${LABEL}(\\.${LABEL})*/${WORD}|v1)$`),
@@ -44,7 +47,7 @@ const labels: Check<Labels> = (value, at) => {
 };
 
 const location = { plural: optional(word('websites')), scope: optional(oneOf('Namespaced', 'Cluster')) };
-const type = { apiVersion, kind, ...location };
+const type = { apiVersion, kind: kindName, ...location };
 
 export const celRules: Check<Rule[]> = listOf(
   fields({
@@ -64,7 +67,7 @@ const convertedVersion = fields({ spec: schema, ...converters, status: optional(
 const ownFields = fields({
   group,
   version: word('v1alpha1'),
-  kind,
+  kind: kindName,
   ...location,
   spec: schema,
   status: optional(schema),

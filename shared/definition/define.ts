@@ -49,6 +49,9 @@ const definition: Check<FunctionDefinition> = (value, at) => {
 
 type Declared<Resource, Owns, Reads> = { resource: Resource; owns: Owns; reads: Reads };
 
+/** A hook without a parameter is checked once before its answer is known, if the answer holds a `readyWhen`. */
+type Pending = NonNullable<unknown> | undefined;
+
 /**
  * Defines how one kind is reconciled. Make the result the default export of its file, or give it to `defineOperator`.
  *
@@ -66,7 +69,7 @@ export function defineFunction<
   const Resource extends ResourceInput,
   const Owns extends readonly OwnedInput[] = [],
   const Reads extends readonly ReadInput[] = [],
-  const Reconciled extends Answer<Result<Declared<Resource, Owns, Reads>>> = undefined,
+  const Reconciled extends Answer<Result<Declared<Resource, Owns, Reads>>> = Pending,
   const Effected extends Answer<EffectResult<Declared<Resource, Owns, Reads>>> = undefined,
   const Finalized extends Answer<FinalizeResult> = undefined,
   const Chosen = unknown,

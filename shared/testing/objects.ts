@@ -1,7 +1,7 @@
 // How tests give and name objects.
 import { fileURLToPath } from 'node:url';
 import type { FunctionDefinition, KindName } from '../definition/definition.ts';
-import type { Kind, Live, ModelOf } from '../definition/types/kinds.ts';
+import type { IsTyped, Kind, Live } from '../definition/types/kinds.ts';
 import { isParentOf } from '../files/admit.ts';
 import { readManifests } from '../files/read-manifests.ts';
 import { builtinType } from '../kube/builtin-kinds.ts';
@@ -16,9 +16,9 @@ export interface TestObject extends TypeRef {
 
 type Custom = Live<TypeRef> & { spec: Record<string, unknown>; status?: { conditions?: Condition[] } };
 
-type IsCustom<Name> = Name extends TypeRef ? ([ModelOf<Name>] extends [never] ? true : false) : false;
+type IsCustom<Name> = Name extends TypeRef ? (IsTyped<Name> extends true ? false : true) : false;
 
-/** A built-in kind has its fields' types. */
+/** A built-in kind, or a `CustomKind`, has its fields' types. */
 export type Found<Name> = Name extends Kind ? (IsCustom<Name> extends true ? Custom : Live<Name>) : Custom;
 
 /** The objects in a YAML or JSON file, read as kubectl would. */

@@ -3,10 +3,14 @@ import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { customKindsIn } from '../../shared/cli/types/custom-kinds.ts';
+import { moduleOf } from '../../shared/cli/types/module.ts';
+import { readManifests } from '../../shared/files/read-manifests.ts';
 
 const PRELUDE = `
-import { type Child, type Container, type Context, defineFunction, type Live, type Parent, type Patch, type PodSpec, type Result } from 'stillpoint';
+import { type Child, type Container, type Context, defineFunction, kindOf, type Live, type Parent, type Patch, type PodSpec, type Result } from 'stillpoint';
 import * as z from 'zod';
+import * as zoo from './zoo.mts';
 
 const resource = {
   group: 'example.com', version: 'v1', kind: 'App',
@@ -18,7 +22,7 @@ const declaration = {
   owns: [
     { apiVersion: 'v1', kind: 'ConfigMap' }, { apiVersion: 'v1', kind: 'Service' }, { apiVersion: 'v1', kind: 'LimitRange' },
     { apiVersion: 'apps/v1', kind: 'Deployment' }, { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' },
-    { apiVersion: 'cert-manager.io/v1', kind: 'Certificate' },
+    { apiVersion: 'cert-manager.io/v1', kind: 'Certificate' }, zoo.Goose,
   ],
   reads: [{ apiVersion: 'v1', kind: 'Secret' }, { apiVersion: 'v1', kind: 'Pod', delete: true }, { apiVersion: 'apps/v1', kind: 'StatefulSet', patch: true }],
 } as const;
@@ -33,6 +37,12 @@ const hooks = (text, before = '') => `${before}\nexport default defineFunction({
 const returning = (result) => hooks(`reconcile: ({ parent }) => (${result})`);
 const child = (text) => returning(`{ children: [${text}] }`);
 const running = (body) => hooks(`async reconcile({ parent, get, list, live, once }) { ${body} }`);
+const goose = (spec = '') => `{ ...zoo.Goose, metadata, spec: { pond: 'p', ${spec} } }`;
+const sibling = (body) => `const App = kindOf(resource);
+  export default defineFunction({ name: 'n', resource: zoo.Array, owns: [{ ...App, anywhere: true }], async reconcile({ get }) { ${body} } });`;
+const keeper = (hook) =>
+  `export default defineFunction({ name: 'n', resource: { ...zoo.Goose, status: true, when: ({ spec }) => spec.pond === 'ours' }, ${hook} });`;
+const readyWhen = (it, test) => `{ ${it}, stillpoint: { readyWhen: (live) => ${test} } }`;
 
 /** Ways to return a child. Each must take a right one, and refuse a misspelt one. */
 const WAYS = {
@@ -58,6 +68,47 @@ const WAYS = {
 const ACCEPTED = {
   ...Object.fromEntries(
     Object.entries(WAYS).map(([way, write]) => [`a child from ${way}`, write(deployment("image: 'i'"))]),
+  ),
+  ...Object.fromEntries(
+    Object.entries(WAYS).map(([way, write]) => [`a custom kind from ${way}`, write(goose("mood: 'Calm'"))]),
+  ),
+  'every form of field in a CRD': child(
+    goose(`mood: 'say "honk"', weight: '3k', 'ring-id': null, _from: parent.spec.host, wild: {}, tags: { a: parent.spec.host },
+      notes: { by: 'me', other: [1] }, diet: ['Grass'], eggs: [{ day: 1 }]`),
+  ),
+  'a custom kind that is written out, or named as a type': running(`
+    const typed: Child<typeof zoo.Goose> = { ...zoo.Goose, metadata, spec: { pond: 'p', diet: ['Grass'] as const, legs: undefined } };
+    const widened = { apiVersion: 'zoo.example.com/v1', kind: 'Goose', metadata, spec: { pond: 'p' } };
+    const fed: boolean | undefined = (await get(zoo.Goose, 'a'))?.status?.fed;
+    return { children: [typed, widened, { apiVersion: 'zoo.example.com/v1', kind: 'Goose', metadata, spec: { pond: 'p' } }] };`),
+  'a custom kind as the parent': keeper(
+    'reconcile: ({ parent }) => ({ status: { fed: parent.metadata.namespace.length > parent.spec.pond.length } })',
+  ),
+  'a patch of a custom kind': hooks(`owns: [], reads: [{ ...zoo.Goose, patch: true }],
+    reconcile: () => ({ children: [{ ...zoo.Goose, metadata, stillpoint: { patch: true }, spec: { legs: 1 } }] })`),
+  "a sibling's kind": sibling(`const url: string | undefined = (await get('App', 'a'))?.status?.url;
+    return { children: [{ ...App, metadata, spec: { image: 'i', names: [] } }] };`),
+  'a reduce in a status':
+    hooks(`resource: { ...resource, status: z.object({ sum: z.int(), text: z.string(), any: z.boolean(), all: z.array(z.string()), version: z.literal(1) }) },
+    reconcile: ({ parent: { spec: { names } } }) => ({ status: { version: 1,
+      sum: names.reduce((sum, name) => sum + name.length, 0), text: names.reduce((text, name) => text + name, ''),
+      any: names.reduce((any, name) => any || name === 'a', false), all: names.reduce<string[]>((all, name) => [...all, name], []) } })`),
+  'a reduce in a child, or in a status without a schema':
+    hooks(`resource: { group: 'example.com', version: 'v1', kind: 'App', spec: resource.spec },
+    reconcile: async ({ parent: { spec: { names } } }) => ({ status: { sum: names.reduce((sum, name) => sum + name.length, 0) },
+      children: [${deployment('', 'replicas: names.reduce((sum, name) => sum + name.length, 0),')}] })`),
+  'values of enums from a map':
+    hooks(`resource: { ...resource, status: z.object({ all: z.array(z.object({ phase: z.enum(['Up']), rank: z.literal([1, 2]) })) }) },
+    reconcile: ({ parent: { spec: { names } } }) => ({ status: { all: names.map(() => ({ phase: 'Up', rank: 1 })) },
+      conditions: names.map((type) => ({ type, status: 'Unknown' })) })`),
+  'a test of readiness in a hook without a parameter': hooks(
+    `reconcile: () => ({ children: [${readyWhen("apiVersion: 'v1', kind: 'ConfigMap', metadata", 'live.data?.a')}] })`,
+  ),
+  'a test of readiness in a method without a parameter': hooks(
+    `reconcile() { return { children: [${readyWhen("apiVersion: 'v1', kind: 'ConfigMap', metadata", 'live.data?.a')}] }; }`,
+  ),
+  'a test of readiness on a spread child': child(
+    `${readyWhen(`...${goose()}`, 'live.status?.fed')}, ${readyWhen(`...${deployment()}`, '(live.status?.readyReplicas ?? 0) > 1')}`,
   ),
   'the contract': `export default defineFunction({
     name: 'website',
@@ -154,6 +205,40 @@ const REFUSED = {
       [write(deployment("imagee: 'i'")), 'Deployment.spec.template.spec.containers[].imagee is not a known field'],
     ]),
   ),
+  ...Object.fromEntries(
+    Object.entries(WAYS).map(([way, write]) => [
+      `a misspelt field of a custom kind from ${way}`,
+      [write(goose('eggs: [{ day: 1, dya: 1 }]')), 'Goose.spec.eggs[].dya is not a known field'],
+    ]),
+  ),
+  'a value that is not in an enum': [child(goose("mood: 'Clam'")), "Goose.spec.mood cannot be 'Clam'"],
+  'a value from a map that is not in an enum': [
+    WAYS['a map'](goose("mood: 'Clam'")),
+    "Goose.spec.mood cannot be 'Clam'",
+  ],
+  'a field of an empty object': [child(goose('wild: { a: 1 }')), 'Goose.spec.wild.a is not a known field'],
+  'a wrong type in a custom map': [child(goose('tags: { a: 1 }')), 'Goose.spec.tags.a must be a string'],
+  'a missing field of a custom kind': [child('{ ...zoo.Goose, metadata, spec: {} }'), 'Goose.spec.pond is missing'],
+  'a misspelt read of a custom kind': [running("(await live('Goose'))[0]?.spec.pnod;"), "'pnod' does not exist"],
+  "a misspelt field of a custom kind's status": [
+    keeper('reconcile: () => ({ status: { fde: true } })'),
+    'result.status.fde is not a known field',
+  ],
+  "a misspelt field of a sibling's kind": [
+    sibling("return { children: [{ ...App, metadata, spec: { image: 'i', names: [], hots: 'h' } }] };"),
+    'App.spec.hots is not a known field',
+  ],
+  'a misspelt field beside a test of readiness, in a hook without a parameter': [
+    hooks(
+      `reconcile: () => ({ children: [${readyWhen("apiVersion: 'v1', kind: 'ConfigMap', metadata, dtaa: {}", 'live.data')}] })`,
+    ),
+    'ConfigMap.dtaa is not a known field',
+  ],
+  'a misspelt test of readiness on a spread child': [
+    hooks(`owns: [zoo.Goose, { apiVersion: 'v1', kind: 'Service' }],
+      reconcile: () => ({ children: [${readyWhen(`...${goose()}`, 'live.status?.fde')}] })`),
+    "'fde' does not exist",
+  ],
   'a misspelt field in a conditional spread': [
     child(deployment('', '...(parent.spec.host && { replcas: 1 }),')),
     'Deployment.spec.replcas is not a known field',
@@ -181,7 +266,7 @@ const REFUSED = {
     running(
       `const job = { apiVersion: 'batch/v1', kind: 'Job', metadata, spec: { backoffLimit: 1, completions: 1, template: {} } }; return { children: [job] };`,
     ),
-    'fits no built-in kind in owns',
+    'fits no typed kind in owns',
   ],
   'a child with no owns': [
     `export default defineFunction({ name: 'a', resource, reconcile: () => ({ children: [${configMap}] }) });`,
@@ -236,7 +321,9 @@ const sources = [...Object.values(ACCEPTED), ...Object.values(REFUSED).map(([sou
 let errors: string[];
 const errorsOf = (source) => errors.filter((error) => error.startsWith(`case-${sources.indexOf(source)}.mts`)).join('');
 
-beforeAll(() => {
+beforeAll(async () => {
+  const crds = await readManifests([path.join(root, 'test/cli/fixtures/crds.yaml')]);
+  writeFileSync(path.join(folder, 'zoo.mts'), moduleOf(customKindsIn(crds)));
   symlinkSync(path.join(root, 'node_modules'), path.join(folder, 'node_modules'));
   for (const [index, source] of sources.entries())
     writeFileSync(path.join(folder, `case-${index}.mts`), PRELUDE + source);
@@ -248,6 +335,10 @@ beforeAll(() => {
   errors = spawnSync(tsc, ['--pretty', 'false'], { cwd: folder, encoding: 'utf8' }).stdout.split(/^(?=\S)/m);
 });
 afterAll(() => rmSync(folder, { recursive: true }));
+
+test('the compiler finds no fault outside the cases', () => {
+  expect(errors.filter((error) => !error.startsWith('case-'))).toEqual([]);
+});
 
 test.each(Object.entries(ACCEPTED))('the compiler accepts %s', (_, source) => {
   expect(errorsOf(source)).toBe('');

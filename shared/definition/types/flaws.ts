@@ -1,7 +1,7 @@
 // TypeScript does not look for excess properties in what a callback returns, so a misspelt field would compile. These
 // types compare the inferred return type with the expected one, and give each flaw as a sentence, or never.
 import type { TypeRef } from '../../kube/objects.ts';
-import type { Child, ModelOf, PatchWith } from './kinds.ts';
+import type { Child, IsTyped, PatchWith } from './kinds.ts';
 
 type List = readonly unknown[];
 type IsAny<Type> = 0 extends 1 & Type ? true : false;
@@ -57,7 +57,20 @@ type Compare<Path extends string, Actual, Expected> = Actual extends List
       : CompareShapes<Path, Actual, ShapesOf<Expected>>
     : Actual extends Expected
       ? never
-      : `${Path}${Actual extends undefined ? ' may be undefined' : WrongType<Expected>}`;
+      : `${Path}${WrongValue<Actual, Expected>}`;
+
+type Widened = ' may be none of its choices. Write `as const` after it';
+
+/** A number is widened wherever it is written, so any may stand for a choice of numbers. */
+type WrongValue<Actual, Expected> = Actual extends undefined
+  ? ' may be undefined'
+  : IsNever<Extract<Expected, Actual>> extends false
+    ? Actual extends number
+      ? never
+      : Widened
+    : [Actual, IsSingle<NonNullable<Expected>>, NonNullable<Expected>] extends [string, false, string]
+      ? ` cannot be '${Actual & string}'`
+      : WrongType<Expected>;
 
 type ShapesOf<Expected> = Exclude<Extract<Expected, object>, List>;
 
@@ -88,10 +101,20 @@ type RequiredKeys<Shape> = keyof {
   [Key in keyof Shape as Record<never, never> extends Pick<Shape, Key> ? never : Key]: 0;
 };
 
-type WithoutType<Value> = { [Key in keyof Value as Exclude<Key, keyof TypeRef>]: Value[Key] };
+type Without<Value, Keys> = { [Key in keyof Value as Exclude<Key, Keys>]: Value[Key] };
 
+/** `{ ...Certificate, metadata }` brings all the keys of the constant along. */
+type KindKeys<Actual> = keyof TypeRef | ('~fields' extends keyof Actual ? '~fields' | 'plural' | 'scope' : never);
+
+/** In a const or a spread, TypeScript widens a value of an enum to string. That one is left to the API server. */
 type FlawsAs<Actual, Type extends TypeRef> = Type extends unknown
-  ? `${Type['kind']}${Flaws<WithoutType<Actual>, WithoutType<IsPatch<Actual> extends true ? PatchWith<Type, boolean> : Child<Type>>>}`
+  ? `${Type['kind']}${Exclude<
+      Flaws<
+        Without<Actual, KindKeys<Actual>>,
+        Without<IsPatch<Actual> extends true ? PatchWith<Type, boolean> : Child<Type>, KindKeys<Actual>>
+      >,
+      `${string}${Widened}`
+    >}`
   : never;
 
 type IsPatch<Actual> = Actual extends { stillpoint: { patch: infer Flag } }
@@ -129,26 +152,26 @@ type Matching<Allowed extends TypeRef, Version extends string, Name extends stri
   ? IsNever<Allowed['apiVersion'] & Version> extends true
     ? never
     : Name extends Allowed['kind']
-      ? { apiVersion: Allowed['apiVersion'] & Version; kind: Name }
+      ? { apiVersion: Allowed['apiVersion'] & Version; kind: Name } & Pick<Allowed, '~fields' & keyof Allowed>
       : never
   : never;
 
 /**
  * In a const, a helper or a spread, TypeScript widens `kind` to string. Such a child must have exactly the fields of
- * some built-in kind that is allowed. A loose kind does not count, since anything would fit it.
+ * some typed kind that is allowed. A loose kind does not count, since anything would fit it.
  */
 type WidenedFlaws<Actual, Allowed extends TypeRef> = string extends Allowed['kind']
   ? never
   : true extends Fits<Actual, Allowed>
     ? never
     : IsNever<NearMiss<Actual, Allowed>> extends true
-      ? 'a child whose kind is typed as string fits no built-in kind in owns. Write `as const` after its kind'
+      ? 'a child whose kind is typed as string fits no typed kind in owns. Write `as const` after its kind'
       : NearMiss<Actual, Allowed>;
 
 type Fits<Actual, Type extends TypeRef> = Type extends unknown
-  ? IsNever<ModelOf<Type>> extends true
-    ? false
-    : IsNever<FlawsAs<Actual, Type>>
+  ? IsTyped<Type> extends true
+    ? IsNever<FlawsAs<Actual, Type>>
+    : false
   : never;
 
 /** The flaw, for each kind from which the child differs in one way only. */

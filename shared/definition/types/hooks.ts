@@ -29,6 +29,14 @@ type Status<Resource> = Resource extends { status: infer Given extends Schema }
       : Record<never, never>
     : Record<string, unknown>;
 
+type OwnStatus<Resource> = Status<Resource> & { observedGeneration?: number; conditions?: Condition[] };
+
+/** The fields of an own kind as others see them, which zod has not parsed. */
+export type StoredFields<Resource extends { spec: Schema }> = {
+  spec: Resource['spec']['_zod']['input'];
+  status?: OwnStatus<Resource>;
+};
+
 /**
  * The object that a function reconciles, with defaults filled in.
  *
@@ -42,7 +50,7 @@ export type Parent<Resource> = Resource extends { spec: infer Spec extends Schem
           ? unknown
           : { namespace: string });
       spec: Spec['_zod']['output'];
-      status?: Status<Resource> & { observedGeneration?: number; conditions?: Condition[] };
+      status?: OwnStatus<Resource>;
     }
   : Live<Extract<Resource, TypeRef>>;
 

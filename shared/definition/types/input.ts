@@ -16,7 +16,7 @@ import type {
   Result,
   Schema,
 } from './hooks.ts';
-import type { Container, Live, PodSpec } from './kinds.ts';
+import type { Container, IsTyped, Live, PodSpec } from './kinds.ts';
 
 interface Location {
   /** Needed when it is not the regular English plural. */
@@ -56,8 +56,12 @@ export interface ReadInput extends OwnedInput {
   delete?: boolean;
 }
 
-/** Where this is expected, the compiler keeps `'Service'` and `true` from widening to string and boolean. */
-type Literals = '' | 0 | boolean | readonly Literals[] | { [key: string]: Literals };
+/**
+ * Where this is expected, the compiler keeps `'Service'` and `true` from widening to string and boolean. Numbers must
+ * widen, or `reduce(…, 0)` would have the type `0`.
+ */
+type Literals =
+  Capitalize<string> | Uncapitalize<string> | number | boolean | readonly Literals[] | { [key: string]: Literals };
 
 /** Takes any answer, since `Verdicts` has better words for a wrong one. `Expected` is there for editors to complete. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook without a return statement returns void
@@ -65,11 +69,27 @@ export type Answer<Expected> = Expected | Literals | NonNullable<unknown> | null
 
 /** No result has this shape. It gives the argument of a `readyWhen` its type, which a constraint cannot. */
 interface ReadinessTests<Type extends TypeRef> {
-  children: readonly (Type extends unknown
-    ? { kind: Type['kind']; stillpoint: { readyWhen(live: Live<Type>): unknown } }
-    : never)[];
+  children: readonly (
+    | (Type extends unknown ? { kind: Type['kind']; stillpoint: { readyWhen(live: Live<Type>): unknown } } : never)
+    // The compiler does not look for the kind inside a spread, so such a child may be of any.
+    | { kind?: undefined; stillpoint: { readyWhen(live: Merged<Live<TypedIfAny<Type>>>): unknown } }
+  )[];
   never: never;
 }
+
+/** A loose kind would make every field unknown. */
+type TypedIfAny<Type> = [Typed<Type>] extends [never] ? Type : Typed<Type>;
+type Typed<Type> = Type extends unknown ? (IsTyped<Type> extends true ? Type : never) : never;
+type KeysOfAny<Union> = Union extends unknown ? keyof Union : never;
+type FieldOfAny<Union, Key> = Union extends unknown ? (Key extends keyof Union ? Union[Key] : undefined) : never;
+type Objects<Union> = Exclude<Extract<Union, object>, readonly unknown[]>;
+
+/** One type with the fields of all in a union. Those that some lack may be undefined. */
+type Merged<Union> = unknown extends Union
+  ? unknown
+  : [Objects<Union>] extends [never]
+    ? Union
+    : Exclude<Union, Objects<Union>> | { [Key in KeysOfAny<Objects<Union>>]: Merged<FieldOfAny<Objects<Union>, Key>> };
 
 type Hook<Given, Returned> = (context: Given) => Returned | Promise<Returned>;
 

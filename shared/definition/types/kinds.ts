@@ -46,6 +46,21 @@ interface Builtin {
   ValidatingWebhookConfiguration: ['admissionregistration.k8s.io/v1', k8s.V1ValidatingWebhookConfiguration];
 }
 
+/** A kind with the type of its fields, as `stillpoint types` and `kindOf` make it. */
+export interface CustomKind<Version extends string, Name extends string, Scope extends string, Fields> {
+  apiVersion: Version;
+  kind: Name;
+  plural: string;
+  scope: Scope;
+  /** Only the compiler sees it. */
+  '~fields'?: Fields;
+}
+
+/** The fields of a custom kind, or never. */
+type FieldsOf<K> = '~fields' extends keyof K ? NonNullable<K['~fields']> : never;
+
+export type IsTyped<K> = [FieldsOf<K> | ModelOf<K>] extends [never] ? false : true;
+
 /** A built-in kind by its name, or any kind as `{ apiVersion, kind }`. */
 export type Kind = keyof Builtin | TypeRef;
 
@@ -56,7 +71,7 @@ type TypeOf<K> = K extends keyof Builtin
     : never;
 
 /** The class of a built-in kind, or never. */
-export type ModelOf<Type> = Type extends { apiVersion: infer Version; kind: infer Name extends keyof Builtin }
+type ModelOf<Type> = Type extends { apiVersion: infer Version; kind: infer Name extends keyof Builtin }
   ? Version extends Builtin[Name][0]
     ? Builtin[Name][1]
     : never
@@ -110,10 +125,28 @@ type DeepPartial<Value> = Value extends readonly (infer Item)[]
 type Body<Model> = Omit<Model, 'apiVersion' | 'kind' | 'metadata'>;
 type Loose = { [field: string]: unknown };
 
-type WrittenBody<Type> = [ModelOf<Type>] extends [never] ? Loose : Written<Body<ModelOf<Type>>>;
-type StoredBody<Type> = [ModelOf<Type>] extends [never]
-  ? Loose & { spec?: Loose; status?: Loose }
-  : Stored<Body<ModelOf<Type>>>;
+/** A custom kind's fields as an author may write them. What is optional, or in a map, may be undefined. */
+type WrittenFields<Value> = Value extends readonly (infer Item)[]
+  ? readonly WrittenFields<Item>[]
+  : Value extends object
+    ? {
+        [Key in keyof Value]:
+          | WrittenFields<Value[Key]>
+          | (Record<never, never> extends Pick<Value, Key> ? undefined : never);
+      }
+    : Value;
+
+type WrittenBody<K> = '~fields' extends keyof K
+  ? WrittenFields<FieldsOf<K>>
+  : [ModelOf<TypeOf<K>>] extends [never]
+    ? Loose
+    : Written<Body<ModelOf<TypeOf<K>>>>;
+
+type StoredBody<K> = '~fields' extends keyof K
+  ? FieldsOf<K>
+  : [ModelOf<TypeOf<K>>] extends [never]
+    ? Loose & { spec?: Loose; status?: Loose }
+    : Stored<Body<ModelOf<TypeOf<K>>>>;
 
 type WrittenMetadata = Omit<Written<k8s.V1ObjectMeta>, 'name'> & { name: string };
 
@@ -139,7 +172,7 @@ type Options<K extends Kind> = Omit<ChildOptions, 'after' | 'patch' | 'readyWhen
  * @example const service = (name: string): Child<'Service'> => ({ apiVersion: 'v1', kind: 'Service', metadata: { name } });
  */
 export type Child<K extends Kind> = K extends unknown
-  ? TypeOf<K> & { metadata: WrittenMetadata; stillpoint?: Options<K> & { patch?: false } } & WrittenBody<TypeOf<K>>
+  ? TypeOf<K> & { metadata: WrittenMetadata; stillpoint?: Options<K> & { patch?: false } } & WrittenBody<K>
   : never;
 
 /** A child that sets some fields of an existing object, without owning it. */
@@ -149,12 +182,14 @@ export type PatchWith<K extends Kind, Flag> = K extends unknown
   ? TypeOf<K> & {
       metadata: WrittenMetadata;
       stillpoint: Pick<Options<K>, 'after' | 'retain' | 'readyWhen' | 'group'> & { patch: Flag };
-    } & DeepPartial<WrittenBody<TypeOf<K>>>
+    } & DeepPartial<WrittenBody<K>>
   : never;
 
 /** An object as `live`, `get` and `list` return it. */
 export type Live<K extends Kind> = K extends unknown
-  ? TypeOf<K> & { metadata: LiveMetadata } & StoredBody<TypeOf<K>>
+  ? TypeOf<K> & {
+      metadata: LiveMetadata & (K extends { scope: 'Namespaced' } ? { namespace: string } : unknown);
+    } & StoredBody<K>
   : never;
 
 /** The parts of a pod are reached through it: `PodSpec['affinity']`. */

@@ -129,9 +129,9 @@ export async function toDesiredChild(
   child: Child,
   circumstances: Circumstances,
 ): Promise<DesiredChild> {
-  const { stillpoint, ...source } = child;
-  const options = { ...stillpoint };
+  const options = { ...child.stillpoint };
   const kind = { ...ownedKind(observed, child, options), apiVersion: child.apiVersion };
+  const source = fieldsOf(child, kind);
   const served = await observed.reader.isNamespaced(kind);
   if (served === undefined && !circumstances.definedKinds?.includes(kind.kind)) throw new MissingKindError(kind);
   const ref = refFor(observed, kind, served ?? kind.namespaced, source.metadata.name, source.metadata.namespace);
@@ -154,6 +154,12 @@ export async function toDesiredChild(
   const isOwned = !options.patch && markAsChild(observed, object, options.retain, !!generated);
   const needsFinalizer = !isOwned && !options.retain;
   return { key: objectKey(ref), ref, object, options, after: [], needsFinalizer, generated, ttl };
+}
+
+/** `{ ...Certificate, metadata }` brings the kind's plural and scope along. */
+function fieldsOf({ stillpoint: _options, ...object }: Child, kind: OwnedKind): KubeObject {
+  const { plural, scope: _scope, ...fields } = object;
+  return plural === kind.plural ? fields : object;
 }
 
 function ownedKind({ fn }: Observed, child: Child, { patch }: ChildOptions): OwnedKind {
