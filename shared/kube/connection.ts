@@ -12,6 +12,7 @@ const MAX_SOCKETS = 64;
 /** What a request is sent with. */
 export interface Session {
   agent: http.Agent;
+  tls: AgentOptions;
   headers: Headers;
   expiresAt: number;
 }
@@ -25,6 +26,7 @@ export class Connection {
   readonly endpoint: RequestOptions;
   /** The server and any proxy, as errors name them. */
   readonly route: string;
+  readonly proxy?: URL;
   /** The context's namespace, or the pod's. */
   readonly namespace: string;
   readonly clock = new ServerClock();
@@ -37,6 +39,7 @@ export class Connection {
     this.#access = access;
     this.server = new URL(access.cluster.server);
     this.endpoint = urlToHttpOptions(this.server);
+    this.proxy = access.proxy;
     this.route = this.server.origin + (access.proxy ? ` through the proxy ${access.proxy.host}` : '');
     this.namespace = access.namespace || 'default';
   }
@@ -82,12 +85,12 @@ export class Connection {
       this.dropIdleSockets();
       this.#pool = { agent: await this.#newAgent(tls), identity };
     }
-    this.#session = { agent: this.#pool.agent, headers, expiresAt };
+    this.#session = { agent: this.#pool.agent, tls, headers, expiresAt };
     return this.#session;
   }
 
   async #newAgent(tls: AgentOptions): Promise<http.Agent> {
-    const { proxy } = this.#access;
+    const { proxy } = this;
     // A load balancer may drop an idle connection without a word, and the next request would hang on it.
     const options = { ...tls, keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_SOCKET_MS };
     const agent = proxy

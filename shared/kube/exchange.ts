@@ -2,6 +2,7 @@
 import http, { type ClientRequest, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import type { Connection, Session } from './connection.ts';
+import { denoClientOf, dropsDeleteBody } from './deno-delete.ts';
 
 export interface ApiRequest {
   method: string;
@@ -25,7 +26,7 @@ export interface ExchangeScope {
 }
 
 export interface Answer {
-  response: IncomingMessage;
+  response: Pick<IncomingMessage, 'statusCode' | 'headers'>;
   /** Missing from a stream. */
   content?: Buffer;
   session: Session;
@@ -41,6 +42,7 @@ const DEFAULT_TIMEOUT_MS = 15_000;
 /** With plain listeners: a signal and an async iterator for each request cost more than the request itself. */
 export function exchange(connection: Connection, request: ApiRequest, scope: ExchangeScope): Promise<Answer> {
   const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = scope;
+  if (dropsDeleteBody && request.method === 'DELETE') return exchangeByFetch(connection, request, scope);
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     let outgoing: ClientRequest | undefined;
@@ -80,27 +82,49 @@ export function exchange(connection: Connection, request: ApiRequest, scope: Exc
   });
 }
 
+async function exchangeByFetch(connection: Connection, request: ApiRequest, scope: ExchangeScope): Promise<Answer> {
+  const session = await connection.session();
+  const headers = Object.entries(headersOf(session, request, scope.headers));
+  const timeout = AbortSignal.timeout(scope.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  const options = {
+    client: denoClientOf(connection, session),
+    method: request.method,
+    headers: headers.flatMap(([name, values]) => [values].flat().map((value) => [name, value])),
+    body: toBody(request.body),
+    redirect: 'manual' as const,
+    signal: scope.signal ? AbortSignal.any([scope.signal, timeout]) : timeout,
+  };
+  const answer = await fetch(connection.server.origin + pathOf(connection, request), options);
+  const response = { statusCode: answer.status, headers: Object.fromEntries(answer.headers) };
+  return { response, content: Buffer.from(await answer.arrayBuffer()), session };
+}
+
+const pathOf = ({ server }: Connection, { path }: ApiRequest): string => server.pathname.replace(/\/$/, '') + path;
+
+const headersOf = (session: Session, request: ApiRequest, extra: ExchangeScope['headers']): Session['headers'] => ({
+  accept: 'application/json',
+  'content-type': 'application/json',
+  'user-agent': 'stillpoint',
+  ...(request.streamed && { connection: 'close' }),
+  ...session.headers,
+  ...extra,
+  ...request.headers,
+});
+
 function begin(
-  { server, endpoint }: Connection,
-  { agent, headers }: Session,
+  connection: Connection,
+  session: Session,
   request: ApiRequest,
   extraHeaders: ExchangeScope['headers'],
 ): ClientRequest {
+  const { server, endpoint } = connection;
   const options = {
     hostname: endpoint.hostname,
     port: endpoint.port,
-    agent,
+    agent: session.agent,
     method: request.method,
-    path: server.pathname.replace(/\/$/, '') + request.path,
-    headers: {
-      accept: 'application/json',
-      'content-type': 'application/json',
-      'user-agent': 'stillpoint',
-      ...(request.streamed && { connection: 'close' }),
-      ...headers,
-      ...extraHeaders,
-      ...request.headers,
-    },
+    path: pathOf(connection, request),
+    headers: headersOf(session, request, extraHeaders),
   };
   // Beside a string, Node would encode the headers as UTF-8 a second time.
   const body = request.body === undefined ? undefined : Buffer.from(toBody(request.body));

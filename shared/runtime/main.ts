@@ -1,6 +1,7 @@
 // The entry of a built bundle.
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { UsageError } from '../kube/errors.ts';
+import { isOutsideProduction, standBy } from './standby.ts';
 import { type StartOptions, start } from './start.ts';
 
 export async function main(
@@ -8,7 +9,8 @@ export async function main(
   options: StartOptions,
 ): Promise<void> {
   try {
-    await start(functions, process.env, options);
+    if (isOutsideProduction(process.env)) await standBy(options.name, process.env);
+    else await start(functions, process.env, options);
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
     console.error(`error: ${error.message}`);

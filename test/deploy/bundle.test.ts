@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { createPrivateKey, generateKeyPairSync, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, existsSync, readFileSync, statSync } from 'node:fs';
@@ -6,7 +5,6 @@ import http from 'node:http';
 import net from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import denoPackage from 'deno/install_api.cjs';
 import { decodeJwt, decodeProtectedHeader, SignJWT } from 'jose';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import website from '../../functions/website/index.ts';
@@ -19,12 +17,10 @@ import { conditionOf } from '../../shared/kube/objects.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';
-import { FaultProxy } from '../support/proxy.ts';
-import { until } from '../support/until.ts';
+import { callerToken, connectionAs, denoCommand, launchIn, notify, post } from './support/bundle.ts';
 
 const WEBSITE = path.join(ROOT, 'functions/website/index.ts');
-// The package's own command is a wrapper, which would not pass signals on.
-const DENO = [denoPackage.runInstall(), 'run', '--allow-all', '--no-remote', '--no-npm'];
+const DENO = denoCommand();
 const NODE = [process.execPath];
 const OPTIONS = { namespace: 'ops', url: 'https://website.example/' };
 const VARIABLES = runtimeVariables(operatorOf(website), installationOf(OPTIONS), OPTIONS);
@@ -40,24 +36,7 @@ beforeAll(async () => {
 });
 
 /** Runs a bundle where no package can be found. */
-function launch([program, ...args], bundle, variables) {
-  const env = { HOME: folder, DENO_NO_UPDATE_CHECK: '1', NO_COLOR: '1', HOST: '127.0.0.1', PORT: '0', ...variables };
-  const child = spawn(program, [...args, 'main.mjs'], { cwd: path.join(folder, bundle), env });
-  const exited = once(child, 'close').then(([code]) => code);
-  cleanups.push(() => child.kill('SIGKILL') && exited);
-  let output = '';
-  for (const stream of [child.stdout, child.stderr]) {
-    stream.on('data', (chunk) => {
-      output += chunk;
-    });
-  }
-  const url = async () => {
-    await until(() => /Listening/.test(output) || child.exitCode !== null);
-    expect(output).toContain('Listening');
-    return `http://127.0.0.1:${/Listening on port (\d+)/.exec(output)[1]}`;
-  };
-  return { child, exited, url, output: () => output };
-}
+const launch = (runtime, bundle, variables) => launchIn(path.join(folder, bundle), runtime, variables);
 
 describe('build', () => {
   test('gives the same bytes from another folder, and names no path', async () => {
@@ -87,7 +66,11 @@ describe('build', () => {
   });
 
   test("writes a deno.json, and never replaces the user's own or a source file", async () => {
-    expect(JSON.parse(read('deno/deno.json')).deploy.runtime).toEqual({ type: 'dynamic', entrypoint: './main.mjs' });
+    expect(JSON.parse(read('deno/deno.json'))).toEqual({});
+    const released = { deploy: { runtime: { type: 'dynamic', entrypoint: './main.mjs' } } };
+    write('mine/deno.json', JSON.stringify(released, null, 2));
+    await stillpoint(['build', WEBSITE, '--out', 'mine', '--target', 'deno']);
+    expect(JSON.parse(read('mine/deno.json'))).toEqual({});
     write('mine/deno.json', '{"deploy":{"app":"mine"}}');
     await stillpoint(['build', WEBSITE, '--out', 'mine', '--target', 'deno']);
     expect(read('mine/deno.json')).toBe('{"deploy":{"app":"mine"}}');
@@ -112,45 +95,11 @@ describe('a bundle', () => {
     ({ token } = await cluster.asAccount('ops', 'website'));
   });
 
-  /** The function's own account, by the variables that Deno Deploy is given, through a proxy that records. */
-  async function connection() {
-    const proxy = await new FaultProxy().start(cluster, token);
-    cleanups.push(() => proxy.stop());
-    const ca = readFileSync(cluster.embedded.access.caFile, 'utf8');
-    return { proxy, env: { STILLPOINT_API_SERVER: proxy.url, STILLPOINT_API_CA: ca, STILLPOINT_API_TOKEN: token } };
-  }
-
-  /** As Knative asks for one. */
-  async function tokenOf(
+  const connection = () => connectionAs(cluster, token);
+  const tokenOf = (
     account = 'website-changes-oidc-eventing.knative.dev-trigger',
     audience = VARIABLES.STILLPOINT_AUTH_AUDIENCE,
-  ) {
-    await cluster.client.apply({
-      apiVersion: 'v1',
-      kind: 'ServiceAccount',
-      metadata: { namespace: 'ops', name: account },
-    });
-    const request = {
-      path: `/api/v1/namespaces/ops/serviceaccounts/${account}/token`,
-      body: { spec: { audiences: [audience] } },
-    };
-    return (await cluster.client.request({ method: 'POST', ...request })).status.token;
-  }
-
-  const post = (url, bearer, type, data = undefined) =>
-    fetch(url, {
-      method: 'POST',
-      body: JSON.stringify(data),
-      headers: {
-        'content-type': 'application/json',
-        'ce-specversion': '1.0',
-        'ce-id': randomUUID(),
-        'ce-source': '/test',
-        'ce-type': type,
-        ...(bearer && { authorization: `Bearer ${bearer}` }),
-      },
-    });
-  const hint = async (url, bearer, ref) => (await post(url, bearer, 'dev.knative.apiserver.ref.update', ref)).status;
+  ) => callerToken(cluster, account, audience);
 
   async function newWebsite() {
     const [namespace, name] = [await cluster.namespace(), 'home'];
@@ -178,13 +127,13 @@ describe('a bundle', () => {
       const first = launch(runtime, bundle, { ...env, ...VARIABLES });
       const [url, bearer, { ref, child, page }] = await Promise.all([first.url(), tokenOf(), newWebsite()]);
 
-      expect(await hint(url, bearer, ref)).toBe(204);
+      expect(await notify(url, bearer, ref)).toBe(204);
       expect(await page()).toBe('één');
       expect(await child('networking.k8s.io/v1', 'Ingress')).toBeDefined();
       expect(conditionOf(await cluster.client.get(ref), 'Synced').status).toBe('True');
 
       await cluster.client.patch(ref, { spec: { html: 'twee', host: null } });
-      expect(await hint(url, bearer, ref)).toBe(204);
+      expect(await notify(url, bearer, ref)).toBe(204);
       expect(await page()).toBe('twee');
       expect(await child('networking.k8s.io/v1', 'Ingress')).toBeUndefined();
 
@@ -197,7 +146,7 @@ describe('a bundle', () => {
 
       await sleep(1100);
       proxy.reset();
-      expect(await hint(await launch(runtime, bundle, { ...env, ...VARIABLES }).url(), bearer, ref)).toBe(204);
+      expect(await notify(await launch(runtime, bundle, { ...env, ...VARIABLES }).url(), bearer, ref)).toBe(204);
       expect([...proxy.writes, ...proxy.dryRuns]).toEqual([]);
     },
   );
@@ -213,6 +162,15 @@ describe('a bundle', () => {
     expect(output()).toMatch(/^error: This function must authenticate its callers.*\n$/);
   });
 
+  test.each([{ DENO_TIMELINE: 'git-branch/main' }, {}])(
+    'warms up on Deno Deploy without its variables: %o',
+    async (timeline) => {
+      const url = await launch(DENO, 'deno', { DENO_DEPLOY: 'true', ...timeline }).url();
+      expect((await fetch(url)).status).toBe(200);
+      expect((await post(url, undefined, 'dev.knative.sources.ping')).status).toBe(503);
+    },
+  );
+
   test("on Deno admits only a Trigger's valid token, and a refused caller costs the cluster nothing", async () => {
     const { proxy, env } = await connection();
     const [url, good, { ref, page }] = await Promise.all([
@@ -226,7 +184,7 @@ describe('a bundle', () => {
       new SignJWT({ ...decodeJwt(good), ...claims }).setProtectedHeader(decodeProtectedHeader(good)).sign(key);
 
     proxy.intercept = ({ path: asked }) => (asked === '/openid/v1/jwks' ? { code: 500 } : undefined);
-    expect(await hint(url, good, ref)).toBe(503);
+    expect(await notify(url, good, ref)).toBe(503);
     proxy.reset();
     const discovery = `/apis/${ref.apiVersion}`;
     const answers = {};
@@ -241,7 +199,7 @@ describe('a bundle', () => {
       otherAudience: await tokenOf(undefined, 'other'),
       otherAccount: await tokenOf('someone'),
     })) {
-      answers[name] = await hint(url, bearer, ref);
+      answers[name] = await notify(url, bearer, ref);
     }
     expect(answers).toEqual({
       ...Object.fromEntries(Object.keys(answers).map((name) => [name, 401])),
@@ -257,7 +215,7 @@ describe('a bundle', () => {
     expect(await Promise.all(['/health/liveness', '/health/readiness', '/metrics'].map(statusOf))).toEqual([
       200, 200, 401,
     ]);
-    expect(await hint(url, await signed({}), ref)).toBe(204);
+    expect(await notify(url, await signed({}), ref)).toBe(204);
     expect(await page()).toBe('één');
   });
 
@@ -295,7 +253,7 @@ describe('a bundle', () => {
         OTEL_EXPORTER_OTLP_ENDPOINT: `http://${collector}`,
       });
       const { ref, page } = await newWebsite();
-      expect(await hint(await running.url(), undefined, ref)).toBe(204);
+      expect(await notify(await running.url(), undefined, ref)).toBe(204);
       expect(await page()).toBe('één');
       running.child.kill();
       await running.exited;
@@ -312,7 +270,7 @@ describe('a bundle', () => {
     cleanups.push(() => peer.close());
     const file = kubeconfig({ token }, { 'proxy-url': `socks5://127.0.0.1:${peer.address().port}` });
     const { ref } = await newWebsite();
-    expect(await hint(await launch(NODE, 'plain', { KUBECONFIG: file }).url(), undefined, ref)).toBe(503);
+    expect(await notify(await launch(NODE, 'plain', { KUBECONFIG: file }).url(), undefined, ref)).toBe(503);
     // A SOCKS greeting starts with its version.
     expect(greetings).toContain(5);
   });

@@ -24,7 +24,8 @@ const LICENCES = 'LICENSES.txt';
 /** `homedir` throws for a uid that the image does not know, and any package may call it as it loads. */
 const ENSURE_HOME = "if(!process.env.HOME)try{require('node:os').homedir()}catch{process.env.HOME='/'}";
 
-const DENO_CONFIG = { deploy: { runtime: { type: 'dynamic', entrypoint: `./${MAIN}` } } };
+/** It keeps `deno deploy` from taking a parent folder's. That command refuses a `deploy` key that it has not written. */
+const DENO_CONFIG = '{}\n';
 
 /** An `import` of one of Node's modules runs all its lazy getters, and is run even for code that never is. */
 const requiredBuiltins: Plugin = {
@@ -77,7 +78,7 @@ export async function bundleOf(file: string, target: Target, onWarning?: (messag
     [MAIN]: code.replace(BUILD_MARK, JSON.stringify(id)),
     ...Object.fromEntries(files),
     [LICENCES]: await licencesOf(packagesIn([metafile, ...parts])),
-    ...(target === 'deno' && { 'deno.json': `${JSON.stringify(DENO_CONFIG, null, 2)}\n` }),
+    ...(target === 'deno' && { 'deno.json': DENO_CONFIG }),
   };
 }
 
