@@ -351,6 +351,13 @@ spec:
             - exact:
                 apiversion: v1
                 kind: Service
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
   subscriber:
     ref:
       apiVersion: serving.knative.dev/v1

@@ -280,6 +280,15 @@ spec:
               - website
     - apiVersion: website.stillpoint.dev/v1alpha1
       kind: Website
+    - apiVersion: apps/v1
+      kind: Deployment
+      selector:
+        matchExpressions:
+          - key: eventing.knative.dev/sourceName
+            operator: In
+            values:
+              - stillpoint-resources
+              - stillpoint-references
   sink:
     ref:
       apiVersion: eventing.knative.dev/v1

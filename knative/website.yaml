@@ -286,6 +286,13 @@ spec:
             - exact:
                 apiversion: website.stillpoint.dev/v1alpha1
                 kind: Website
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
   subscriber:
     ref:
       apiVersion: serving.knative.dev/v1

@@ -56,11 +56,17 @@ export const anyTargetOption = (): Option => targetOption('knative', 'kubernetes
 export const withPlaceOptions = (command: Command): Command =>
   command
     .requiredOption('-n, --namespace <namespace>', 'where the functions are installed')
-    .option('--installation <name>', 'functions with the same name share a Broker and two sources', 'stillpoint');
+    .option('--installation <name>', 'functions with the same name share a Broker and its sources', 'stillpoint');
 
 export const withKnativeOptions = (command: Command): Command =>
   command
     .option('--broker <name>', "use this existing Broker in the namespace, such as Kafka's")
+    .addOption(
+      new Option(
+        '--source <source>',
+        "who watches: Knative's ApiServerSource (the default), or Stillpoint's own watcher",
+      ).choices(['apiserver', 'builtin']),
+    )
     .option('--dead-letter-sink <url>', 'where events go when their retries have run out', httpUrl)
     .option('--oidc', "admit only the function's Triggers (needs Knative's authentication-oidc feature)")
     .option('--retry-after', "let the broker wait out short timers (needs Knative's delivery-retryafter feature)");
@@ -74,7 +80,13 @@ export const withInstallOptions = (command: Command): Command =>
       .option('--url <url>', 'with --target deno: the address of the app', httpUrl),
   );
 
-const KNATIVE_FLAGS = { broker: 'broker', deadLetterSink: 'dead-letter-sink', oidc: 'oidc', retryAfter: 'retry-after' };
+const KNATIVE_FLAGS = {
+  broker: 'broker',
+  source: 'source',
+  deadLetterSink: 'dead-letter-sink',
+  oidc: 'oidc',
+  retryAfter: 'retry-after',
+};
 
 export function manifestOptionsOf({ watch, ...options }: InstallFlags): ManifestOptions {
   const { target } = options;

@@ -35,6 +35,9 @@ export const EVENT_TYPE_PREFIX = 'dev.stillpoint.';
 /** The CloudEvent extension that names the function for which a re-enqueued event is meant. */
 export const FUNCTION_EXTENSION = 'stillpointfunction';
 
+/** How Knative begins the name of an ApiServerSource's Deployment. */
+export const ADAPTER_PREFIX = 'apiserversource-';
+
 export const sweepSourceOf = (functionName: string): string => `${functionName}-sweep`;
 /** The PingSource whose schedule the function sets to its earliest long wait. */
 export const alarmSourceOf = (functionName: string): string => `${functionName}-alarm`;

@@ -8,7 +8,8 @@ import { promisify } from 'node:util';
 import { packTar } from 'modern-tar';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { recordsAt, valueAt } from '../kube/json.ts';
-import { type Bundle, MAIN, NODE_FLAGS } from './bundle/bundle.ts';
+import { type Bundle, MAIN, watcherBundle } from './bundle/bundle.ts';
+import { commandOf, WATCHER } from './command.ts';
 
 export interface ImageOptions {
   /** The path of the program. */
@@ -27,15 +28,14 @@ export interface Image {
 }
 
 const PLATFORMS = ['linux/amd64', 'linux/arm64'];
-const COMMAND = [...NODE_FLAGS, `/app/${MAIN}`];
 // The user is a number, because the kubelet cannot tell whether a name is root's. The base's own working directory
 // is that user's home, which the other uids that a cluster may assign cannot enter.
-const CONFIG = [`--cmd=${COMMAND}`, '--user', '65532:65532', '--workdir', '/app'];
+const CONFIG = [`--cmd=${commandOf(MAIN)}`, '--user', '65532:65532', '--workdir', '/app'];
 
 /** The tag is a digest of all that goes into the image, so one look-up tells whether there is anything to push. */
 export async function imageOf(bundle: Bundle, options: ImageOptions): Promise<Image> {
   const { repository } = options;
-  const layer = await layerOf(bundle);
+  const layer = await layerOf({ ...bundle, [WATCHER]: await watcherBundle() });
   const bases = await basesOf(options);
   const inputs = [...CONFIG, ...bases.map((base) => base.split('@')[1])].join(' ');
   const tagged = `${repository}:build-${createHash('sha256').update(inputs).update(layer).digest('hex').slice(0, 20)}`;

@@ -1,7 +1,8 @@
-// An installation is a named group of operators in one namespace. Those on Knative share a Broker and two sources.
+// An installation is a named group of operators in one namespace. Those on Knative share a Broker and its sources.
 import { UsageError } from '../kube/errors.ts';
 import type { Labels } from '../kube/labels.ts';
 import type { KubeObject, TypeRef } from '../kube/objects.ts';
+import type { Source } from './watches.ts';
 
 const DEFAULT_INSTALLATION = 'stillpoint';
 
@@ -13,9 +14,12 @@ export interface Installation {
   watchNamespaces?: readonly string[];
   /** An existing Broker in `namespace`. Left out, the installation has its own. */
   broker?: string;
+  /** Left out, our own watcher has only the kinds that an ApiServerSource cannot watch. */
+  source?: 'builtin';
 }
 
-export interface InstallationOptions extends Omit<Installation, 'name'> {
+export interface InstallationOptions extends Omit<Installation, 'name' | 'source'> {
+  source?: Source;
   installation?: string;
 }
 
@@ -30,14 +34,20 @@ const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const INSTALLATION_NAME = /^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$/;
 
 export function installationOf(options: InstallationOptions): Installation {
-  const { installation: name = DEFAULT_INSTALLATION, namespace, broker } = options;
+  const { installation: name = DEFAULT_INSTALLATION, namespace, broker, source } = options;
   const watched = [...new Set(options.watchNamespaces)].sort();
   if (!INSTALLATION_NAME.test(name)) throw badName('an installation', name, 40);
   for (const candidate of [namespace, ...watched]) {
     if (!NAMESPACE_NAME.test(candidate)) throw badName('a namespace', candidate, 63);
   }
   if (broker !== undefined && !NAMESPACE_NAME.test(broker)) throw badName('a Broker', broker, 63);
-  return { name, namespace, ...(watched.length > 0 && { watchNamespaces: watched }), ...(broker && { broker }) };
+  return {
+    name,
+    namespace,
+    ...(watched.length > 0 && { watchNamespaces: watched }),
+    ...(broker && { broker }),
+    ...(source === 'builtin' && { source }),
+  };
 }
 
 const badName = (what: string, name: string, longest: number): UsageError =>

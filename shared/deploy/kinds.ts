@@ -19,6 +19,7 @@ export const SINK_BINDING: TypeRef = { apiVersion: 'sources.knative.dev/v1', kin
 export const SERVICE: TypeRef = { apiVersion: 'serving.knative.dev/v1', kind: 'Service' };
 export const TRIGGER: TypeRef = { apiVersion: 'eventing.knative.dev/v1', kind: 'Trigger' };
 export const API_SERVER_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'ApiServerSource' };
+export const CONTAINER_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'ContainerSource' };
 export const PING_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'PingSource' };
 
 /**
@@ -43,6 +44,7 @@ export const INSTALL_ORDER: readonly TypeRef[] = [
   SERVICE,
   TRIGGER,
   API_SERVER_SOURCE,
+  CONTAINER_SOURCE,
   PING_SOURCE,
 ];
 

@@ -4,20 +4,20 @@ import type { FunctionDefinition } from '../definition/definition.ts';
 import { ALARM_OFF, RELEASE_ANNOTATION } from '../definition/names.ts';
 import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { isConverted } from '../definition/versions.ts';
-import { builtinResource } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { deploymentOf } from './deployment.ts';
 import { headOf, type Installation, type InstallationOptions, installationOf } from './installation.ts';
 import { ACCOUNT, INSTALL_ORDER, NAMESPACE, SECRET } from './kinds.ts';
 import { neededFeatures } from './knative-features.ts';
-import { functionsIn, type Member, memberAnnotations, memberOf, usesKnative } from './member.ts';
+import { type Member, memberAnnotations, memberOf, usesKnative } from './member.ts';
+import { needsOf } from './needs.ts';
 import { type Release, type RuntimeOptions, releaseOf, runtimeVariables } from './pod.ts';
 import { functionGrants, releaseGrant, rolesOf } from './rbac.ts';
 import { serviceObjects } from './service.ts';
-import { pingSourcesOf, sharedObjects } from './sources.ts';
+import { sharedObjects } from './shared-objects.ts';
+import { pingSourcesOf } from './sources.ts';
 import { requestTimeoutSeconds, triggersOf } from './triggers.ts';
-import { guessedPlural, type Watch } from './watches.ts';
 import { converterOf, webhookObjects } from './webhooks.ts';
 
 export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
@@ -48,26 +48,26 @@ export function manifestsOf(
 ): Manifests {
   const installation = installationOf(options);
   const operators = definitions.map(operatorOf);
+  if (options.url && installation.source)
+    throw new UsageError('--source builtin runs from an image, and --target deno has none.');
   if (options.url && operators.length > 1)
     throw new UsageError('One URL serves one function or operator. Give a single file.');
   const converted = options.url && functionsOf(operators).find(isConverted);
   if (converted)
     throw new UsageError(`${converted.name} has versions, whose webhook must run in the cluster. Leave out --url.`);
-  const members = [
-    ...operators.map((each) => memberOf(each, installation, options.target)),
-    ...(cluster?.others ?? []),
-  ];
-  const { watches, warnings } = watchable(members, cluster);
+  const members = [...operators.map((each) => memberFor(each, installation, options)), ...(cluster?.others ?? [])];
+  const { needs, warnings } = needsOf(members.filter(usesKnative), cluster);
   // Those that share the sources agree on these. One that watches for itself may differ.
   const sharer = members.find(usesKnative);
-  const shared = { ...installation, watchNamespaces: sharer?.watchNamespaces, broker: sharer?.broker };
-  const functionNames = members
-    .filter(usesKnative)
-    .flatMap(functionsIn)
-    .map(({ name }) => name);
+  const shared = {
+    ...installation,
+    source: sharer?.source,
+    watchNamespaces: sharer?.watchNamespaces,
+    broker: sharer?.broker,
+  };
   const objects = [
     ...(operators.length > 0 ? [{ ...NAMESPACE, metadata: { name: installation.namespace } }] : []),
-    ...(sharer ? sharedObjects(watches, functionNames, shared) : []),
+    ...(sharer ? sharedObjects(needs, shared) : []),
     ...operators.flatMap((operator) => operatorObjects(operator, installation, options, cluster)),
   ].sort(byInstallOrder);
   refuseClashes(objects, functionsOf(operators));
@@ -82,6 +82,9 @@ export function manifestsOf(
     ],
   };
 }
+
+const memberFor = (operator: OperatorDefinition, installation: Installation, options: ManifestOptions): Member =>
+  memberOf(operator, installation, options.target, options.url ? undefined : imageOf(operator.name, options));
 
 export const usesServing = (options: RuntimeOptions): boolean => usesKnative(options) && !options.url;
 
@@ -108,7 +111,7 @@ function operatorObjects(
   const account = headOf(ACCOUNT, name, installation, name);
   account.metadata.annotations = {
     ...settings.accountAnnotations,
-    ...memberAnnotations(memberOf(operator, installation, options.target)),
+    ...memberAnnotations(memberFor(operator, installation, options)),
     ...(release && { [RELEASE_ANNOTATION]: release.id }),
   };
   const workloadOf = (current: Release): KubeObject[] =>
@@ -144,39 +147,13 @@ function tokenSecret(operatorName: string, installation: Installation): KubeObje
   return { ...secret, type: 'kubernetes.io/service-account-token' };
 }
 
-/** Leaves out the kinds that would crash Knative's adapter, or that it would silently never watch. */
-function watchable(members: readonly Member[], cluster?: ClusterFacts): { watches: Watch[]; warnings: string[] } {
-  const warnings = new Set<string>();
-  const isOurs = (type: TypeRef): boolean =>
-    members.flatMap(functionsIn).some(({ parent }) => parent.own && sameKind(parent, type));
-  const watches = members
-    .flatMap((member) => member.watches)
-    .filter((watch) => {
-      const kind = `${watch.kind} (${watch.apiVersion})`;
-      const unwatched = `${kind} is not watched, so only the sweep notices its changes:`;
-      const guess = guessedPlural(watch.kind);
-      if (guess !== watch.plural) {
-        warnings.add(`${unwatched} Knative takes its plural to be "${guess}", and it is "${watch.plural}".`);
-        return false;
-      }
-      if (cluster && !cluster.serves(watch)) {
-        warnings.add(`${unwatched} the cluster does not serve it. Deploy again once it does.`);
-        return false;
-      }
-      if (!cluster && !builtinResource(watch) && !isOurs(watch)) {
-        warnings.add(`Install ${kind} before these manifests: Knative's source cannot start without it.`);
-      }
-      return true;
-    });
-  return { watches, warnings: [...warnings] };
-}
-
 function cautions(fn: FunctionDefinition, installation: Installation, options: ManifestOptions): string[] {
   const reachesOut = !fn.resource.namespaced || [...fn.owns, ...fn.reads].some((kind) => kind.anywhere);
   const seconds = requestTimeoutSeconds(fn);
   return [
     installation.watchNamespaces &&
       reachesOut &&
+      !installation.source &&
       `${fn.name} reaches beyond the watched namespaces. It gets rights there, but only the sweep notices changes there.`,
     usesKnative(options) &&
       fn.settings.timeoutMs > seconds * 1000 &&

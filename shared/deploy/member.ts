@@ -6,6 +6,7 @@ import { canonicalJson } from '../kube/json.ts';
 import { describe, type KubeObject, refOf, type TypeRef } from '../kube/objects.ts';
 import type { Installation } from './installation.ts';
 import type { Target } from './pod.ts';
+import { type WatcherNeeds, watcherNeedsOf } from './watcher.ts';
 import { fewestWatches, type Watch, watchesOf } from './watches.ts';
 
 /** On the operator's ServiceAccount. Later releases read it, so fields may only be added. */
@@ -17,9 +18,11 @@ export interface MemberFunction {
 }
 
 /** Its `parent` is that of its first function. */
-export interface Member extends MemberFunction, Pick<Installation, 'watchNamespaces' | 'broker'> {
+export interface Member extends MemberFunction, Pick<Installation, 'watchNamespaces' | 'broker' | 'source'> {
   /** What it needs of the shared sources. */
   watches: Watch[];
+  /** What it needs of our own watcher, if anything. */
+  watcher?: WatcherNeeds;
   /** Left out for a lone function. */
   functions?: MemberFunction[];
   /** Left out if Knative sends it events. */
@@ -32,8 +35,9 @@ export const usesKnative = ({ target }: { target?: Target }): boolean => target 
 
 export function memberOf(
   operator: OperatorDefinition,
-  { watchNamespaces, broker }: Installation,
+  { watchNamespaces, broker, source }: Installation,
   target?: Target,
+  image?: string,
 ): Member {
   const { name, functions } = operator;
   const isLone = functions.length === 1 && functions[0].name === name;
@@ -42,6 +46,8 @@ export function memberOf(
     name,
     watchNamespaces,
     broker,
+    source,
+    watcher: image && usesKnative({ target }) ? watcherNeedsOf(operator, image, source) : undefined,
     ...(!isLone && { functions: functions.map(memberFunctionOf) }),
     ...(target === 'kubernetes' ? { target, watches: [] } : { watches: fewestWatches(functions.flatMap(watchesOf)) }),
   };

@@ -20,6 +20,14 @@ export interface Release {
   id: string;
 }
 
+export const SECURITY_CONTEXT = {
+  runAsNonRoot: true,
+  readOnlyRootFilesystem: true,
+  allowPrivilegeEscalation: false,
+  capabilities: { drop: ['ALL'] },
+  seccompProfile: { type: 'RuntimeDefault' },
+};
+
 const DEFAULT_RESOURCES = { requests: { cpu: '100m', memory: '128Mi' }, limits: { memory: '512Mi' } };
 
 /** What the runtime must know of its installation, wherever it runs. */
@@ -72,13 +80,7 @@ export function podOf(
       httpGet: { path: '/health/liveness', ...(port && { port }), ...(scheme && { scheme }) },
       timeoutSeconds: 5,
     },
-    securityContext: {
-      runAsNonRoot: true,
-      readOnlyRootFilesystem: true,
-      allowPrivilegeEscalation: false,
-      capabilities: { drop: ['ALL'] },
-      seccompProfile: { type: 'RuntimeDefault' },
-    },
+    securityContext: SECURITY_CONTEXT,
   });
   return withoutEmpty({
     serviceAccountName: name,
@@ -92,7 +94,7 @@ export function podOf(
 }
 
 /** Knative refuses some fields even when they are empty. */
-const withoutEmpty = (fields: Record<string, object | string | number | undefined>): JsonObject =>
+export const withoutEmpty = (fields: Record<string, object | string | number | undefined>): JsonObject =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => Object.keys(value ?? {}).length > 0));
 
 /** Knative's CRD takes an integer or a string, so `cpu: 0.5` would be refused. */

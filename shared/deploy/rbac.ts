@@ -1,12 +1,13 @@
 // The rights of a function and of the sources, derived from what the functions declare.
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
 import { alarmSourceOf } from '../definition/names.ts';
+import { asFunction, type Outline } from '../hosts/watcher/outline.ts';
 import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { groupOf, type KubeObject, type TypeRef } from '../kube/objects.ts';
+import { isConfined } from '../reconcile/context/controller.ts';
 import { type Installation, labelsOf } from './installation.ts';
 import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, ROLE, ROLE_BINDING } from './kinds.ts';
-import type { Watch } from './watches.ts';
 
 export interface Grant {
   rule: PolicyRule;
@@ -83,11 +84,26 @@ export const releaseGrant = (account: string, { namespace }: Installation): Gran
 });
 
 /** The adapter never uses `get`, but Knative's controller does not start it without. */
-export const sourceGrants = (watches: readonly Watch[], { watchNamespaces }: Installation): Grant[] =>
+export const sourceGrants = (
+  watches: readonly Kind[],
+  { watchNamespaces }: Pick<Installation, 'watchNamespaces'>,
+): Grant[] =>
   watches.map((watch) => ({
     rule: ruleOn(watch, ['get', 'list', 'watch']),
     namespaces: watch.namespaced ? watchNamespaces : undefined,
   }));
+
+/** It watches as far as the function reaches. */
+export const watcherGrants = (outlines: readonly Outline[], { watchNamespaces }: Installation): Grant[] =>
+  outlines.flatMap((outline) =>
+    [outline.resource, ...outline.owns, ...outline.reads].map((kind) => ({
+      rule: ruleOn(kind, ['get', 'list', 'watch']),
+      namespaces:
+        kind.namespaced && (kind === outline.resource || isConfined(asFunction(outline), kind))
+          ? watchNamespaces
+          : undefined,
+    })),
+  );
 
 /** A role and a binding for the cluster, and for each namespace, in which the account is granted something. */
 export function rolesOf(

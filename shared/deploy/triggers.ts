@@ -2,14 +2,20 @@
 
 import { createHash } from 'node:crypto';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { alarmSourceOf, EVENT_TYPE_PREFIX, FUNCTION_EXTENSION, sweepSourceOf } from '../definition/names.ts';
+import {
+  ADAPTER_PREFIX,
+  alarmSourceOf,
+  EVENT_TYPE_PREFIX,
+  FUNCTION_EXTENSION,
+  sweepSourceOf,
+} from '../definition/names.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 import { headOf, type Installation } from './installation.ts';
-import { SERVICE, TRIGGER } from './kinds.ts';
+import { DEPLOYMENT, SERVICE, TRIGGER } from './kinds.ts';
 import { brokerOf, firstSweepSourceOf, INSTALLATION_EXTENSION } from './sources.ts';
-import { type Mode, watchesOf } from './watches.ts';
+import { type Mode, needsWatcher, watchesOf } from './watches.ts';
 
 export interface DeliveryOptions {
   /** Where the function runs, if not on Knative Serving. It implies `oidc`. */
@@ -80,15 +86,26 @@ function addressOf(fn: FunctionDefinition, { name, functions }: OperatorDefiniti
 
 function filtersOf(fn: FunctionDefinition, installation: Installation): Record<Route, object[]> {
   const kinds = new Map(watchesOf(fn).map((watch) => [`${watch.mode} ${watch.apiVersion} ${watch.kind}`, watch]));
-  const changes = [...kinds.values()].map(({ mode, apiVersion, kind }) => ({
-    all: [{ prefix: { type: TYPE_PREFIX[mode] } }, { exact: { apiversion: apiVersion, kind } }],
-  }));
+  const changes = [...kinds.values()].map((watch) => {
+    const { mode, apiVersion, kind } = watch;
+    // Our own watcher knows which function a change concerns.
+    const addressee = needsWatcher(watch, installation.source) && { [FUNCTION_EXTENSION]: fn.name };
+    return {
+      all: [{ prefix: { type: TYPE_PREFIX[mode] } }, { exact: { apiversion: apiVersion, kind, ...addressee } }],
+    };
+  });
+  const restarts = {
+    all: [
+      { prefix: { name: ADAPTER_PREFIX } },
+      { exact: { apiversion: DEPLOYMENT.apiVersion, kind: DEPLOYMENT.kind, namespace: installation.namespace } },
+    ],
+  };
   const pings = [sweepSourceOf(fn.name), alarmSourceOf(fn.name), firstSweepSourceOf(installation)].map((name) => ({
     exact: { source: `/apis/v1/namespaces/${installation.namespace}/pingsources/${name}` },
   }));
   const ours = installation.broker ? [{ exact: { [INSTALLATION_EXTENSION]: installation.name } }] : [];
   return {
-    changes: [...ours, { any: changes }],
+    changes: [...ours, { any: installation.source ? changes : [...changes, restarts] }],
     pings: [{ exact: { type: 'dev.knative.sources.ping' } }, { any: pings }],
     requeues: [{ prefix: { type: EVENT_TYPE_PREFIX } }, { exact: { [FUNCTION_EXTENSION]: fn.name } }],
   };

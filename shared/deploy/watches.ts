@@ -1,11 +1,12 @@
 // Which objects wake a function, and how few watches serve several functions.
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { FUNCTION_LABEL, SERVERLESS_LABEL } from '../definition/names.ts';
+import { guessedPlural } from '../events/encode-change.ts';
+import { mayTravelWhole } from '../hosts/watcher/outline.ts';
 import type { ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { hasLabels, type Labels } from '../kube/labels.ts';
-import { kindKey, sameKind, type TypeRef } from '../kube/objects.ts';
-import { SECRET } from './kinds.ts';
+import { kindKey, type TypeRef } from '../kube/objects.ts';
 
 /** A Resource event holds the whole object; a Reference event only names it. */
 export type Mode = 'Resource' | 'Reference';
@@ -26,8 +27,7 @@ export function watchesOf({ resource, owns, reads }: FunctionDefinition): Watch[
 }
 
 function watch({ apiVersion, kind, plural, namespaced }: TypeRef & ResourceInfo, mode: Mode, labels: Labels): Watch {
-  // The broker would hand a Secret's data to every subscriber and dead-letter sink.
-  const secret = sameKind({ apiVersion, kind }, SECRET);
+  const secret = !mayTravelWhole({ apiVersion, kind });
   return { apiVersion, kind, plural, namespaced, mode: secret ? 'Reference' : mode, labels, children: false };
 }
 
@@ -65,10 +65,8 @@ export function selectorOf(watch: Watch, functionNames: readonly string[]): obje
   return SCALING_KINDS.test(kindKey(watch)) ? notOurs : undefined;
 }
 
-/** An ApiServerSource cannot be told a plural. It guesses, by this rule. */
-export function guessedPlural(kind: string): string {
-  const word = kind.toLowerCase();
-  if (word.endsWith('endpoints')) return word;
-  if (word.endsWith('s')) return `${word}es`;
-  return word.endsWith('y') ? `${word.slice(0, -1)}ies` : `${word}s`;
-}
+/** Who watches: Knative's ApiServerSource for the kinds that it can, or our own watcher for all. */
+export type Source = 'apiserver' | 'builtin';
+
+export const needsWatcher = ({ kind, plural }: TypeRef & ResourceInfo, source?: Source): boolean =>
+  source === 'builtin' || guessedPlural(kind) !== plural;

@@ -6,19 +6,21 @@ import { type Definition, functionsOf, type OperatorDefinition, operatorOf } fro
 import { PING_SOURCE } from '../deploy/kinds.ts';
 import { type Manifests, manifestsOf } from '../deploy/manifests.ts';
 import { isAlarm } from '../deploy/sources.ts';
+import type { Source } from '../deploy/watches.ts';
 import { type KubeObject, kindKey, type LiveObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { follow } from '../kube/watch.ts';
-import { type AppOptions, createApp } from '../runtime/app.ts';
+import { createApp } from '../runtime/app.ts';
 import { serves } from './apply-all.ts';
 import { AdjustableClock } from './clock.ts';
 import { SharedEnvironment } from './environment.ts';
 import { eventOf } from './knative/api-server-source.ts';
 import type { BrokerObserver, Delivery } from './knative/broker.ts';
-import { LocalKnative } from './knative/knative.ts';
+import { type KnativeOptions, LocalKnative } from './knative/knative.ts';
 import type { Site } from './sites.ts';
 import { describeEvent, isWork } from './stillness.ts';
 
-export interface RuntimeOptions extends BrokerObserver, Pick<AppOptions, 'log'> {
+export interface RuntimeOptions extends BrokerObserver, Pick<KnativeOptions, 'log' | 'adapterRestartMs'> {
+  source?: Source;
   /** Whether the sweep also runs on its schedule. That would make a test depend on the time of day. */
   scheduledSweeps?: boolean;
   /** Changes the generated manifests before they are used. */
@@ -53,6 +55,8 @@ export class LocalRuntime {
     this.#knative = new LocalKnative({
       client: site.client,
       clientOf: site.clientOf,
+      log: options.log,
+      adapterRestartMs: options.adapterRestartMs,
       onLoss: options.onLoss,
       onDelivery: (delivery) => {
         this.#deliveries++;
@@ -166,7 +170,11 @@ export class LocalRuntime {
     }
     const facts = { others: [], serves: (type: TypeRef) => served.has(kindKey(type)) };
     // No image is ever pulled.
-    const { objects, warnings } = manifestsOf(definitions, { namespace, watchNamespaces, registry: 'local' }, facts);
+    const { objects, warnings } = manifestsOf(
+      definitions,
+      { namespace, watchNamespaces, source: this.#options.source, registry: 'local' },
+      facts,
+    );
     return { objects: this.#options.editManifests?.(objects) ?? objects, warnings };
   }
 

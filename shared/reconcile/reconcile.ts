@@ -150,7 +150,9 @@ async function conclude(
 
   const parent = writer.latest;
   const condition = mainCondition(result);
-  const echoes = [...(pass.echoes ?? []), ...(wasWritten && pass.isStatusInert ? [parent] : [])];
+  // A failure that repeats has its timer. Running again for the write of that would double the attempts.
+  const isInert = pass.isStatusInert || (condition?.kind === 'retrying' && isRepeat(result));
+  const echoes = [...(pass.echoes ?? []), ...(wasWritten && isInert ? [parent] : [])];
   const outcome = {
     parent,
     condition,

@@ -1,7 +1,7 @@
 // npm run bench
 import os from 'node:os';
 import { Argument, Command, Option } from 'commander';
-import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
+import { NODE_FLAGS } from '../../shared/deploy/command.ts';
 import { remembered } from '../../shared/reconcile/observe/reader.ts';
 import { count } from '../support/options.ts';
 import { Arena } from './arena.ts';

@@ -86,20 +86,24 @@ test.each([
   ['kubernetes', 'default', ['default', 'shop']],
   ['knative', 'ops', []],
   ['knative', 'ops', ['no', 'ops']],
-])('for %s, in %s and watching %j, a chart holds what `manifests` prints', async (target, namespace, watched) => {
-  const [files, flags] = [
-    ['notes.ts', WEBSITE],
-    ['--target', target, ...(target === 'knative' ? ['--oidc'] : [])],
-  ];
-  await chart('pair', files, ...flags);
-  const values = write('watched.json', JSON.stringify({ watchNamespaces: watched }));
-  const rendered = objectsIn(await helm('template', 'any', 'pair', '-n', namespace, '-f', values));
-  const watching = watched.flatMap((name) => ['--watch', name]);
-  const place = ['-n', namespace, '--installation', 'pair', '--tag', '1.0.0', ...watching];
-  const printed = objectsIn((await stillpoint(['manifests', ...files, ...REGISTRY, ...place, ...flags])).stdout);
-  expect(new Set(rendered.map((object) => JSON.stringify(refOf(object)))).size).toBe(rendered.length);
-  expect(essence(rendered)).toEqual(essence(printed));
-});
+  ['knative', 'ops', ['no', 'shop'], '--source', 'builtin'],
+])(
+  'for %s, in %s and watching %j, a chart holds what `manifests` prints',
+  async (target, namespace, watched, ...more) => {
+    const [files, flags] = [
+      ['notes.ts', WEBSITE],
+      ['--target', target, ...(target === 'knative' ? ['--oidc'] : []), ...more],
+    ];
+    await chart('pair', files, ...flags);
+    const values = write('watched.json', JSON.stringify({ watchNamespaces: watched }));
+    const rendered = objectsIn(await helm('template', 'any', 'pair', '-n', namespace, '-f', values));
+    const watching = watched.flatMap((name) => ['--watch', name]);
+    const place = ['-n', namespace, '--installation', 'pair', '--tag', '1.0.0', ...watching];
+    const printed = objectsIn((await stillpoint(['manifests', ...files, ...REGISTRY, ...place, ...flags])).stdout);
+    expect(new Set(rendered.map((object) => JSON.stringify(refOf(object)))).size).toBe(rendered.length);
+    expect(essence(rendered)).toEqual(essence(printed));
+  },
+);
 
 test.each([
   ['replicas=2', /replicas/],

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
+import { NODE_FLAGS } from '../../shared/deploy/command.ts';
 import { SERVICE, TRIGGER } from '../../shared/deploy/kinds.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';

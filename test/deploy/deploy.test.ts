@@ -7,6 +7,7 @@ import { operatorOf } from '../../shared/definition/operator.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
 import * as kinds from '../../shared/deploy/kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
+import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
 import { toYaml } from '../../shared/files/to-yaml.ts';
 import { describe as nameOf, refOf } from '../../shared/kube/objects.ts';
@@ -83,9 +84,9 @@ async function installation({ onTestFinished }, namespace: string, token?: strin
     remove: (names, extra = {}) => undeploy(proxy.client, names, { namespace }, reporting(extra)),
     writes: () => proxy.writes.filter(({ path }) => !path.endsWith('/selfsubjectaccessreviews')),
     watched: async (source = 'resources') =>
-      (await get(kinds.API_SERVER_SOURCE, `stillpoint-${source}`))?.spec.resources.map(
-        (each) => `${each.apiVersion} ${each.kind}`,
-      ),
+      (await get(kinds.API_SERVER_SOURCE, `stillpoint-${source}`))?.spec.resources
+        .filter(({ selector }) => selector?.matchExpressions?.[0].key !== ADAPTER_LABEL)
+        .map((each) => `${each.apiVersion} ${each.kind}`),
     /** Everything that is labelled as the installation's, anywhere. */
     inventory: async () => {
       const selector = `stillpoint.dev/installation-namespace=${namespace}`;
@@ -298,6 +299,24 @@ describe('with Knative', () => {
     const { image, env } = await container();
     const { schedule } = (await cluster.client.get(alarm)).spec;
     context.expect([image, env.at(-1).name, schedule]).toEqual(['r.example/gitops:2', 'K_SINK', '0 12 1 1 *']);
+  });
+
+  test.concurrent('with --source builtin one watcher serves all, and runs the image of one that is left', async (context) => {
+    const { expect } = context;
+    const { add, remove, get, inventory } = await installation(context, 'builtin');
+    const [a, b] = [functionNamed('builtin-a'), functionNamed('builtin-b')];
+    const watcher = async () => {
+      const [{ image, env }] = (await get(kinds.CONTAINER_SOURCE, 'stillpoint-watcher')).spec.template.spec.containers;
+      return [/builtin-./.exec(image)[0], ...JSON.parse(env[0].value).map(({ name }) => name)];
+    };
+    await add([a, b], { source: 'builtin' });
+    expect(await watcher()).toEqual(['builtin-a', 'builtin-a', 'builtin-b']);
+    expect(await add([b], { source: 'builtin' })).toBe(0);
+    await expect(add([b])).rejects.toThrow(/builtin-a shares .* --source builtin/);
+    await remove(['builtin-a']);
+    expect(await watcher()).toEqual(['builtin-b', 'builtin-b']);
+    await remove(['builtin-b']);
+    expect(await inventory()).toEqual([]);
   });
 
   test.concurrent('a deploy that another overtakes leaves both functions watched', async (context) => {

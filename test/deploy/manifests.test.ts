@@ -3,9 +3,10 @@ import { defineOperator } from 'stillpoint';
 import { describe, expect, test } from 'vitest';
 import { ALARM_DATA, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
-import { guessedPlural } from '../../shared/deploy/watches.ts';
+import { guessedPlural } from '../../shared/events/encode-change.ts';
 import { CONFIG_MAP, DEPLOYMENT, functionNamed, NAMESPACE, SECRET } from './support/functions.ts';
 
+const RESTARTS = expect.objectContaining(DEPLOYMENT);
 const OPTIONS = { namespace: 'ops', registry: 'registry.example/acme' };
 const childrenOf = (...values) => ({ matchExpressions: [{ key: FUNCTION_LABEL, operator: 'In', values }] });
 
@@ -43,6 +44,7 @@ describe('the sources', () => {
       { apiVersion: 'a.example.com/v1', kind: 'Thing' },
       { apiVersion: 'b.example.com/v1', kind: 'Thing' },
       { ...CONFIG_MAP, selector: childrenOf('a', 'b') },
+      RESTARTS,
     ]);
     expect(source('Reference').resources).toEqual([
       { ...DEPLOYMENT, selector: { matchLabels: { tier: 'web' } } },
@@ -63,10 +65,10 @@ describe('the sources', () => {
   test('a foreign parent is selected by its labels, and a Secret is only ever named', () => {
     const parent = (type) => functionNamed('a', { resource: { ...type, labels: { copy: 'yes' } }, owns: [] });
     const selector = { matchLabels: { copy: 'yes' } };
-    expect(generate([parent(NAMESPACE)]).source('Resource').resources).toEqual([{ ...NAMESPACE, selector }]);
+    expect(generate([parent(NAMESPACE)]).source('Resource').resources).toEqual([{ ...NAMESPACE, selector }, RESTARTS]);
     const secrets = generate([parent(SECRET)]);
     expect(secrets.source('Resource')).toBeUndefined();
-    expect(secrets.source('Reference').resources).toEqual([{ ...SECRET, selector }]);
+    expect(secrets.source('Reference').resources).toEqual([{ ...SECRET, selector }, RESTARTS]);
     expect(secrets.all('CustomResourceDefinition')).toEqual([]);
   });
 
@@ -118,12 +120,33 @@ describe('the sources', () => {
     expect(guessedPlural(kind)).toBe(plural);
   });
 
-  test('a kind whose plural Knative gets wrong stays out, with a warning', () => {
+  test('a kind whose plural Knative gets wrong goes to the watcher, unless there is no image', () => {
     const gateway = { apiVersion: 'gateway.networking.k8s.io/v1', kind: 'Gateway' };
-    const { source, warnings, rights } = generate([functionNamed('a', { owns: [gateway] })]);
-    expect(source('Resource').resources.map(({ kind }) => kind)).toEqual(['Thing']);
-    expect(warnings).toEqual([expect.stringMatching(/Gateway .* is not watched.*"gatewaies", and it is "gateways"/)]);
-    expect(rights('a')).toContain('*: get,list,create,patch,delete gateways');
+    const functions = [functionNamed('a', { owns: [gateway] })];
+    const { source, warnings, rights, all } = generate(functions);
+    expect(source('Resource').resources.map(({ kind }) => kind)).toEqual(['Thing', 'Deployment']);
+    expect(warnings).toEqual([]);
+    expect(all('ContainerSource')[0].spec.template.spec.containers[0].image).toBe('registry.example/acme/a:latest');
+    expect(rights('stillpoint-sources')).toContain('*: get,list,watch gateways');
+    expect(generate(functions, { url: 'https://a.example/' }).warnings).toEqual([
+      expect.stringMatching(/Gateway .* is not watched/),
+    ]);
+  });
+
+  test('--source builtin is one pod for any number of functions, with no source that knows of namespaces', () => {
+    const { objects } = generate([functionNamed('a'), functionNamed('b', { reads: [SECRET] })], { source: 'builtin' });
+    expect(objects.map(({ kind }) => kind).filter((kind) => /(ApiServer|Container)Source/.test(kind))).toEqual([
+      'ContainerSource',
+    ]);
+  });
+
+  test("adapters' restarts are watched from the installation's namespace, even where nothing else is", () => {
+    const { all, rights } = generate([functionNamed('a')], { watchNamespaces: ['shop'] });
+    expect(all('ApiServerSource')[1].spec).toMatchObject({ resources: [DEPLOYMENT] });
+    expect(all('ApiServerSource')[1].spec).not.toHaveProperty('namespaceSelector');
+    expect(rights('stillpoint-sources').filter((right) => right.startsWith('ops'))).toEqual([
+      'ops: get,list,watch deployments',
+    ]);
   });
 
   test("without a cluster to ask, someone else's CRD is named as a prerequisite", () => {
@@ -169,6 +192,7 @@ describe('rights', () => {
     expect(all('RoleBinding').map(({ metadata }) => metadata.namespace)).toEqual([
       'blog',
       'blog',
+      'ops',
       'ops',
       'shop',
       'shop',

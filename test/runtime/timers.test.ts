@@ -115,6 +115,32 @@ describe('a short wait', () => {
     expect((await holding).status).toBe(503);
   });
 
+  test('among many is answered at once, with the alarm behind it, and goes back to the sink on a drain', async () => {
+    const fn = thingFunction({ reconcile: polling() });
+    const instance = startInstance(fn, proxy, { env: { K_SINK: sink.url } });
+    for (const name of 'abcde') {
+      const thing = { apiVersion: THINGS.apiVersion, kind: 'Thing', metadata: { namespace: 'default', name } };
+      await instance.notify(await cluster.client.create({ ...thing, spec: { every: '59s' } }));
+    }
+    const timers = sink.take();
+    const answers = timers.map((timer) => instance.send(timer));
+    expect((await answers[4]).status).toBe(204);
+    const ring = await nextRing(Date);
+    expect(ring - dueOf(timers[4])).toSatisfy((late) => late > 0 && late < 60_000);
+    await instance.app.drain();
+    expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([503, 503, 503, 503, 204]);
+    expect(sink.take().map(dueOf)).toEqual([dueOf(timers[4])]);
+
+    // Had the instance died instead, an earlier ring would set the alarm again, and that one would find them all.
+    const clock = manualClock(Date.now());
+    await cluster.client.patch(ALARM, { spec: { schedule: ALARM_OFF } });
+    const next = startInstance(fn, proxy, { clock, env: { K_SINK: sink.url } });
+    await next.send(alarmEvent());
+    clock.time = await nextRing(clock);
+    await next.send(alarmEvent());
+    expect(sink.take()).toHaveLength(5);
+  });
+
   test('of many parents travels in one reply after a sweep without a sink', async () => {
     const [clock, reconcile] = [manualClock(), polling()];
     const fn = thingFunction({ reconcile });
@@ -176,6 +202,28 @@ describe('a long wait', () => {
     clock.time = soon;
     await quick.send(alarmEvent());
     expect([await nextRing(clock), sink.received]).toEqual([late, []]);
+  });
+
+  test.each([168, 24 * 1155])('for a time %i hours off ends within a minute of it', async (hours) => {
+    // The longer one ends on 29 February.
+    const clock = manualClock(Date.UTC(2029, 0, 0, 0, 0, 7));
+    const at = clock.now() + hours * 3_600_000;
+    const reconcile = vi.fn(() => ({ children: [], requeueAt: new Date(at) }));
+    const it = await scene(cluster, proxy, thingFunction({ reconcile }), { clock });
+    await it.want({});
+    for (reconcile.mockClear(); reconcile.mock.calls.length === 0; await it.send(alarmEvent())) {
+      clock.time = await nextRing(clock);
+      expect(clock.now() - at).toBeLessThan(60_000);
+    }
+    expect(clock.now()).toBeGreaterThanOrEqual(at);
+  });
+
+  test('an alarm that Knative has given its default rings once, and starts the first sweep', async () => {
+    const it = await scene(cluster, proxy, thingFunction());
+    await it.setSpec({});
+    await cluster.client.patch(ALARM, { spec: { schedule: '* * * * *' } });
+    expect((await it.send(alarmEvent())).synced.status).toBe('True');
+    expect(await nextRing(Date)).toBeUndefined();
   });
 
   test('lets 100 staggered parents that ask for 5m leave idle gaps of over 90 s', async () => {

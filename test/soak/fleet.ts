@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { build } from 'esbuild';
-import { NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
+import { NODE_FLAGS } from '../../shared/deploy/command.ts';
 import { bundleOptions, ownModule } from '../../shared/files/bundling.ts';
 import type { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { type Instance, startInstance } from '../support/instance.ts';

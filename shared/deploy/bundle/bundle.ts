@@ -15,8 +15,6 @@ import { type Cargo, shipFiles } from './ship-files.ts';
 export type Bundle = Record<string, string | Buffer> & Record<typeof MAIN, string>;
 
 export const MAIN = 'main.mjs';
-/** V8 sizes its heap by the memory that it sees, so on a large node an instance would hold twice what it needs. */
-export const NODE_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=20'];
 /** Stands for the digest of the bundle, which is known only once it is made. A string could be wrapped. */
 const BUILD_MARK = '__stillpoint_build__';
 const LICENCES = 'LICENSES.txt';
@@ -80,6 +78,25 @@ export async function bundleOf(file: string, target: Target, onWarning?: (messag
     [LICENCES]: await licencesOf(packagesIn([metafile, ...parts])),
     ...(target === 'deno' && { 'deno.json': DENO_CONFIG }),
   };
+}
+
+/** Every image has it beside the function. Its packages are among the function's, and so are their licences. */
+export async function watcherBundle(): Promise<string> {
+  const entry = ownModule('runtime/watching');
+  const { outputFiles } = await build({
+    ...bundleOptions,
+    stdin: {
+      contents: `import { main } from ${JSON.stringify(entry)}; await main();`,
+      resolveDir: path.dirname(entry),
+    },
+    plugins: [...bundleOptions.plugins, requiredBuiltins, deferRareCode(() => {})],
+    banner: { js: `${bundleOptions.banner.js}${ENSURE_HOME}` },
+    write: false,
+    minify: true,
+    keepNames: true,
+    lineLimit: 500,
+  });
+  return outputFiles[0]?.text ?? '';
 }
 
 const entryOf = (file: string, target: Target): string => `

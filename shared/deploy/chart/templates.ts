@@ -2,11 +2,11 @@
 import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
-import { ACCOUNT, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { ACCOUNT, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
 import { helmLabels, helpersOf } from './helpers.ts';
 import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
 import { monitoringOf } from './monitoring.ts';
-import { accountAnnotations, isWorkload, type Workload, withValues } from './workload.ts';
+import { accountAnnotations, isWorkload, type Workload, watcherWithValues, withValues } from './workload.ts';
 
 /** The installer chooses between these, so a chart holds both. */
 export interface Variants {
@@ -66,6 +66,7 @@ function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
     const roleRef = object.roleRef && { ...object.roleRef, name };
     return { ...object, metadata: { ...metadata, name }, roleRef };
   }
+  if (sameKind(object, CONTAINER_SOURCE)) return watcherWithValues(object, workloads);
   const selection = valueAt(spec, ['namespaceSelector', 'matchExpressions', 0]);
   if (!selection) return object;
   const matchExpressions = [{ ...selection, values: scalar('toJson $.Values.watchNamespaces') }];

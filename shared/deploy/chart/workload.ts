@@ -1,6 +1,7 @@
 // An operator's workload and ServiceAccount, with values in place of what an installer may change.
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
+import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/outline.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
 import { DEPLOYMENT, SERVICE } from '../kinds.ts';
@@ -136,6 +137,29 @@ export function withValues(workload: Workload): KubeObject {
     ...object,
     spec: { ...spec, ...('replicas' in spec && { replicas: scalar(`int ${at}.replicaCount`) }), template },
   };
+}
+
+/** The watcher's pod follows the values of the operator whose image it runs. */
+export function watcherWithValues(source: KubeObject, workloads: Workload[]): KubeObject {
+  const { spec, metadata, pod, container, variables } = partsOf(source);
+  const repositoryOf = (image: unknown): string => String(image).replace(/:[^:]*$/, '');
+  const lender = workloads.find(
+    ({ object }) => repositoryOf(partsOf(object).container.image) === repositoryOf(container.image),
+  );
+  const { at, chart } = lender as Workload;
+  const namespaces = scalar(`join "," $.Values.watchNamespaces | default "${ALL_NAMESPACES}" | quote`);
+  const filled = {
+    ...container,
+    image: scalar(`include "${chart}.image" (list $ ${at}) | quote`),
+    imagePullPolicy: scalar(`${at}.image.pullPolicy | quote`),
+    env: variables.map(({ name, value }) => ({ name, value: name === NAMESPACES_VARIABLE ? namespaces : value })),
+  };
+  const placement = ['imagePullSecrets', 'nodeSelector', 'tolerations', 'affinity'].map((key) => [
+    key,
+    optional(`${at}.${key}`),
+  ]);
+  const template = { metadata, spec: { ...pod, ...Object.fromEntries(placement), containers: [filled] } };
+  return { ...source, spec: { ...spec, template } };
 }
 
 export const accountAnnotations = (workload: Workload): Record<string, string> => ({

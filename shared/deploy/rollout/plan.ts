@@ -112,9 +112,14 @@ const isMissing = (client: KubeClient, ref: ObjectRef): Promise<boolean> =>
   );
 
 function refuseDisagreement(other: Member, installation: Installation): void {
-  const flagsOf = ({ watchNamespaces, broker }: Pick<Member, 'watchNamespaces' | 'broker'>): string[] => [
+  const flagsOf = ({
+    watchNamespaces,
+    broker,
+    source,
+  }: Pick<Member, 'watchNamespaces' | 'broker' | 'source'>): string[] => [
     watchNamespaces ? `--watch ${watchNamespaces.join(',')}` : 'no --watch',
     broker ? `--broker ${broker}` : 'no --broker',
+    source ? `--source ${source}` : 'no --source',
   ];
   if (sameJson(flagsOf(other), flagsOf(installation))) return;
   throw new UsageError(

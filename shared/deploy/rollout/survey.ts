@@ -45,7 +45,9 @@ export async function servedKinds(client: KubeClient, types: readonly TypeRef[])
 }
 
 export async function requireKnative(client: KubeClient, { serving }: { serving: boolean }): Promise<void> {
-  const needed = kinds.INSTALL_ORDER.filter((kind) => kinds.isKnative(kind) && (serving || kind !== kinds.SERVICE));
+  const needed = kinds.INSTALL_ORDER.filter(
+    (kind) => kinds.isKnative(kind) && kind !== kinds.CONTAINER_SOURCE && (serving || kind !== kinds.SERVICE),
+  );
   const served = await servedKinds(client, needed);
   const missing = needed.filter((kind) => !served.has(servedKey(kind)));
   if (missing.length === 0) return;
@@ -125,7 +127,11 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   const members = membersOf(accounts);
   // Rights on a target's kinds matter only once something is installed on it. Its workload would be left running.
   const isUnseen = ({ kind }: TypeRef): boolean => hidden.includes(kind);
-  const unseen = members.flatMap((member) => (usesKnative(member) ? knative : [kinds.DEPLOYMENT])).find(isUnseen);
+  const kindsOf = (member: Member): TypeRef[] =>
+    usesKnative(member)
+      ? knative.filter((type) => member.watcher || type !== kinds.CONTAINER_SOURCE)
+      : [kinds.DEPLOYMENT];
+  const unseen = members.flatMap(kindsOf).find(isUnseen);
   if (unseen) throw new UsageError(`You may not list ${unseen.kind}.${groupOf(unseen)} in ${home}, which this takes.`);
   const isOfTarget = (name: string): boolean => [...knative, kinds.DEPLOYMENT].some(({ kind }) => kind === name);
   return { objects, members, hidden: hidden.filter((name) => !isOfTarget(name)).sort() };

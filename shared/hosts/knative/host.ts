@@ -1,4 +1,5 @@
 // Requests come as CloudEvents, and are scheduled through the sink, the alarm and replies.
+import { ADAPTER_PREFIX } from '../../definition/names.ts';
 import { explainError, type Instance, traced } from '../../dispatch/instance.ts';
 import { parentPages, type Timer, timersOf } from '../../dispatch/parents.ts';
 import { asParent, route } from '../../dispatch/route.ts';
@@ -6,10 +7,11 @@ import { sweep } from '../../dispatch/sweep.ts';
 import { WorkQueue } from '../../dispatch/work-queue.ts';
 import { errorIn, type Job, Worker } from '../../dispatch/worker.ts';
 import type { Message, OwnMessage } from '../../events/messages.ts';
-import { qualifiedName } from '../../kube/objects.ts';
+import { kindKey, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { Answer, Delivery, Host } from '../host.ts';
+import { Crowd } from './crowd.ts';
 import { Indexes } from './indexes.ts';
 import { type KnativeConfig, Requeue } from './requeue.ts';
 import { awaitTimers } from './timers.ts';
@@ -35,20 +37,26 @@ const MAX_HOPS = 200;
 const TURN_MS = 20_000;
 // How far this instance's clock may be behind that of the PingSource.
 const ALARM_SKEW_MS = 2500;
+// An adapter is Ready a little before it watches. The several events of one restart mostly share a step.
+const ADAPTER_SETTLES_MS = 5000;
+const CATCH_UP_STEP_MS = 10_000;
 
 export class KnativeHost implements Host {
   readonly #instance: Instance;
   readonly #config: KnativeConfig;
   readonly #requeue: Requeue;
+  readonly #crowd: Crowd;
   readonly #indexes: Indexes;
   readonly #worker: Worker<Done>;
   /** One at a time, since each holds every child. */
   readonly #sweeps: WorkQueue<{ after: string; traceparent?: string }, Progress & { afterwards: Job[] }>;
+  #catchingUp?: { start: number; progress: Promise<Progress> };
 
   constructor(instance: Instance, config: KnativeConfig) {
     this.#instance = instance;
     this.#config = config;
     this.#requeue = new Requeue(instance, config);
+    this.#crowd = new Crowd(instance, config, this.#requeue);
     this.#indexes = new Indexes(instance);
     this.#worker = new Worker(instance, (job, outcome) => this.#conclude(job, outcome));
     this.#sweeps = new WorkQueue(
@@ -69,6 +77,7 @@ export class KnativeHost implements Host {
   whyUnready(): undefined {}
 
   async stop(): Promise<void> {
+    await this.#crowd.idle();
     await this.#worker.idle();
     this.#indexes.close();
     this.#requeue.close();
@@ -114,6 +123,10 @@ export class KnativeHost implements Host {
     };
     switch (message.about) {
       case 'object': {
+        if (isAdapter(message.ref, controller.namespace)) {
+          standBy('joined');
+          return this.#catchUp(traceparent);
+        }
         const { direct, others } = await route(traced(controller, traceparent), message, () =>
           this.#indexes.for(message.ref),
         );
@@ -124,11 +137,8 @@ export class KnativeHost implements Host {
         const parent = asParent(controller, message);
         return run(parent ? [{ ...parent, cause: message.cause, thorough: message.thorough }] : []);
       }
-      case 'timer': {
-        standBy('timer');
-        const { due, carried } = await awaitTimers(this.#instance, this.#config, message.timers, traceparent);
-        return { done: await this.#run(due.map((timer) => toJob(timer, traceparent))), carried };
-      }
+      case 'timer':
+        return this.#onTimers(message.timers, { traceparent, standBy });
       case 'alarm': {
         const { isFirstRing } = await this.#requeue.acknowledgeAlarm();
         return isFirstRing ? this.#onSweep('', traceparent) : this.#onAlarm(traceparent);
@@ -138,6 +148,36 @@ export class KnativeHost implements Host {
       case 'nothing':
         return { done: [] };
     }
+  }
+
+  async #onTimers(
+    timers: Timer[],
+    { traceparent, standBy }: Pick<Delivery, 'traceparent' | 'standBy'>,
+  ): Promise<Progress> {
+    const wait = (): ReturnType<typeof awaitTimers> => awaitTimers(this.#instance, this.#config, timers, traceparent);
+    const run = (due: Timer[]): Promise<Done[]> => this.#run(due.map((timer) => toJob(timer, traceparent)));
+    const unattended = async (): Promise<unknown> => {
+      const done = await run((await wait()).due);
+      return this.#requeue.ringBy(done.flatMap((one) => one.timers.splice(0)));
+    };
+    standBy('timer');
+    const [only, ...further] = timers;
+    const mayKeep = only && further.length === 0 && this.#crowd.isCrowded;
+    if (mayKeep && (await this.#crowd.keep(only, unattended))) return { done: [] };
+    const { due, carried } = await this.#crowd.hold(wait());
+    return { done: await run(due), carried };
+  }
+
+  /** An adapter that restarts drops its backlog, and says nothing of what changed meanwhile. */
+  #catchUp(traceparent: string | undefined): Promise<Progress> {
+    const { clock, draining } = this.#instance;
+    const start = Math.ceil((clock.now() + ADAPTER_SETTLES_MS) / CATCH_UP_STEP_MS) * CATCH_UP_STEP_MS;
+    const sweepThen = async (): Promise<Progress> => {
+      while (clock.now() < start) await clock.sleep(start - clock.now(), draining);
+      return this.#onSweep('', traceparent);
+    };
+    if (this.#catchingUp?.start !== start) this.#catchingUp = { start, progress: sweepThen() };
+    return this.#catchingUp.progress;
   }
 
   async #onSweep(after: string, traceparent: string | undefined): Promise<Progress> {
@@ -152,6 +192,7 @@ export class KnativeHost implements Host {
     const timers: Timer[] = [];
     for await (const page of parentPages(traced(controller, traceparent))) timers.push(...timersOf(controller, page));
     await this.#requeue.rearm(timers, horizon);
+    await this.#requeue.backUp(timers.filter(({ due, isBrief }) => isBrief && due > horizon));
     const ringing = timers.filter(({ due }) => due <= horizon);
     const last = ringing.reduce((latest, { due }) => Math.max(latest, due), 0);
     if (last > clock.now()) await clock.sleep(last - clock.now() + 1, draining);
@@ -207,6 +248,9 @@ export class KnativeHost implements Host {
     return (await Promise.all(jobs.map((job) => this.#worker.run(job)))).flatMap((done) => done ?? []);
   }
 }
+
+const isAdapter = (ref: ObjectRef, home: string): boolean =>
+  kindKey(ref) === 'apps/Deployment' && ref.namespace === home && ref.name.startsWith(ADAPTER_PREFIX);
 
 const toJob = ({ namespace, name }: Timer, traceparent: string | undefined): Job => ({
   namespace,

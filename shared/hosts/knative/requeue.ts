@@ -13,6 +13,9 @@ export interface KnativeConfig {
   retryAfter: boolean;
 }
 
+// Often enough that a lost timer is less than a minute late, and no more, since each ring lists the parents.
+const BACK_UP_MS = 45_000;
+
 /** The ways in which a function can have itself called again. The sweep backs up all of them, so none throws. */
 export class Requeue {
   readonly #instance: Instance;
@@ -61,6 +64,11 @@ export class Requeue {
   /** Sets the alarm for the timers that are due after this time, and have no event of their own. */
   async rearm(timers: readonly Timer[], since: number): Promise<void> {
     await this.ringBy(timers.filter(({ due, isBrief }) => due > since && !(isBrief && this.#sink)));
+  }
+
+  /** Has the alarm ring a while after these timers, which an instance may be keeping in its memory. */
+  backUp(timers: readonly Timer[]): Promise<boolean> {
+    return this.ringBy(timers.map((timer) => ({ ...timer, due: timer.due + BACK_UP_MS })));
   }
 
   acknowledgeAlarm(): Promise<{ isFirstRing: boolean }> {

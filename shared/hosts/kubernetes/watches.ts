@@ -49,7 +49,11 @@ export interface WatchState {
 }
 
 /** Runs until the instance drains. */
-export function startWatch({ controller, log, draining }: Instance, watch: Watch, handlers: WatchHandlers): WatchState {
+export function startWatch(
+  { controller, log, draining }: Pick<Instance, 'controller' | 'log' | 'draining'>,
+  watch: Watch,
+  handlers: WatchHandlers,
+): WatchState {
   const { type, namespace, labels, isOfParents } = watch;
   const state: WatchState = { problem: `The watch of ${type.kind} has not synced.` };
   let [isListing, lastError] = [true, ''];

@@ -1,14 +1,15 @@
 // Stands in for an ApiServerSource. Like Knative's adapter it says nothing of objects that exist when it starts, nor
 // of changes while it is stopped or in a gap that ends in a new list, and it sends one event at a time for each watch.
 import { setMaxListeners } from 'node:events';
-import { guessedPlural } from '../../deploy/watches.ts';
-import type { KubeClient, ListOptions } from '../../kube/client.ts';
+import { guessedPlural } from '../../events/encode-change.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { apiRoot } from '../../kube/discovery.ts';
-import { hasCode, MissingKindError, UsageError } from '../../kube/errors.ts';
+import { hasCode, UsageError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
-import { groupOf, type KubeObject, type LiveObject, refOf, type TypeRef } from '../../kube/objects.ts';
+import { groupOf, type KubeObject, refOf } from '../../kube/objects.ts';
 import { type Change, follow, type Listing } from '../../kube/watch.ts';
 import { selectorText } from './filters.ts';
+import { haveSeenAll, type Watched } from './seen.ts';
 import { type SourceContext, sendFrom } from './sender.ts';
 import type { ApiServerSourceSpec } from './specs.ts';
 import type { WireEvent } from './wire.ts';
@@ -18,12 +19,6 @@ export interface ApiServerSourceContext extends SourceContext {
   client: KubeClient;
   /** Does what Knative's controller does for the source. */
   controller: KubeClient;
-}
-
-interface Watched extends ListOptions {
-  type: TypeRef;
-  /** The resourceVersion of each object, by uid, as far as events have been sent. */
-  seen: Map<string, string>;
 }
 
 const OPERATIONS = { ADDED: 'add', MODIFIED: 'update', DELETED: 'delete' };
@@ -55,12 +50,8 @@ export class ApiServerSource {
   }
 
   /** Whether the sink has been told of everything as it is now. */
-  async isCaughtUp(): Promise<boolean> {
-    const verdicts = this.#watched.map(async ({ type, seen, ...options }) => {
-      const objects = await this.#context.client.list(type, options).catch(emptyIfKindIsGone);
-      return objects.length === seen.size && objects.every(({ metadata: m }) => seen.get(m.uid) === m.resourceVersion);
-    });
-    return (await Promise.all(verdicts)).every(Boolean);
+  isCaughtUp(): Promise<boolean> {
+    return haveSeenAll(this.#context.client, this.#watched);
   }
 
   async #namespaces(): Promise<(string | undefined)[]> {
@@ -135,9 +126,4 @@ export function eventOf({ type, object }: Change, mode: ApiServerSourceSpec['mod
     name,
   };
   return { attributes, body: JSON.stringify(mode === 'Resource' ? object : reference) };
-}
-
-function emptyIfKindIsGone(error: unknown): LiveObject[] {
-  if (error instanceof MissingKindError) return [];
-  throw error;
 }

@@ -1,13 +1,32 @@
 // Runs the Knative objects of one namespace in this process. It knows only what their manifests say.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { API_SERVER_SOURCE, BROKER, PING_SOURCE, SERVICE, SINK_BINDING, TRIGGER } from '../../deploy/kinds.ts';
+import {
+  API_SERVER_SOURCE,
+  BROKER,
+  CONTAINER_SOURCE,
+  PING_SOURCE,
+  SERVICE,
+  SINK_BINDING,
+  TRIGGER,
+} from '../../deploy/kinds.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { type KubeObject, sameKind, type TypeRef } from '../../kube/objects.ts';
+import type { Log } from '../../telemetry/log.ts';
 import { ApiServerSource } from './api-server-source.ts';
 import { Broker, type BrokerObserver, type Delivery } from './broker.ts';
+import { ContainerSource } from './container-source.ts';
 import { PingSources } from './ping-sources.ts';
-import { accountOf, containerVariables, type Revision, Service, sinkVariables, type Variables } from './service.ts';
-import type { ApiServerSourceSpec, Resolve } from './specs.ts';
+import { type RunningSource, startRestarting } from './restarting-source.ts';
+import {
+  accountOf,
+  boundVariables,
+  containerVariables,
+  type Revision,
+  Service,
+  sinkVariables,
+  type Variables,
+} from './service.ts';
+import type { ApiServerSourceSpec, Resolve, SourceSpec } from './specs.ts';
 import { type Endpoint, listen, post, type WireEvent } from './wire.ts';
 
 export interface KnativeOptions extends BrokerObserver {
@@ -17,6 +36,10 @@ export interface KnativeOptions extends BrokerObserver {
   clientOf(account: string): Promise<KubeClient>;
   /** Takes the place of a Service's image. */
   run(service: string, env: Variables, client: KubeClient): Revision;
+  /** For the watcher. */
+  log?: Log;
+  /** Left out, a new namespace restarts no adapter, which on Knative it does. */
+  adapterRestartMs?: number;
 }
 
 /** The API server's authorizer, and its discovery, lag a little behind what was just applied. */
@@ -27,7 +50,7 @@ export class LocalKnative {
   readonly #options: KnativeOptions;
   readonly #brokers = new Map<string, { broker: Broker; endpoint: Endpoint }>();
   readonly #services = new Map<string, Service>();
-  #sources: ApiServerSource[] = [];
+  #sources: RunningSource[] = [];
   #objects: readonly KubeObject[] = [];
 
   constructor(options: KnativeOptions) {
@@ -68,7 +91,20 @@ export class LocalKnative {
 
   async startSources(): Promise<void> {
     this.stopSources();
-    for (const manifest of this.#all(API_SERVER_SOURCE)) this.#sources.push(await this.#startSource(manifest));
+    const { client, clientOf, log, adapterRestartMs: restartMs } = this.#options;
+    for (const manifest of this.#all(API_SERVER_SOURCE)) {
+      const start = (): Promise<RunningSource> => this.#startSource(manifest);
+      this.#sources.push(await (restartMs ? startRestarting(manifest, start, { client, restartMs }) : start()));
+    }
+    for (const manifest of this.#all(CONTAINER_SOURCE)) {
+      const env = {
+        ...(await containerVariables(manifest, client)),
+        ...boundVariables(manifest.spec as SourceSpec, this.#resolve),
+      };
+      const source = new ContainerSource(env, await clientOf(accountOf(manifest)), log);
+      this.#sources.push(source);
+      await source.start();
+    }
   }
 
   stopSources(): void {

@@ -4,7 +4,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import type { Resolve, SinkBindingSpec } from './specs.ts';
+import type { Resolve, SinkBindingSpec, SourceSpec } from './specs.ts';
 import { type Endpoint, listen } from './wire.ts';
 
 export type Variables = Record<string, string>;
@@ -86,7 +86,10 @@ export function sinkVariables(service: KubeObject, bindings: readonly KubeObject
       ({ subject }) =>
         subject.kind === service.kind && hasLabels(service.metadata.labels, subject.selector.matchLabels),
     );
-  if (!binding) return {};
-  const overrides = binding.ceOverrides ? JSON.stringify(binding.ceOverrides) : '';
-  return { K_SINK: resolve(binding.sink), K_CE_OVERRIDES: overrides };
+  return binding ? boundVariables(binding, resolve) : {};
 }
+
+export const boundVariables = ({ sink, ceOverrides }: SourceSpec, resolve: Resolve): Variables => ({
+  K_SINK: resolve(sink),
+  K_CE_OVERRIDES: ceOverrides ? JSON.stringify(ceOverrides) : '',
+});

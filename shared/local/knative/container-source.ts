@@ -1,0 +1,51 @@
+// Stands in for a ContainerSource whose image is Stillpoint's: the real watcher runs, in this process.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Watcher, WatcherOptions } from '../../hosts/watcher/watcher.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { UsageError } from '../../kube/errors.ts';
+import { toSelector } from '../../kube/labels.ts';
+import { startWatchers } from '../../runtime/watching.ts';
+import type { Log } from '../../telemetry/log.ts';
+import { haveSeenAll, type Watched } from './seen.ts';
+import type { Variables } from './service.ts';
+
+const START_MS = 30_000;
+
+export class ContainerSource {
+  readonly #client: KubeClient;
+  readonly #stopping = new AbortController();
+  readonly #watched: Watched[] = [];
+  readonly #watchers: Watcher[];
+
+  constructor(env: Variables, client: KubeClient, log: Log = () => {}) {
+    this.#client = client;
+    this.#watchers = startWatchers(env, { client, log, signal: this.#stopping.signal, observe: this.#observe });
+  }
+
+  /** Resolves once its pod would be Ready. */
+  async start(): Promise<void> {
+    for (const end = Date.now() + START_MS; ; await sleep(20)) {
+      const problem = this.#watchers.map((each) => each.whyUnready()).find(Boolean);
+      if (!problem) return;
+      if (Date.now() > end) throw new UsageError(`The watcher cannot start. ${problem}`);
+    }
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  async isCaughtUp(): Promise<boolean> {
+    return (await haveSeenAll(this.#client, this.#watched)) && this.#watchers.every(({ isIdle }) => isIdle);
+  }
+
+  readonly #observe: WatcherOptions['observe'] = ({ type, namespace, labels }) => {
+    const seen: Watched['seen'] = new Map();
+    this.#watched.push({ type, namespace, selector: toSelector(labels), seen });
+    return {
+      onListStart: () => seen.clear(),
+      onObject: (operation, { metadata: { uid, resourceVersion } }) =>
+        operation === 'delete' ? seen.delete(uid) : seen.set(uid, resourceVersion),
+    };
+  };
+}

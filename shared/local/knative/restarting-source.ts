@@ -1,0 +1,60 @@
+// An ApiServerSource as Knative's controller runs it: in a Deployment, which every new namespace rolls if the source
+// has a `namespaceSelector`, even an empty one. What changes while it restarts is never announced.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ADAPTER_PREFIX } from '../../definition/names.ts';
+import { DEPLOYMENT, NAMESPACE } from '../../deploy/kinds.ts';
+import { ADAPTER_LABEL } from '../../deploy/shared-objects.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import { follow } from '../../kube/watch.ts';
+import { selectorText } from './filters.ts';
+import type { ApiServerSourceSpec } from './specs.ts';
+
+export interface RunningSource {
+  stop(): void;
+  /** Whether the sink has been told of all that it ever will be, of things as they are now. */
+  isCaughtUp(): Promise<boolean>;
+}
+
+export async function startRestarting(
+  manifest: KubeObject,
+  startAdapter: () => Promise<RunningSource>,
+  { client, restartMs }: { client: KubeClient; restartMs: number },
+): Promise<RunningSource> {
+  const stopping = new AbortController();
+  let rollouts = 0;
+  await client.apply(deploymentOf(manifest, rollouts));
+  let adapter: RunningSource | undefined = await startAdapter();
+  const restart = async (): Promise<void> => {
+    adapter?.stop();
+    adapter = undefined;
+    await sleep(restartMs, undefined, { signal: stopping.signal });
+    const next = await startAdapter();
+    if (stopping.signal.aborted) return next.stop();
+    await client.apply(deploymentOf(manifest, ++rollouts));
+    adapter = next;
+  };
+  const { namespaceSelector } = manifest.spec as ApiServerSourceSpec;
+  if (namespaceSelector) {
+    const options = { selector: selectorText(namespaceSelector), signal: stopping.signal };
+    await follow(client, NAMESPACE, options, ({ type }) => (type === 'ADDED' ? restart() : undefined));
+  }
+  return {
+    stop() {
+      stopping.abort();
+      adapter?.stop();
+    },
+    isCaughtUp: async () => (await adapter?.isCaughtUp()) ?? false,
+  };
+}
+
+/** It has no pods. A change to it stands for the status that a finished rollout writes. */
+function deploymentOf({ metadata: { namespace, name } }: KubeObject, rollouts: number): KubeObject {
+  const labels = { [ADAPTER_LABEL]: name };
+  const template = { metadata: { labels }, spec: { containers: [{ name: 'adapter', image: `adapter:${rollouts}` }] } };
+  return {
+    ...DEPLOYMENT,
+    metadata: { namespace, name: ADAPTER_PREFIX + name, labels },
+    spec: { replicas: 0, selector: { matchLabels: labels }, template },
+  };
+}
