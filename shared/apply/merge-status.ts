@@ -26,7 +26,10 @@ export const conditionsIn = (status: unknown): Condition[] =>
 export function mergeConditions(stored: Condition[], wanted: Condition[], owners?: StatusOwners): Condition[] {
   const stays = ({ type }: Condition): boolean =>
     wanted.some((one) => one.type === type) ||
-    !owners?.ours['f:conditions']?.[`k:${JSON.stringify({ type })}`]?.['f:status'];
+    !(
+      owners?.ourConditions?.includes(type) ||
+      owners?.ours['f:conditions']?.[`k:${JSON.stringify({ type })}`]?.['f:status']
+    );
   return [...new Map([...stored.filter(stays), ...wanted].map((condition) => [condition.type, condition])).values()];
 }
 

@@ -19,7 +19,7 @@ import { assertValidAlone } from './valid-alone.ts';
 import { failsOnOldVersion } from './versions.ts';
 import { createOnly, invalidField, isRejection, updateOnly } from './write.ts';
 
-export interface Intent extends Pick<StatusIntent, 'isParent'> {
+export interface Intent extends Pick<StatusIntent, 'ownsLists' | 'ourConditions'> {
   /** Already normalized. */
   desired: KubeObject;
   /** Just read, or undefined if absent. */
@@ -62,7 +62,7 @@ export type Change =
 
 /** Asks the API server, by dry run, what an apply would do. It writes nothing. A refusal is a `PermanentError`. */
 export async function planChange(client: KubeClient, intent: Intent): Promise<Change> {
-  const { live, manager, partial, isParent } = intent;
+  const { live, manager, partial, ownsLists, ourConditions } = intent;
   if (!partial || !live) return planContent(client, intent);
   const { status: wanted = {}, ...desired } = intent.desired;
   const { apiVersion: _apiVersion, kind: _kind, metadata, ...fields } = desired;
@@ -74,7 +74,8 @@ export async function planChange(client: KubeClient, intent: Intent): Promise<Ch
   const status = {
     wanted: wanted as JsonObject,
     manager,
-    isParent,
+    ownsLists,
+    ourConditions,
     read: live.status,
     isAlone: change.action === 'none',
   };

@@ -6,13 +6,17 @@ import { allManagedFields, elementOf } from './managed-fields.ts';
 export interface StatusOwners {
   ours: FieldSet;
   theirs: FieldSet;
+  /** For a list of conditions that has no keys. */
+  ourConditions?: string[];
 }
 
-export function statusOwners(live: LiveObject, manager: string): StatusOwners {
+/** @param ourField A field of the status that only we write, so that whoever else has written it restored ours. */
+export function statusOwners(live: LiveObject, manager: string, ourField?: string): StatusOwners {
   const fieldsOf = (isOurs: boolean): FieldSet => {
-    const managedFields = live.metadata.managedFields?.filter(
-      (entry) => entry.fieldsV1?.['f:status'] && (entry.manager === manager) === isOurs,
-    );
+    const managedFields = live.metadata.managedFields?.filter((entry) => {
+      const fields = entry.fieldsV1?.['f:status'];
+      return fields && (entry.manager === manager || !!(ourField && fields[`f:${ourField}`])) === isOurs;
+    });
     return allManagedFields({ ...live, metadata: { ...live.metadata, managedFields } })['f:status'] ?? {};
   };
   return { ours: fieldsOf(true), theirs: fieldsOf(false) };

@@ -16,19 +16,22 @@ export interface StatusIntent {
   manager: string;
   /** The status that the function may have made `wanted` from. */
   read?: unknown;
-  /** The object is the parent, whose lists hold nobody else's entries. */
-  isParent?: boolean;
+  /** The lists that we wrote hold nobody else's entries. */
+  ownsLists?: boolean;
+  /** The types of the conditions that we set last. */
+  ourConditions?: string[];
 }
 
 /** Only the fields that change, so that others' values are not sent back through JavaScript's numbers. */
-function patchFor(live: LiveObject, { wanted, manager, isParent }: StatusIntent): PatchOperation[] {
+function patchFor(live: LiveObject, intent: StatusIntent): PatchOperation[] {
+  const { wanted, manager, ownsLists, ourConditions } = intent;
   const stored = isRecord(live.status) ? live.status : {};
   const owners = statusOwners(live, manager);
   // Whoever wrote a list without keys last owns all of it, others' entries included, so such a list is never removed.
   const isUnkeyed = ([key, value]: [string, unknown]): boolean =>
     key !== 'conditions' && Array.isArray(value) && sameJson(owners.ours[`f:${key}`], {});
-  const kept = isParent ? {} : Object.fromEntries(Object.entries(stored).filter(isUnkeyed));
-  const merged = mergeStatus(stored, { ...kept, ...wanted }, owners, Date.now());
+  const kept = ownsLists ? {} : Object.fromEntries(Object.entries(stored).filter(isUnkeyed));
+  const merged = mergeStatus(stored, { ...kept, ...wanted }, { ...owners, ourConditions }, Date.now());
   const changed = Object.keys({ ...stored, ...merged }).filter((key) => !sameJson(stored[key], merged[key]));
   if (changed.length > 0 && !isRecord(live.status)) return [{ op: 'add', path: '/status', value: merged }];
   return changed.map((key) => ({

@@ -1,6 +1,7 @@
 // One pass over a parent, from one read of it: observe, render, plan, execute, status.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isSecret } from '../apply/secrets.ts';
+import { messageOf } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import type { LiveObject } from '../kube/objects.ts';
 import { inParallel } from '../kube/parallel.ts';
@@ -37,6 +38,7 @@ export interface Pass {
   /** To be written to the parent. Without it, `error` is an interruption. */
   result?: Result;
   error?: unknown;
+  warning?: string;
   /** Something was stored that the next pass must start from. */
   again?: boolean;
   effectFailure?: EffectRun['failure'];
@@ -53,11 +55,18 @@ export async function passOver(access: Access, options: PassOptions): Promise<Pa
   const { fn } = writer.controller;
   const parent = writer.latest;
   const isDeleted = !!parent.metadata.deletionTimestamp;
-  if (isDeleted ? !hasFinalizer(fn, parent) : isPaused(parent) && isLeaving(fn, parent)) return { steps: [] };
+  let isGoing: boolean;
+  try {
+    isGoing = isLeaving(fn, parent);
+  } catch (error) {
+    // It may be a bystander, which must not be written to.
+    return { steps: [], warning: messageOf(error) };
+  }
+  if (isDeleted ? !hasFinalizer(fn, parent) : isPaused(parent) && isGoing) return { steps: [] };
   const unread = (): Promise<Observed> => observe(fn, reader, parent, { ...options, listed: [] });
   if (!isDeleted && isPaused(parent)) return { steps: [], result: resultWithout(await unread(), PAUSED_CONDITION) };
   try {
-    if (isLeaving(fn, parent)) {
+    if (isGoing) {
       const observed = await observe(fn, reader, parent, { ...options, thorough: true });
       return await finalize(access, observed, options.signal, options.isOrphaning);
     }

@@ -61,7 +61,7 @@ function renderFrom(
     const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
     const { desired, error } = await render(observed, { signal, now });
     if (!desired) throw error;
-    for (const failure of desired.failedGroups ?? []) throw failure.error;
+    for (const failure of desired.invalid ?? []) throw failure.error;
     return { ...desired, children: desired.children.filter(({ key }) => key !== objectKey(refOf(parent))) };
   });
 }
@@ -113,7 +113,7 @@ export function preview(fn: FunctionDefinition, unbounded: KubeClient, given: Ku
     const secrets = [...lookups.objects, ...steps.flatMap(({ live }) => live ?? [])].filter(isSecret);
     return {
       steps,
-      condition: failure ?? whyFailed(desired.failedGroups ?? [], lookups.objects) ?? stalled ?? notYet,
+      condition: failure ?? whyFailed(desired.invalid ?? [], lookups.objects) ?? stalled ?? notYet,
       effectWouldRun,
       secrets,
     };

@@ -118,7 +118,8 @@ async function attempt(
       },
     );
     if (pass.again || (!pass.result && pass.error !== undefined)) return { ...progress(), error: pass.error };
-    const outcome = pass.result ? await conclude(writer, pass, pass.result, request.cause, progress().steps) : {};
+    const { result, warning } = pass;
+    const outcome = result ? await conclude(writer, pass, result, request.cause, progress().steps) : { warning };
     return { ...progress(), outcome };
   } catch (error) {
     return { ...progress(), error };

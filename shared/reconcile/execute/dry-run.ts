@@ -41,7 +41,8 @@ export async function intentOf({ fn, parent, reader }: Observed, child: PlannedC
     manager: managerFor(fn, parent, options.patch),
     recreate: options.recreate,
     partial: options.patch,
-    isParent: live?.metadata.uid === parent.metadata.uid,
+    ownsLists: live?.metadata.uid === parent.metadata.uid,
+    ourConditions: child.entry?.conditions,
     isSameDesire: child.isSameDesire,
   };
 }

@@ -3,8 +3,9 @@ import { allocationsOf, nodePortsOf, vacateNodePort } from '../../apply/allocati
 import { applyChange } from '../../apply/apply.ts';
 import { receiptFor } from '../../apply/digest.ts';
 import { rivalManager } from '../../apply/managed-fields.ts';
+import { conditionsIn } from '../../apply/merge-status.ts';
 import type { Change } from '../../apply/plan.ts';
-import { applyStatus } from '../../apply/status.ts';
+import { applyStatus, type StatusIntent } from '../../apply/status.ts';
 import { isRejection, updateOnly } from '../../apply/write.ts';
 import { PARENT_ANNOTATION } from '../../definition/names.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
@@ -29,7 +30,9 @@ export async function applyChild(client: KubeClient, child: PlannedChild, change
     applyChange(client, { ...change, desired, live: read } as Change),
   );
   const observed = observeChild(live, regardFor(child.desired));
-  const stored = { receipt: receiptFor(object, observed), streak: child.entry?.streak };
+  const types = options.patch ? conditionsIn(object.status).map(({ type }) => type) : [];
+  const conditions = types.length > 0 ? types : undefined;
+  const stored = { receipt: receiptFor(object, observed), streak: child.entry?.streak, conditions };
   const step = { ref, live, child: observed, entry: entryFor(child.desired, observed.readiness, stored) };
   if (change.action === 'none') return step;
   if (change.action === 'create') return { ...step, action: 'created' };
@@ -63,7 +66,12 @@ export async function remove(client: KubeClient, { fn, parent, reader }: Observe
         return client.patchUnchanged(live, [{ op: 'remove', path }], { manager: managerFor(fn, parent) });
       }
       case 'released':
-        return release(client, live, managerFor(fn, parent, true), live.metadata.uid === parent.metadata.uid);
+        return release(client, live, {
+          wanted: {},
+          manager: managerFor(fn, parent, true),
+          ownsLists: live.metadata.uid === parent.metadata.uid && !removal.entry?.merged,
+          ourConditions: removal.entry?.conditions,
+        });
     }
   });
   return removal;
@@ -91,13 +99,14 @@ export async function makeWay(client: KubeClient, plan: Plan, predecessor: Prede
 }
 
 /** An apply with no fields gives up all of ours. Those that the object cannot do without stay. */
-async function release(client: KubeClient, live: LiveObject, manager: string, isParent: boolean): Promise<void> {
+async function release(client: KubeClient, live: LiveObject, intent: StatusIntent): Promise<void> {
+  const { manager } = intent;
   const { apiVersion, kind, ...metadata } = refOf(live);
   const unlessRejected = (error: unknown): undefined => {
     if (!isRejection(error)) throw error;
   };
   const released = await updateOnly(client, { apiVersion, kind, metadata }, live, { manager }).catch(unlessRejected);
-  await applyStatus(client, released ?? live, { wanted: {}, manager, isParent }).catch(unlessRejected);
+  await applyStatus(client, released ?? live, intent).catch(unlessRejected);
 }
 
 /** Gives a finished run-once Job its TTL. Call it only once its completion is stored. */

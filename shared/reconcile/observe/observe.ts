@@ -113,8 +113,7 @@ export async function labelledChildren(
 
 /** In the version that the function declares. A kind that it no longer declares is dropped, as its RBAC has gone too. */
 function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
-  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)))
-    return storeOf(fn).sharesStatus ? [entry] : [];
+  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)) && storeOf(fn).sharesStatus) return [entry];
   const kind = (entry.patch ? fn.reads : fn.owns).find((declared) => sameKind(declared, entry));
   if (!kind || (parent.namespace && !kind.anywhere && entry.namespace !== parent.namespace)) return [];
   return [{ ...entry, apiVersion: kind.apiVersion }];

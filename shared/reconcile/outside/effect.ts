@@ -11,6 +11,7 @@ import { storeSecret } from '../execute/store-secret.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { isVisible } from '../observe/ownership.ts';
+import { withoutLedgers } from '../parent/identity.ts';
 import { type EffectRecord, type Read, timeOf, toStoredTime } from '../parent/ledger.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS } from '../parent/schedule.ts';
 import { type DesiredStatus, ledgerOf } from '../parent/store.ts';
@@ -47,7 +48,7 @@ export function lastSuccess({ ledger: { effect: record } }: Observed): string | 
 }
 
 async function digestOfReads(observed: Observed, reads: Read[]): Promise<string> {
-  const { fn, reader, children, inventory } = observed;
+  const { fn, parent, reader, children, inventory } = observed;
   const find = async (read: Read): Promise<(LiveObject | undefined)[]> => {
     if (!findKind([...fn.reads, ...fn.owns], read)) return [];
     if (read.labels) return reader.list(read, { namespace: read.namespace, labels: read.labels });
@@ -58,7 +59,11 @@ async function digestOfReads(observed: Observed, reads: Read[]): Promise<string>
     return inParallel(refs, (ref) => reader.get(ref));
   };
   const found = (await inParallel(reads, (read) => find(read).catch(unlessKindIsMissing))).flat();
-  return digest(found.flatMap((live) => (live ? digest([liveDigest(live), live.status]) : [])).sort());
+  // The revision stands for the parent, whose status the effect itself writes.
+  const others = found.flatMap((live) =>
+    live && live.metadata.uid !== parent.metadata.uid ? withoutLedgers(live) : [],
+  );
+  return digest(others.map((live) => digest([liveDigest(live), live.status])).sort());
 }
 
 export interface EffectRun {

@@ -20,6 +20,8 @@ export interface Finalization {
   /** Left out once the parent has been let go. */
   result?: Result;
   error?: unknown;
+  /** Something was stored that the next pass must start from. */
+  again?: boolean;
 }
 
 export async function finalize(
@@ -36,8 +38,9 @@ export async function finalize(
     error,
     result: isInterruption(error) ? undefined : resultWithout(observed, conditionFor(error, lookups.objects)),
   });
+  const removals = removalsOnLeaving(observed, isOrphaning);
   const letGo = async (): Promise<Finalization> => {
-    const { steps, failure } = await executeRemovals(access, observed, removalsOnLeaving(observed, isOrphaning));
+    const { steps, failure } = await executeRemovals(access, observed, removals);
     if (failure) return failed(failure.error, steps);
     try {
       if (!parent.metadata.deletionTimestamp) await writer.save(() => ({ ledger: {}, status: {} }));
@@ -48,6 +51,16 @@ export async function finalize(
     }
   };
   if (!fn.finalize || !hasFinalizer(fn, parent)) return letGo();
+  // `finalize` may wait for longer than the signs of an orphaning delete last.
+  if (removals.some(({ action }) => action === 'orphaned')) {
+    const { steps, failure } = await executeRemovals(access, observed, removals);
+    return failure ? failed(failure.error, steps) : { steps, again: true };
+  }
+  // Should the parent be selected again, the effect must put back what `finalize` has taken away.
+  if (!parent.metadata.deletionTimestamp && observed.ledger.effect) {
+    await writer.amend({ effect: undefined });
+    return { steps: [], again: true };
+  }
   return underLease(
     writer,
     signal,

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { appliedFields } from '../../apply/managed-fields.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import {
   fieldManagerOf,
@@ -7,7 +8,8 @@ import {
   PAUSED_ANNOTATION,
   unconvertedAnnotationOf,
 } from '../../definition/names.ts';
-import { type KubeObject, kindKey, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
+import { isRecord } from '../../kube/json.ts';
+import { type KubeObject, kindKey, type LiveObject, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 
 /** All that an event can tell of a parent. */
 export interface ParentName {
@@ -57,3 +59,25 @@ export const usersAnnotations = ({ metadata }: KubeObject): Record<string, strin
       ([key]) => !OUR_PREFIXES.some((prefix) => key.startsWith(prefix)),
     ),
   );
+
+/** Parents that look each other up would otherwise take turns to answer each other's bookkeeping. */
+export function withoutLedgers(live: LiveObject): LiveObject {
+  const status = isRecord(live.status) ? { ...live.status, stillpoint: undefined } : live.status;
+  return { ...live, metadata: { ...live.metadata, annotations: usersAnnotations(live) }, status };
+}
+
+/** The labels and annotations that others gave a parent. What the function patches onto it is no request of theirs. */
+export function givenMetadata(
+  fn: FunctionDefinition,
+  parent: KubeObject,
+): Pick<KubeObject['metadata'], 'labels' | 'annotations'> {
+  const patched = appliedFields(parent as LiveObject, managerFor(fn, parent, true))['f:metadata'];
+  const given = (field: string, all: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(all).filter(([key]) => !patched?.[field]?.[`f:${key}`]));
+  const { labels } = parent.metadata;
+  const kept = given('f:labels', labels);
+  return {
+    labels: Object.keys(kept).length > 0 ? kept : undefined,
+    annotations: given('f:annotations', usersAnnotations(parent)),
+  };
+}

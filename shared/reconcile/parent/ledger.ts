@@ -37,6 +37,10 @@ export interface ChildEntry extends ObjectRef {
   receipt?: string;
   /** Someone else's object, in which we set fields that are later released, or `retained`. */
   patch?: 'released' | 'retained';
+  /** The types of the conditions that we set in it, since a list without keys does not say whose they are. */
+  conditions?: string[];
+  /** The lists that we set in the parent's status may hold others' entries. */
+  merged?: true;
   /** A run-once Job that has not completed yet, and one that has. */
   running?: true;
   finished?: true;

@@ -50,6 +50,8 @@ const child = recordOf(
     namespace,
     receipt: text,
     patch: when((value) => value === 'released' || value === 'retained'),
+    conditions: texts,
+    merged: flag,
     running: flag,
     finished: flag,
     generated: recordOf({ keys: texts, calls: texts }),

@@ -8,7 +8,7 @@ import { messageOf } from '../../kube/errors.ts';
 import { canonicalJson, type JsonObject, sameJson, toPointer, tryParseJson, valueAt } from '../../kube/json.ts';
 import { hasLabels, type Labels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
-import { homeOf, usersAnnotations } from './identity.ts';
+import { givenMetadata, homeOf } from './identity.ts';
 import { type ChildEntry, type Ledger, SYNCED } from './ledger.ts';
 import { parseLedger } from './parse-ledger.ts';
 
@@ -92,8 +92,8 @@ function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignR
     isSelected: (parent) => hasLabels(parent.metadata.labels, labels) && (!when || isChosen(when, parent)),
     // The kind may have no generation, or raise it for our annotation.
     revisionOf(parent) {
-      const { name, labels, uid, deletionTimestamp } = parent.metadata;
-      const content = contentOf({ ...parent, metadata: { name, labels, annotations: usersAnnotations(parent) } });
+      const { name, uid, deletionTimestamp } = parent.metadata;
+      const content = contentOf({ ...parent, metadata: { name, ...givenMetadata(fn, parent) } });
       return digest([content, deletionTimestamp], uid);
     },
     ledgerOf: (parent) => ledgerInAnnotation(fn.name, parent),

@@ -5,7 +5,7 @@ import { type JsonObject, sameJson } from '../../kube/json.ts';
 import { describe, type LiveObject, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict, Unavailable } from '../context/interruptions.ts';
-import { hasFinalizer, managerFor, usersAnnotations } from './identity.ts';
+import { givenMetadata, hasFinalizer, managerFor } from './identity.ts';
 import { dueOf, type Ledger } from './ledger.ts';
 import { LONG_WAIT_MS } from './schedule.ts';
 import { type DesiredStatus, isStored, type ParentStore, storeOf } from './store.ts';
@@ -137,9 +137,10 @@ export class ParentWriter {
 
   /** All of the parent that a pass relies on. Others' status is not part of it: its change brings a request of its own. */
   #premise(parent: LiveObject): unknown {
-    const { uid, labels, deletionTimestamp } = parent.metadata;
-    const ours = ownedPart(parent.status, statusOwners(parent, managerFor(this.controller.fn, parent)).ours);
-    const asked = [uid, this.#store.revisionOf(parent), labels, usersAnnotations(parent), deletionTimestamp];
+    const { fn } = this.controller;
+    const { uid, deletionTimestamp } = parent.metadata;
+    const ours = ownedPart(parent.status, statusOwners(parent, managerFor(fn, parent)).ours);
+    const asked = [uid, this.#store.revisionOf(parent), givenMetadata(fn, parent), deletionTimestamp];
     return [asked, this.#store.ledgerOf(parent), ours];
   }
 

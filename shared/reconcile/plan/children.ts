@@ -54,6 +54,8 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
     ...desired.ref,
     receipt: stored?.receipt,
     patch: patch ? (retain ? 'retained' : 'released') : undefined,
+    conditions: stored?.conditions,
+    merged: desired.hasSeenStatus || undefined,
     ...(runOnce && (readiness.state === 'ready' ? { finished: true } : { running: true })),
     generated: desired.generated,
     ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
@@ -71,7 +73,9 @@ export function obstacleOf(
   if (observed?.terminating) return `${subject} is being deleted, and cannot be applied until it has gone`;
   if (desired.options.patch && !observed) return `${subject} does not exist yet`;
   for (const key of desired.after) {
-    const { desired: other, isSettled, readiness } = all.get(key) as PlannedChild;
+    const awaited = all.get(key);
+    if (!awaited) return `${subject} waits for ${key}, which is not valid`;
+    const { desired: other, isSettled, readiness } = awaited;
     const reason = isSettled ? readiness.state !== 'ready' && readiness.message : 'is not applied yet';
     if (reason) return `${subject} waits for ${describe(other.ref)}, which ${reason}`;
   }

@@ -6,8 +6,7 @@ import { isVisible, tieOf } from '../observe/ownership.ts';
 import { isBackingOff } from '../parent/hot-loop.ts';
 import { hasFinalizer } from '../parent/identity.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
-import { storeOf } from '../parent/store.ts';
-import type { Desired } from '../render/desired.ts';
+import { type Desired, isAmong } from '../render/desired.ts';
 import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './children.ts';
 import { type Removal, staleObjects, withCompletion } from './stale.ts';
 
@@ -37,25 +36,24 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   const all = desired.children.map((child) => planChild(observed, child));
   const children = new Map(all.map((child) => [child.desired.key, child]));
   const isChurning = isSameRevision && isBackingOff(ledger.churn, now);
-  const { keepsInventory } = storeOf(fn);
+  const { isComplete, isRepairOnly, invalid = [] } = desired;
+  const failedGroups = new Set<string | undefined>(invalid.map(({ group }) => group));
   const isRepair = ({ entry, observed: live, isSameDesire }: PlannedChild): boolean =>
-    live ? !!isSameDesire : !!entry || !keepsInventory;
+    live ? !!isSameDesire : !!entry;
   const mayGo = (child: PlannedChild): boolean =>
+    !failedGroups.has(child.desired.options.group) &&
     !isBackingOff(child.entry?.streak, now) &&
     !(isChurning && !child.entry && !child.observed) &&
-    (!desired.isRepairOnly || isRepair(child)) &&
+    (!isRepairOnly || isRepair(child)) &&
     !obstacleOf(child, children);
   const unsettled = all.filter(({ isSettled }) => !isSettled);
-  const { isComplete, isRepairOnly, failedGroups = [] } = desired;
-  const busyGroups = new Set(
-    [...unsettled.map((child) => child.desired.options), ...failedGroups].map(({ group }) => group),
-  );
+  const busyGroups = new Set(unsettled.map((child) => child.desired.options.group));
+  const isUndecided = (entry?: ChildEntry): boolean =>
+    entry ? failedGroups.has(entry.group) || isAmong(invalid, entry) : invalid.length > 0;
+  const isBusy = (entry?: ChildEntry): boolean => (entry ? busyGroups.has(entry.group) : busyGroups.size > 0);
   const isPruning = isComplete && !isRepairOnly && !isChurning;
-  const mayPrune = (entry?: ChildEntry): boolean =>
-    isPruning && (entry ? !busyGroups.has(entry.group) : busyGroups.size === 0);
-  const isUndecided = ({ entry }: Removal): boolean =>
-    failedGroups.some(({ group }) => !entry || entry.group === group);
-  const stale = staleObjects(observed, desired, children).filter((removal) => !isUndecided(removal));
+  const mayPrune = (entry?: ChildEntry): boolean => isPruning && !isBusy(entry) && !isUndecided(entry);
+  const stale = staleObjects(observed, desired, children).filter(({ entry }) => !isUndecided(entry));
   return {
     observed,
     desired,

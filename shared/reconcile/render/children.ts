@@ -22,14 +22,13 @@ import {
   qualifiedName,
   refOf,
 } from '../../kube/objects.ts';
-import type { Failure } from '../observe/change-set.ts';
 import { RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
 import type { Generated } from '../parent/ledger.ts';
 import { storeOf } from '../parent/store.ts';
 import { withDependencies } from './dependencies.ts';
-import type { Desired, DesiredChild } from './desired.ts';
+import type { Desired, DesiredChild, InvalidChild } from './desired.ts';
 import { findKind, invalidResult, refFor } from './kinds.ts';
 
 const MAX_CHILDREN = 2000;
@@ -52,7 +51,7 @@ export async function toDesiredChildren(
   observed: Observed,
   children: unknown,
   generated: DesiredChild[],
-): Promise<Pick<Desired, 'children' | 'failedGroups'>> {
+): Promise<Pick<Desired, 'children' | 'invalid'>> {
   if (!Array.isArray(children)) throw invalidResult('`children` must be a list of objects.');
   const given = children.filter(Boolean);
   if (given.length > MAX_CHILDREN) {
@@ -62,7 +61,7 @@ export async function toDesiredChildren(
     child.kind === 'CustomResourceDefinition' ? child.spec?.names?.kind : [],
   );
   const all = [...generated];
-  const failures = new Map<unknown, Failure>();
+  const invalid: InvalidChild[] = [];
   for (const [index, child] of given.entries()) {
     const subject = child.kind && child.metadata?.name ? `${child.kind} ${child.metadata.name}` : `children[${index}]`;
     const group = groupOf(child, subject);
@@ -70,11 +69,10 @@ export async function toDesiredChildren(
       all.push(await toDesiredChild(observed, toChild(child, subject), { definedKinds }));
     } catch (error) {
       if (group === undefined || !(isPermanent(error) || error instanceof MissingKindError)) throw error;
-      if (!failures.has(group)) failures.set(group, { error, group });
+      invalid.push({ error, group, kind: child.kind, name: child.metadata?.name });
     }
   }
-  const valid = all.filter(({ options }) => !failures.has(options.group));
-  return { children: withDependencies(valid), failedGroups: [...failures.values()] };
+  return { children: withDependencies(all, invalid), invalid };
 }
 
 function groupOf({ stillpoint }: Child, subject: string): string | undefined {

@@ -1,15 +1,17 @@
 import { describe, type ObjectRef } from '../../kube/objects.ts';
 import { remembered } from '../observe/reader.ts';
-import type { DesiredChild } from './desired.ts';
+import { type DesiredChild, type InvalidChild, isAmong } from './desired.ts';
 import { invalidResult } from './kinds.ts';
 
 /** Resolves each child's `after`. Refuses a child that is returned twice, and one that could never go. */
-export function withDependencies(children: readonly DesiredChild[]): DesiredChild[] {
+export function withDependencies(children: readonly DesiredChild[], invalid: readonly InvalidChild[]): DesiredChild[] {
   const namesakes = new Map<string, DesiredChild[]>();
   for (const child of children) remembered(namesakes, `${child.ref.kind}/${child.ref.name}`, () => []).push(child);
-  const keysOf = ({ kind, name, namespace }: ObjectRef, { ref }: DesiredChild): string[] => {
+  const keysOf = (named: ObjectRef, { ref }: DesiredChild): string[] => {
+    const { kind, name, namespace } = named;
     const matches = namesakes.get(`${kind}/${name}`)?.filter((one) => !namespace || one.ref.namespace === namespace);
     if (matches?.length) return matches.map(({ key }) => key);
+    if (isAmong(invalid, named)) return [`${kind} ${name}`];
     throw invalidResult(`${describe(ref)} waits for ${kind} ${name}, which is not among the children.`);
   };
   const byKey = new Map<string, DesiredChild>();

@@ -1,7 +1,6 @@
 import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Condition, KubeObject, LiveObject, ObjectRef } from '../../kube/objects.ts';
-import type { Failure } from '../observe/change-set.ts';
 import type { Regard } from '../observe/child.ts';
 import type { Generated } from '../parent/ledger.ts';
 
@@ -9,8 +8,8 @@ import type { Generated } from '../parent/ledger.ts';
 export interface Desired {
   /** Under "not yet", only the generated Secrets. */
   children: DesiredChild[];
-  /** Groups with a child that is not valid. None of their children is among those above. */
-  failedGroups?: Failure[];
+  /** Each holds up its group, and is not among those above. */
+  invalid?: InvalidChild[];
   /** False when the function said "not yet", so that nothing may be pruned. */
   isComplete: boolean;
   /** The effect has not succeeded for this spec, so children are put back as they were, and nothing more. */
@@ -27,16 +26,28 @@ export interface Desired {
   wakeAt?: number;
 }
 
+export interface InvalidChild {
+  error: unknown;
+  group: string;
+  kind?: string;
+  name?: string;
+}
+
+export const isAmong = (invalid: readonly InvalidChild[], { kind, name }: ObjectRef): boolean =>
+  invalid.some((child) => child.kind === kind && child.name === name);
+
 export interface DesiredChild {
   key: string;
   ref: ObjectRef;
   /** Normalized, and marked as the parent's. */
   object: KubeObject;
   options: ChildOptions;
-  /** The keys of the children that must be ready first. */
+  /** The keys of the children that must be ready first. An invalid one has its kind and name instead. */
   after: string[];
   /** Garbage collection will not clean up after it, so the parent needs our finalizer. */
   needsFinalizer: boolean;
+  /** The function saw the status that it sets, and so may have passed on others' entries. */
+  hasSeenStatus?: boolean;
   /** Made by `once`, so what is stored is the truth. */
   generated?: Generated;
   /** A run-once Job's `ttlSecondsAfterFinished`, held back until its completion is on record. */

@@ -19,12 +19,13 @@ import { after, type ChangeSet, type Step } from '../observe/change-set.ts';
 import { marksOf, observeChild } from '../observe/child.ts';
 import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { isVisible, namesParent } from '../observe/ownership.ts';
-import { nameOf, usersAnnotations } from '../parent/identity.ts';
+import { givenMetadata, nameOf, withoutLedgers } from '../parent/identity.ts';
 import type { Read } from '../parent/ledger.ts';
 import { isLeaving } from '../parent/store.ts';
 import type { DesiredChild } from './desired.ts';
 import { declaredKind, findKind, invalidResult, namespaceFor, refFor } from './kinds.ts';
 import { type OnceResult, resolveOnce } from './once.ts';
+import { authorFields } from './result.ts';
 
 /** What an author's code runs with, beside what was observed. */
 export interface Surroundings {
@@ -45,7 +46,7 @@ export class Lookups {
   readonly observed: Observed;
   readonly surroundings: Surroundings;
   readonly #reads = new Map<string, Read>();
-  /** The answers of `get` and `list`, in the order of their asking. */
+  /** The answers of `live`, `get` and `list`, in the order of their asking. */
   readonly #answers: Promise<LiveObject[]>[] = [];
   #lastOnce: Promise<unknown> = Promise.resolve();
   readonly #onceCalls = new Map<string, number>();
@@ -80,18 +81,25 @@ export class Lookups {
   get inputs(): string {
     const seen = [...this.seen].map(([key, live]) => {
       if (!live) return [key];
-      const status = { ...(live.status as JsonObject), observedGeneration: undefined };
-      return [key, this.#isChild(live) ? status : [liveDigest(live), status]];
+      const shown = withoutLedgers(live);
+      const status = { ...(shown.status as JsonObject), observedGeneration: undefined };
+      return [key, this.#isChild(live) ? status : [liveDigest(shown), status]];
     });
     return digest([...this.#givens(), Object.fromEntries(seen)]);
   }
 
   /** Whether a write to this object could change what the function returns. */
   mayDependOn(object: LiveObject): boolean {
+    const { fn, parent } = this.observed;
+    if (object.metadata.uid === parent.metadata.uid && findKind(fn.reads, object)?.patch) return true;
     return this.seen.has(objectKey(refOf(object))) || this.reads.some((read) => !read.name && sameKind(read, object));
   }
 
-  async live(kindName: KindName): Promise<LiveObject[]> {
+  live(kindName: KindName): Promise<LiveObject[]> {
+    return this.#showing(this.#live(kindName));
+  }
+
+  async #live(kindName: KindName): Promise<LiveObject[]> {
     const { fn, parent, reader, inventory, children, isNew } = this.observed;
     const kind = declaredKind(fn.owns, kindName, '`owns`');
     const type = { apiVersion: kind.apiVersion, kind: kind.kind };
@@ -108,7 +116,7 @@ export class Lookups {
     const isServed = refs.length > 0 || (await reader.isNamespaced(kind)) !== undefined;
     if (!isServed) await this.#unlessInstalled(kind, new MissingKindError(kind));
     const lives = (await inParallel(refs, (ref) => reader.get({ ...ref, ...type }))).flatMap((live) => live ?? []);
-    return lives.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)).map((live) => this.#show(live));
+    return lives.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   }
 
   async get(kindName: KindName, name: string, options: { namespace?: string } = {}): Promise<LiveObject | undefined> {
@@ -161,13 +169,15 @@ export class Lookups {
     if (isLeaving(fn, parent))
       throw invalidResult('`finalize` cannot call `once`. Read the Secret with `get`, and allow for its having gone.');
     const ref = refFor(this.observed, declaredKind(fn.owns, SECRET, '`owns`'), true, name, options.namespace);
-    const answers = (await Promise.all(asked)).flat().filter((live) => !this.#isChild(live));
+    const answers = (await Promise.all(asked)).flat().map((live) => liveDigest(withoutLedgers(live)));
     const ordinal = this.#onceCalls.get(objectKey(ref)) ?? 0;
     this.#onceCalls.set(objectKey(ref), ordinal + 1);
-    const id = digest([build, String(generate), ordinal, revision, this.#givens(), answers.map(liveDigest)]);
+    const basis = digest([build, String(generate), ordinal, revision, this.#givens(), answers]);
+    const withStatus = digest([basis, authorFields(parent.status)]);
+    const ids = { known: [basis, withStatus], made: () => (this.sawStatus ? withStatus : basis) };
     const observed = after(this.observed, this.steps);
     const [earlier, live] = [this.generated.get(objectKey(ref)), await reader.get(ref)];
-    const result = await resolveOnce(observed, { ref, generate, options, id, live, ordinal, earlier });
+    const result = await resolveOnce(observed, { ref, generate, options, ids, live, ordinal, earlier });
     const { secret } = result;
     this.generated.set(secret.key, secret);
     const { steps = [], failure } = (await store?.(observed, result)) ?? {};
@@ -186,6 +196,10 @@ export class Lookups {
       const isNamespaced = (await reader.isNamespaced(kind)) ?? kind.namespaced;
       return find(kind, isNamespaced).catch((error: unknown) => this.#unlessInstalled(kind, error));
     })();
+    return this.#showing(answering);
+  }
+
+  #showing(answering: Promise<LiveObject[]>): Promise<LiveObject[]> {
     this.#answers.push(answering);
     return answering.then((found) => found.map((live) => this.#show(live)));
   }
@@ -207,9 +221,9 @@ export class Lookups {
 
   /** What the function is given that the revision may not cover. */
   #givens(): unknown[] {
-    const { parent, ledger } = this.observed;
+    const { fn, parent, ledger } = this.observed;
     const fromEffect = (ledger.effect?.fields ?? []).map((field) => (parent.status as JsonObject | undefined)?.[field]);
-    return [parent.metadata.labels, usersAnnotations(parent), fromEffect];
+    return [givenMetadata(fn, parent), fromEffect];
   }
 
   /** A copy, since the engine goes on to use the original. */

@@ -14,8 +14,11 @@ export interface OnceCall {
   ref: ObjectRef;
   generate(): unknown;
   options: OnceOptions;
-  /** A digest of all that the generator's keys can depend on. */
-  id: string;
+  /**
+   * Digests of all that the generator's keys can depend on. Whether that includes the parent's status is `made`
+   * plain only by running it.
+   */
+  ids: { known: string[]; made(): string };
   live: LiveObject | undefined;
   /** How many calls for this Secret came before it in the same hook, and what they made of it. */
   ordinal: number;
@@ -33,7 +36,7 @@ export interface OnceResult {
 const OLDER_CALLS = 4;
 
 export async function resolveOnce(observed: Observed, call: OnceCall): Promise<OnceResult> {
-  const { ref, id, live, earlier } = call;
+  const { ref, ids, live, earlier } = call;
   const { type, labels, retain, ifLost = 'regenerate' } = call.options;
   if (ifLost !== 'regenerate' && ifLost !== 'stall') throw invalidResult("`ifLost` must be 'regenerate' or 'stall'.");
   const refusal = live && refusalToTake(observed, marksOf(live));
@@ -43,9 +46,9 @@ export async function resolveOnce(observed: Observed, call: OnceCall): Promise<O
   const record = earlier?.generated ?? entry?.generated;
   const stored = ((earlier?.object ?? live)?.data ?? {}) as JsonObject;
   const isMissing = (key: string): boolean => !Object.hasOwn(stored, key);
-  const isKnown = !!record?.calls.includes(id);
+  const knownId = record?.calls.find((id) => ids.known.includes(id));
   // A generator may be slow, as for a key pair, so it runs only when it might have a key to add.
-  const fresh = isKnown && !record?.keys.some(isMissing) ? {} : await call.generate();
+  const fresh = knownId && !record?.keys.some(isMissing) ? {} : await call.generate();
   if (!isRecord(fresh)) throw invalidResult(`The generator of Secret ${ref.name} must return an object of strings.`);
   const added = Object.entries(fresh).filter(([key]) => isMissing(key));
 
@@ -61,6 +64,7 @@ export async function resolveOnce(observed: Observed, call: OnceCall): Promise<O
   const keys = [...new Set([...(record?.keys.filter((key) => !isMissing(key)) ?? []), ...Object.keys(fresh)])].sort();
   // Once a key has gone, the other calls can no longer count on theirs.
   const others = (record?.keys.every((key) => keys.includes(key)) && record.calls) || [];
+  const id = knownId ?? ids.made();
   const calls = others.includes(id) ? others : [id, ...others.slice(0, call.ordinal + OLDER_CALLS)];
   const metadata = { name: ref.name, namespace: ref.namespace, labels };
   const source = {

@@ -12,7 +12,7 @@ import { type Desired, type DesiredChild, regardFor } from './desired.ts';
 import { findKind, invalidResult } from './kinds.ts';
 import { Lookups, type Surroundings } from './lookups.ts';
 import { stampMounts } from './mounts.ts';
-import { parentAsChild } from './parent-status.ts';
+import { withParentStatus } from './parent-status.ts';
 import { toConditions, toStatusFields, toWait, toWakeTime } from './result.ts';
 
 export interface Rendered {
@@ -40,8 +40,7 @@ const RESULT_KEYS = [
 export async function render(before: Observed, surroundings: Surroundings): Promise<Rendered> {
   const lookups = new Lookups(before, surroundings);
   try {
-    const returned = await callReconcile(lookups);
-    const desired = { ...returned, children: [...returned.children, ...parentAsChild(before, returned)] };
+    const desired = withParentStatus(lookups, await callReconcile(lookups));
     const stored = after(before, lookups.steps);
     const unread = desired.children.filter(({ key, ref, options }) => {
       if (options.readyWhen || options.patch) return true;
@@ -80,14 +79,14 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
   const { sharesStatus } = storeOf(fn);
   const hook: Hook<Result> = { name: 'reconcile', run: (context) => fn.reconcile(context), keys: RESULT_KEYS };
   const result = await callAuthor(lookups, hook);
-  const { children, failedGroups } = await toDesiredChildren(observed, result.children ?? [], [
+  const { children, invalid } = await toDesiredChildren(observed, result.children ?? [], [
     ...lookups.generated.values(),
   ]);
   await stampMounts(observed, lookups, children);
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
     children: await withStorageClasses(lookups, children),
-    failedGroups,
+    invalid,
     // A function that owns nothing has no children to wait with.
     isComplete: !!result.children || (fn.owns.length === 0 && !fn.reads.some(({ patch }) => patch)),
     liveKinds: lookups.liveKinds,

@@ -22,7 +22,7 @@ export function toWakeTime(at: unknown, now: number): number | undefined {
   if (at === undefined || at === null) return undefined;
   const time = at instanceof Date ? at.getTime() : Number.NaN;
   if (Number.isNaN(time)) throw invalidResult('`requeueAt` must be a valid Date.');
-  return time > now ? time : undefined;
+  return time > now ? Math.max(time, now + SHORTEST_WAIT_MS) : undefined;
 }
 
 export const authorFields = (status: unknown): JsonObject =>

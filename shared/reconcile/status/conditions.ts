@@ -13,6 +13,8 @@ export interface ParentCondition {
   kind: 'waiting' | 'retrying' | 'stalled' | 'paused';
   reason: string;
   message: string;
+  /** Set if only groups of children have failed: the first of them. */
+  group?: string;
 }
 
 export interface Verdict {

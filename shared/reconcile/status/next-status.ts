@@ -51,7 +51,7 @@ export function nextStatus(parent: LiveObject, result: Result, occasion: Occasio
   };
   if (!storeOf(fn).schemas) return { ledger, status: {} };
 
-  const owners = statusOwners(parent, managerFor(fn, parent));
+  const owners = statusOwners(parent, managerFor(fn, parent), 'stillpoint');
   const stored = authorFields(parent.status);
   const fromEffect = Object.entries(stored).filter(([field]) => before.effect?.fields?.includes(field));
   const conditions = [...ownConditions(verdict), ...(result.conditions ?? [])].map((one) => stamped(one, parent, now));
@@ -70,18 +70,24 @@ const isRetryPending = (result: Result, now: number): boolean =>
 function nextTimer(result: Result, occasion: Occasion): Pick<Ledger, 'due' | 'attempts'> {
   const { due, attempts = 0 } = result.observed.ledger;
   const { now, chance = 0 } = occasion;
-  if (result.unsynced?.kind === 'retrying') {
-    if (isRetryPending(result, now)) return { due, attempts: attempts || undefined };
-    // An error that changes its reason between attempts is still one run of failures.
-    return { due: toStoredTime(dueAfter(occasion, retryWait(attempts + 1, chance))), attempts: attempts + 1 };
-  }
+  const asked = askedTime(result, occasion);
+  if (result.unsynced?.kind !== 'retrying') return asked < Infinity ? { due: toStoredTime(asked) } : {};
+  const isPendingRetry = isRetryPending(result, now);
+  const retry = isPendingRetry ? timeOf(due) : dueAfter(occasion, retryWait(attempts + 1, chance));
+  // The other groups keep their time. An error that changes its reason between attempts is still one run of failures.
+  const next = result.unsynced.group === undefined ? retry : Math.min(retry, asked);
+  return { due: toStoredTime(next), attempts: (isPendingRetry ? attempts : attempts + 1) || undefined };
+}
+
+/** When the function wants to run again, or Infinity. */
+function askedTime(result: Result, moment: Moment): number {
   const { waitMs, wakeAt = Infinity } = result;
+  const [due, { now }] = [timeOf(result.observed.ledger.due), moment];
   // A time that stands is kept if it is soon enough, so that one which is counted from `now` is not written each time.
-  const standing = isRepeat(result) && timeOf(due) > now ? timeOf(due) : Infinity;
+  const standing = isRepeat(result) && due > now ? due : Infinity;
   const afterWait =
-    waitMs === undefined ? Infinity : isPending(standing, now, waitMs) ? standing : dueAfter(occasion, waitMs);
-  const next = Math.min(afterWait, wakeAt < Infinity ? Math.min(standing, wakeAt) : Infinity);
-  return next < Infinity ? { due: toStoredTime(next) } : {};
+    waitMs === undefined ? Infinity : isPending(standing, now, waitMs) ? standing : dueAfter(moment, waitMs);
+  return Math.min(afterWait, wakeAt < Infinity ? Math.min(standing, wakeAt) : Infinity);
 }
 
 /** An effect that was due and has not succeeded is left to the retry timer. */

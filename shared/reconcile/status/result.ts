@@ -75,7 +75,7 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
   };
   // A refused child does not end the function's polling.
   const { fields, conditions, waitMs, wakeAt } = desired;
-  const failures = failure ? [failure] : [...(desired.failedGroups ?? []), ...(changes.failedGroups ?? [])];
+  const failures = failure ? [failure] : [...(desired.invalid ?? []), ...(changes.failedGroups ?? [])];
   const inPlay = (): KubeObject[] => [...lookups.objects, ...desired.children.map(({ object }) => object), ...secrets];
   const failed = failures.length > 0 ? whyFailed(failures, inPlay()) : undefined;
   const refused = failed?.reason === 'Invalid' ? digestOfRefused(before, failures) : undefined;
@@ -120,7 +120,7 @@ export function whyFailed(failures: readonly Failure[], inPlay: KubeObject[]): P
   const main = conditions.find(({ kind }) => kind === 'retrying') ?? conditions[0];
   if (main?.group === undefined) return main;
   const lines = conditions.map(({ group, message }) => `Group ${group}: ${message.replace(/\.$/, '')}`);
-  return summary(main.kind, main.reason, lines);
+  return { ...main, ...summary(main.kind, main.reason, lines) };
 }
 
 function digestOfRefused({ children }: Plan, failures: readonly Failure[]): string {
