@@ -31,6 +31,8 @@ export interface Intent extends Pick<StatusIntent, 'ownsLists' | 'ourConditions'
   partial?: boolean;
   /** `desired` is exactly what was last applied to this very object. Undefined if that is not known. */
   isSameDesire?: boolean;
+  /** All that will change, if that is known without a dry run. */
+  replaced?: Difference[];
 }
 
 /** What must happen to the live object before an apply can succeed. No dry run can see past it. */
@@ -95,6 +97,7 @@ async function planContent(client: KubeClient, intent: Intent): Promise<Change> 
   }
   const kept = withoutFilledIn(withFreshPullPolicies(intent.desired, live), live, manager);
   const desired = !intent.partial && holdsOurScale(live, manager) ? await withLiveReplicas(client, kept, live) : kept;
+  if (intent.replaced) return { ...intent, desired, live, action: 'update', differences: intent.replaced };
   const { existing, answer } = await tryKeepingAdmitted(client, { ...intent, desired, live });
   if (!(answer instanceof KubeError)) return planUpdate(client, existing, answer);
   if (failsOnOldVersion(answer, live)) return blindUpdate(existing, { migrate: true });

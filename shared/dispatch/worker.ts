@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, type KubeObject, qualifiedName } from '../kube/objects.ts';
+import { mergeHints } from '../reconcile/hints.ts';
 import { type ParentName, parentRef } from '../reconcile/parent/identity.ts';
 import { type Outcome, type Request, reconcile } from '../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../reconcile/status/announce.ts';
@@ -22,6 +24,8 @@ export type Conclude<Done> = (job: Job, outcome: Outcome) => Promise<Done>;
 
 // Enough for a burst of events for one parent. Beyond it a search by label is cheaper than a read of each.
 const MAX_CANDIDATES = 50;
+// Time for the instance that created a child to store its parent's status, and for the siblings' events to merge.
+const CREATOR_LEAD_MS = 250;
 
 function merge(earlier: Job, later: Job): Job {
   const candidates = [...(earlier.candidates ?? []), ...(later.candidates ?? [])];
@@ -30,6 +34,7 @@ function merge(earlier: Job, later: Job): Job {
     candidates: candidates.slice(0, MAX_CANDIDATES),
     thorough: earlier.thorough || later.thorough || candidates.length > MAX_CANDIDATES,
     isOrphaning: earlier.isOrphaning || later.isOrphaning,
+    hints: mergeHints(earlier.hints, later.hints),
   };
 }
 
@@ -53,9 +58,12 @@ export class Worker<Done> {
     if (!unlessEchoOf) return this.#queue.add(key, job, job.isBacklog);
     // An event can overtake the answer to the write that caused it.
     await this.#queue.running(key);
-    if (!this.#echoes.take(unlessEchoOf, this.#instance.clock.now())) return this.#queue.add(key, job);
-    this.#instance.metrics.add('stillpoint_echoes_total');
-    return undefined;
+    if (this.#echoes.take(unlessEchoOf, this.#instance.clock.now())) {
+      this.#instance.metrics.add('stillpoint_echoes_total');
+      return undefined;
+    }
+    if (job.hints?.creations) await sleep(CREATOR_LEAD_MS);
+    return this.#queue.add(key, job);
   }
 
   /** Whether a job for this parent would only join another. */
@@ -74,7 +82,7 @@ export class Worker<Done> {
     const outcome = await reconcile(traced(controller, span.traceparent), job);
     for (const written of outcome.echoes ?? []) this.#echoes.expect(written, clock.now());
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
-    const done = await this.#conclude({ ...job, traceparent: span.traceparent }, outcome);
+    const done = await this.#conclude({ ...job, hints: undefined, traceparent: span.traceparent }, outcome);
 
     const subject = describe(parentRef(controller.fn, job));
     for (const message of [outcome.warning, regenerationWarning(outcome.actions)?.message]) {

@@ -161,11 +161,14 @@ function inertWrites(
   if (!desired || desired.deletions?.length) return {};
   // With no ledger to conflict on, only the echo shows that another instance wrote from a newer lookup.
   const mayBeStale = !storeOf(observed.fn).keepsInventory && (lookups.reads.length > 0 || lookups.sawStatus);
+  const isInert = (live: LiveObject): boolean => !mayBeStale && !lookups.mayDependOn(live);
+  // These writes must bring one more look. A creation's own event may not, and an object that changed before its read
+  // was on record woke nobody.
+  const isLookOwed =
+    steps.some(({ action, live }) => action === 'created' && live && !isInert(live)) ||
+    !sameJson(record.reads, observed.ledger.reads ?? []);
   return {
-    echoes: steps.flatMap(({ action, live }) =>
-      action && live && !mayBeStale && !lookups.mayDependOn(live) ? live : [],
-    ),
-    // An object that changed before its read was on record woke nobody, so that write must bring one more look.
-    isStatusInert: !lookups.sawStatus && sameJson(record.reads, observed.ledger.reads ?? []),
+    echoes: steps.flatMap(({ action, live }) => (action && live && isInert(live) ? live : [])),
+    isStatusInert: !lookups.sawStatus && !isLookOwed,
   };
 }

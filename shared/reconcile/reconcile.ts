@@ -7,6 +7,7 @@ import type { Controller } from './context/controller.ts';
 import { isConflict, Unavailable, withDeadline } from './context/interruptions.ts';
 import { pruneAbandoned } from './execute/abandoned.ts';
 import { type Pass, passOver } from './flow.ts';
+import { type Hints, isOnRecord, readAhead } from './hints.ts';
 import { actionsOf, type Step } from './observe/change-set.ts';
 import { ClusterReader } from './observe/reader.ts';
 import { type ParentName, parentRef } from './parent/identity.ts';
@@ -27,6 +28,7 @@ export interface Request extends ParentName {
   thorough?: boolean;
   /** The parent was seen with the finalizer of a deletion that leaves its children. */
   isOrphaning?: boolean;
+  hints?: Hints;
 }
 
 export interface Outcome {
@@ -93,7 +95,10 @@ async function attempt(
     wake: writer?.wake ?? before.wake,
   });
   try {
-    const parent = await client.get(parentRef(fn, request));
+    const hints = (passes === 1 && request.hints) || {};
+    const reader = new ClusterReader(client);
+    const readBefore = await readAhead(fn, reader, request, hints);
+    const parent = hints.newParent ?? (await client.get(parentRef(fn, request)));
     if (!parent) {
       const mayHaveLeftSome = request.thorough || before.steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
       const { steps, failure } = mayHaveLeftSome
@@ -102,8 +107,8 @@ async function attempt(
       pass = { steps };
       return { ...progress(), error: failure?.error, outcome: failure ? undefined : {} };
     }
-    writer = new ParentWriter(controller, parent);
-    const reader = new ClusterReader(client);
+    if (isOnRecord(fn, parent, hints)) return { ...progress(), outcome: { parent } };
+    writer = new ParentWriter(controller, parent, readBefore);
     reader.remember(parent);
     pass = await passOver(
       { client, reader, writer },
@@ -161,7 +166,9 @@ async function conclude(
     stack: condition?.reason === 'FunctionError' ? framesOf(pass.error) : undefined,
   };
   const isNewFailure = (condition?.kind === 'stalled' || condition?.kind === 'retrying') && !isRepeat(result);
-  if (actions.length === 0 && !isNewFailure) return outcome;
+  // That a new parent gets its children is no news, and its status lists them.
+  const isNews = actions.some(({ action }) => action !== 'created' || !result.observed.isNew);
+  if (!isNews && !isNewFailure) return outcome;
   return announce(writer.controller, parent, actions, isNewFailure ? condition : undefined).then(
     () => outcome,
     (error: unknown) => ({ ...outcome, warning: messageOf(error) }),

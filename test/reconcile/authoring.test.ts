@@ -3,6 +3,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
+  customKind,
   installThings,
   kind,
   manualClock,
@@ -133,4 +134,64 @@ test("an effect can log and make Events, without a Secret's values", async () =>
     parent: `Thing ${it.namespace}/parent`,
   });
   expect(await it.events()).toMatchObject([{ type: 'Warning', reason: 'SlowLogin', message: 'with ***' }]);
+});
+
+test('a child that is still returned survives joining a group that fails', async () => {
+  const fn = thingFunction({ owns: [kind('ConfigMap'), customKind('Monitor')] });
+  const it = await scene(cluster, proxy, fn);
+  await it.desire([configMap('data')]);
+  await it.desire([
+    inGroup('a', configMap('data')),
+    inGroup('a', { ...customKind('Monitor'), metadata: { name: 'm' } }),
+  ]);
+  expect(await it.get('ConfigMap', 'data')).toBeDefined();
+});
+
+test('an invalid group holds up only the children that wait for it', async () => {
+  const fn = thingFunction({ owns: [kind('ConfigMap'), customKind('Monitor')] });
+  const it = await scene(cluster, proxy, fn);
+  await it.desire([
+    inGroup('a', configMap('a')),
+    inGroup('a', { ...customKind('Monitor'), metadata: { name: 'm' } }),
+    { ...configMap('b'), stillpoint: { group: 'b', after: [{ kind: 'ConfigMap', name: 'a' }] } },
+    inGroup('c', configMap('c')),
+  ]);
+  expect(await it.get('ConfigMap', 'c')).toBeDefined();
+});
+
+test('a group that is retried does not delay requeueAt', async () => {
+  const clock = manualClock();
+  const fn = thingFunction({
+    owns: [kind('ConfigMap'), customKind('Monitor')],
+    reconcile: ({ now }) => ({
+      children: [configMap('tick'), inGroup('a', { ...customKind('Monitor'), metadata: { name: 'm' } })],
+      requeueAt: new Date(+now + 10_000),
+    }),
+  });
+  const it = await scene(cluster, proxy, fn, { clock });
+  let last = await it.want({});
+  for (let i = 0; i < 9; i++) {
+    clock.time = Date.parse(last.parent.status.stillpoint.due) + 1;
+    last = await it.reconcile();
+  }
+  expect(Date.parse(last.parent.status.stillpoint.due) - clock.time).toBeLessThanOrEqual(10_000);
+});
+
+test('a `readyWhen` that throws does not hold up the next change', async () => {
+  const fn = thingFunction({
+    reconcile: ({ parent }) => ({
+      children: [{ ...configMap('c', { v: `${parent.spec.v}` }), stillpoint: { readyWhen: (c) => c.status.ok } }],
+    }),
+  });
+  const it = await scene(cluster, proxy, fn);
+  await it.want({ v: 1 });
+  await it.want({ v: 2 });
+  expect((await it.get('ConfigMap', 'c')).data.v).toBe('2');
+});
+
+test('`requeueAt` waits at least a second', async () => {
+  const clock = manualClock();
+  const fn = thingFunction({ owns: [], reconcile: ({ now }) => ({ requeueAt: new Date(+now + 5) }) });
+  const { parent } = await (await scene(cluster, proxy, fn, { clock })).want({});
+  expect(Date.parse(parent.status.stillpoint.due) - clock.time).toBe(1000);
 });

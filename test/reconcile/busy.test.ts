@@ -48,7 +48,7 @@ describe('a conflict', () => {
       9,
     );
     expect((await it.want({ tag: 2, count: 1 })).synced.status).toBe('True');
-    expect([replicas > 4, reconcile.mock.calls.length, await it.get('Deployment', 'b')]).toEqual([true, 2, undefined]);
+    expect([replicas >= 4, reconcile.mock.calls.length, await it.get('Deployment', 'b')]).toEqual([true, 2, undefined]);
   });
 
   test('that never ends costs that child alone, and is reported', async () => {

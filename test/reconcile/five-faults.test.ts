@@ -125,7 +125,7 @@ describe('on a real API server', () => {
           proxy.intercept = undefined;
           await it.remove('Service', 'web');
         };
-        const { status, synced } = await it.desire([service('web', { ports: [{ port: 81 }] })]);
+        const { status, synced } = await it.desire([service('web', { ports: [{ port: 81, name: 'web' }] })]);
         expect([status, synced.status]).toEqual([204, 'True']);
         const { metadata, spec } = await it.get('Service', 'web');
         expect(metadata.uid).not.toBe(uid);

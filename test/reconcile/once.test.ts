@@ -176,3 +176,33 @@ test('`ready: true` overrides a failed Job', async () => {
   expect((await it.reconcile()).stalled.reason).toBe('ChildFailed');
   expect((await it.desire([job], { ready: true })).ready.status).toBe('True');
 });
+
+test('a generated Secret gains a key that follows from live', async () => {
+  const fn = thingFunction({
+    reconcile: async ({ live, once }) => {
+      const members = await live('ConfigMap');
+      const keys = await once('pw', () =>
+        Object.fromEntries([['root', 'last'], ...members.map((m) => [m.metadata.name, String(Math.random())])]),
+      );
+      return { children: [configMap('a')], status: { keys: Object.keys(keys).sort() } };
+    },
+  });
+  const it = await scene(cluster, proxy, fn);
+  await it.want({});
+  await it.reconcile();
+  expect((await it.reconcile()).parent.status.keys).toEqual(['a', 'root']);
+});
+
+test("a generated Secret gains a key that follows from the parent's status", async () => {
+  const fn = thingFunction({
+    reconcile: async ({ parent, once }) => {
+      await once('pw', () => ({ root: 'last', ...(parent.status?.phase === 'up' && { replica: 'x' }) }));
+      return { children: [], status: { phase: 'up' } };
+    },
+  });
+  const it = await scene(cluster, proxy, fn);
+  await it.want({});
+  await it.reconcile();
+  await it.reconcile();
+  expect(Object.keys((await it.get('Secret', 'pw')).data).sort()).toEqual(['replica', 'root']);
+});

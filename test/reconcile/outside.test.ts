@@ -270,3 +270,40 @@ describe('a ConfigMap as a parent', () => {
     expect((await it.get('ConfigMap', 'copy')).data).toEqual({ found: 'true' });
   });
 });
+
+test('an effect that lists its own kind settles', async () => {
+  let effects = 0;
+  const fn = thingFunction({
+    reads: [{ apiVersion: 'test.stillpoint.dev/v1', kind: 'Thing' }],
+    effect: async ({ list }) => {
+      await list('Thing');
+      effects++;
+    },
+  });
+  const it = await scene(cluster, proxy, fn);
+  await it.want({});
+  await it.reconcile();
+  await it.reconcile();
+  expect(effects).toBe(1);
+});
+
+test('an orphaning delete is remembered while finalize waits', async () => {
+  const other = await cluster.namespace();
+  let calls = 0;
+  const fn = thingFunction({
+    owns: [kind('ConfigMap', { anywhere: true })],
+    finalize: () => (calls++ ? undefined : { requeueAfter: '5s' }),
+  });
+  const it = await scene(cluster, proxy, fn);
+  await it.desire([configMap('far', {}, { metadata: { namespace: other } })]);
+  await cluster.kubectl(['delete', 'thing', 'parent', '-n', it.namespace, '--cascade=orphan', '--wait=false']);
+  const seen = await it.parent();
+  expect(seen.metadata.finalizers).toContain('orphan');
+  await it.send(resourceEvent(seen));
+  // As the garbage collector does.
+  await cluster.client.patch(it.parentRef, {
+    metadata: { finalizers: seen.metadata.finalizers.filter((f) => f !== 'orphan') },
+  });
+  await it.reconcile();
+  expect(await cluster.client.get({ ...kind('ConfigMap'), namespace: other, name: 'far' })).toBeDefined();
+});

@@ -83,7 +83,7 @@ describe('conditions', () => {
     await it.desire([configMap('a', { k: '1' }), configMap('b')]);
     const { parent } = await it.desire([configMap('a', { k: '2' }), configMap('c')]);
     await it.reconcile();
-    expect(await it.events()).toHaveLength(2);
+    expect(await it.events()).toHaveLength(1);
     expect(parent.status.stillpoint.changes[0]).toMatchObject({
       cause: `Thing ${it.namespace}/parent updated`,
       actions: expect.arrayContaining([expect.objectContaining({ action: 'updated', name: 'a', fields: ['data.k'] })]),
@@ -349,4 +349,17 @@ test("a refused child does not end the function's polling", async () => {
     synced: { reason: 'Invalid' },
     reply: { headers: { 'ce-type': 'dev.stillpoint.timer' } },
   });
+});
+
+test('a status that was restored is replaced', async () => {
+  const fn = thingFunction();
+  const [before, it] = [await scene(cluster, proxy, fn), await scene(cluster, proxy, fn)];
+  const backup = (
+    await before.desire([], { status: { error: 'disk full' }, conditions: [{ type: 'Degraded', status: true }] })
+  ).parent;
+  await it.setSpec(backup.spec);
+  await cluster.client.patch(it.parentRef, { status: backup.status }, { subresource: 'status', manager: 'restorer' });
+  await it.reconcile();
+  const last = await it.desire([], { status: { fine: true } });
+  expect({ error: last.parent.status.error, degraded: last.condition('Degraded')?.status }).toEqual({});
 });

@@ -108,8 +108,8 @@ describe('the echo of our own write', () => {
   });
 
   test.each([
-    ['the child by name', ({ get }) => get('ConfigMap', 'child'), [2, 0, 2]],
-    ['its children', ({ live }) => live('ConfigMap'), [2, 0, 2]],
+    ['the child by name', ({ get }) => get('ConfigMap', 'child'), [2, 2, 2]],
+    ['its children', ({ live }) => live('ConfigMap'), [2, 2, 2]],
     ['its status', ({ parent }) => parent.status, [0, 2, 2]],
   ])('brings a rerun if the function looked at %s', async (_, look, expected) => {
     const reconcile = async (context) => {

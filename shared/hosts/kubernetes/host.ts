@@ -1,5 +1,6 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
 import { sweepIntervalOf } from '../../definition/check-settings.ts';
+import type { FunctionDefinition } from '../../definition/definition.ts';
 import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { ParentIndex } from '../../dispatch/parent-index.ts';
 import { type ObjectChange, route } from '../../dispatch/route.ts';
@@ -8,10 +9,11 @@ import { WorkQueue } from '../../dispatch/work-queue.ts';
 import { type Job, Worker } from '../../dispatch/worker.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName, refOf } from '../../kube/objects.ts';
+import { type Hints, hintsIn } from '../../reconcile/hints.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
-import { ledgerOf } from '../../reconcile/parent/store.ts';
+import { ledgerOf, storeOf } from '../../reconcile/parent/store.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { Answer, Host } from '../host.ts';
 import { Timers } from './timers.ts';
@@ -21,6 +23,8 @@ import { startWatch, type Watch, type WatchState, watchesOf } from './watches.ts
 const SWEEP_AFTER_LIST_MS = 100;
 // What could not even be stored is tried again at least every half minute or so.
 const MAX_DOUBLINGS = 6;
+// A larger parent is read again at its turn, so that a burst of them does not fill the memory.
+const MAX_HELD_CHARACTERS = 4096;
 
 export class KubernetesHost implements Host {
   readonly #instance: Instance;
@@ -83,7 +87,8 @@ export class KubernetesHost implements Host {
         else if (watch.isOfParents) this.#note(index, object, operation === 'list');
         // What a list holds is the sweep's to check, at a fraction of the cost.
         if (operation === 'list') return;
-        this.#onChange({ operation, ref: refOf(object), object: metadataOf(object) }).catch((error: unknown) => {
+        const hints = watch.isOfParents ? hintsOf(controller.fn, operation, object) : undefined;
+        this.#onChange({ operation, ref: refOf(object), object: metadataOf(object), hints }).catch((error: unknown) => {
           log({ level: 'error', message: explainError(controller, error) });
           this.#sweepAt(clock.now() + retryWait(MAX_DOUBLINGS, 0));
         });
@@ -151,7 +156,15 @@ export class KubernetesHost implements Host {
   }
 }
 
-/** All that routing needs, and so all that is held while a job waits. */
+function hintsOf(fn: FunctionDefinition, operation: string, parent: LiveObject): Hints | undefined {
+  if (!storeOf(fn).keepsInventory) return undefined;
+  if (operation !== 'add') return hintsIn(operation, parent);
+  if (parent.status) return undefined;
+  const newParent = { ...parent, ...metadataOf(parent) };
+  return JSON.stringify(newParent).length <= MAX_HELD_CHARACTERS ? { newParent } : undefined;
+}
+
+/** All that routing needs. */
 const metadataOf = ({ apiVersion, kind, metadata }: LiveObject): LiveObject => ({
   apiVersion,
   kind,

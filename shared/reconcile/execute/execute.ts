@@ -13,6 +13,7 @@ import type { ParentWriter } from '../parent/writer.ts';
 import { entryFor, type PlannedChild } from '../plan/children.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import type { Removal } from '../plan/stale.ts';
+import { applyIfAlone } from './alone.ts';
 import { dryRun, intentOf, isRefused, type Trial } from './dry-run.ts';
 import { despiteStatusWrites, Journal } from './journal.ts';
 import { describeWait, nextMove, type Passed } from './next-move.ts';
@@ -38,6 +39,7 @@ export function execute(access: Access, first: Plan): Promise<ChangeSet> {
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
     if (first.needsFinalizer) await access.writer.setFinalizer(true);
     await mendOwners(access, first, journal);
+    await applyIfAlone(access.client, access.writer, replan(), journal);
 
     let current = replan();
     for (let deferred: ReadonlySet<string> | undefined = new Set<string>(); deferred; current = replan()) {
@@ -148,7 +150,7 @@ async function tryBatch(
     });
   }
   // Every child has been read by now, so the parent can be confirmed while the dry runs are under way.
-  let [trials] = await Promise.all([dryRun(client, current, batch), writer.confirm()]);
+  let [trials] = await Promise.all([dryRun(client, current, batch), writer.confirm(batch.map(({ desired }) => desired.ref))]);
   const isEarly = (trial: Trial): boolean => isRefused(trial) && deferred.has(trial.child.desired.key);
   for (const wait of PROPAGATION_WAITS_MS) {
     const early = trials.filter(isEarly).map(({ child }) => child);

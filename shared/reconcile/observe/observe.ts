@@ -41,7 +41,7 @@ export interface Leads {
 }
 
 // From this many children of one kind, a list is cheaper than a read of each.
-const LIST_FROM = 8;
+export const LIST_FROM = 8;
 
 export async function observe(
   fn: FunctionDefinition,
@@ -112,7 +112,7 @@ export async function labelledChildren(
 }
 
 /** In the version that the function declares. A kind that it no longer declares is dropped, as its RBAC has gone too. */
-function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
+export function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
   if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)) && storeOf(fn).sharesStatus) return [entry];
   const kind = (entry.patch ? fn.reads : fn.owns).find((declared) => sameKind(declared, entry));
   if (!kind || (parent.namespace && !kind.anywhere && entry.namespace !== parent.namespace)) return [];

@@ -2,7 +2,7 @@ import { ownedPart, statusOwners } from '../../apply/status-owners.ts';
 import { finalizerOf, RELEASE_ANNOTATION } from '../../definition/names.ts';
 import { hasCode, KubeError } from '../../kube/errors.ts';
 import { type JsonObject, sameJson } from '../../kube/json.ts';
-import { describe, type LiveObject, refOf } from '../../kube/objects.ts';
+import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict, Unavailable } from '../context/interruptions.ts';
 import { givenMetadata, hasFinalizer, managerFor } from './identity.ts';
@@ -25,11 +25,14 @@ const ATTEMPTS = 10;
 export class ParentWriter {
   readonly controller: Controller;
   readonly #store: ParentStore;
+  readonly #readBefore: ReadonlySet<string>;
   #latest: LiveObject;
   #wake?: Wake;
   #installed?: Promise<void>;
 
-  constructor(controller: Controller, parent: LiveObject) {
+  /** @param readBefore The objects that were read before the parent was. */
+  constructor(controller: Controller, parent: LiveObject, readBefore: readonly ObjectRef[] = []) {
+    this.#readBefore = new Set(readBefore.map(objectKey));
     this.controller = controller;
     this.#store = storeOf(controller.fn);
     this.#latest = parent;
@@ -45,7 +48,8 @@ export class ParentWriter {
   }
 
   /** Keeps an older spec from overwriting what a newer one wrote. Call it after reading the children concerned. */
-  async confirm(): Promise<void> {
+  async confirm(concerned?: readonly ObjectRef[]): Promise<void> {
+    if (concerned?.every((ref) => this.#readBefore.has(objectKey(ref)))) return;
     const before = this.#latest;
     const current = await this.controller.client.get(refOf(before));
     if (current?.metadata.resourceVersion === before.metadata.resourceVersion) return;

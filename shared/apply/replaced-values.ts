@@ -1,0 +1,34 @@
+// Recognizes the change that needs no dry run: values that we set give way to others, and nothing else happens.
+import { isRecord, valueAt } from '../kube/json.ts';
+import type { KubeObject, LiveObject } from '../kube/objects.ts';
+import { type Difference, differences, isEmpty } from './diff.ts';
+import { receiptFor, sameDesire } from './digest.ts';
+import { appliedEntry } from './managed-fields.ts';
+
+function withLiveValues(desired: unknown, live: unknown): unknown {
+  if (Array.isArray(desired)) return desired.map((item, at) => withLiveValues(item, valueAt(live, [at])));
+  if (!isRecord(desired)) return isEmpty(desired) ? (live ?? desired) : live;
+  return Object.fromEntries(
+    Object.entries(desired).map(([key, one]) => [key, withLiveValues(one, valueAt(live, [key]))]),
+  );
+}
+
+/**
+ * If the desired object with the live one's values is what the receipt was made for, then no field is added or dropped,
+ * and neither a webhook nor the server has changed one of ours.
+ */
+export function replacedValues(
+  desired: KubeObject,
+  live: LiveObject,
+  manager: string,
+  receipt: string,
+): Difference[] | undefined {
+  const ours = appliedEntry(live, manager);
+  const isShared = live.metadata.managedFields?.some((entry) => entry !== ours && entry.subresource !== 'status');
+  if (isShared || ours?.apiVersion !== desired.apiVersion) return undefined;
+  const before = withLiveValues(desired, live) as KubeObject;
+  if (!sameDesire(receipt, receiptFor(before, { uid: live.metadata.uid, digest: '' }))) return undefined;
+  const found = differences(before, desired);
+  // The server may take an empty value for a missing one.
+  return found.length > 0 && !found.some(({ after }) => isEmpty(after)) ? found : undefined;
+}

@@ -1,0 +1,33 @@
+// Dry runs keep one child's refusal from leaving others changed. Where only one child changes, its write can ask.
+import { planChange } from '../../apply/plan.ts';
+import { replacedValues } from '../../apply/replaced-values.ts';
+import { isPermanent } from '../../definition/permanent-error.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { ParentWriter } from '../parent/writer.ts';
+import type { Plan } from '../plan/plan.ts';
+import { intentOf } from './dry-run.ts';
+import type { Journal } from './journal.ts';
+import { applyChild } from './writes.ts';
+
+/** Does nothing if the change is not that simple, or is refused. A dry run then finds the reason, or a way around. */
+export async function applyIfAlone(
+  client: KubeClient,
+  writer: ParentWriter,
+  plan: Plan,
+  journal: Journal,
+): Promise<void> {
+  const [child, another] = plan.apply;
+  const receipt = child?.entry?.receipt;
+  if (!receipt || another || plan.observed.isSameRevision || journal.isBlocked(child.desired.ref)) return;
+  const { ref, object, options } = child.desired;
+  const intent = await intentOf(plan.observed, child);
+  const replaced = !options.patch && intent.live && replacedValues(object, intent.live, intent.manager, receipt);
+  if (!replaced) return;
+  await writer.confirm([ref]);
+  await writer.claim();
+  try {
+    journal.steps.push(await applyChild(client, child, await planChange(client, { ...intent, replaced })));
+  } catch (error) {
+    if (!isPermanent(error)) journal.fail(ref, error);
+  }
+}

@@ -1,0 +1,92 @@
+// The requests that an event's own object saves, and what still holds without them.
+import { beforeAll, expect, test } from 'vitest';
+import { useCluster } from '../support/cluster.ts';
+import { configMap, installThings, resourceEvent, scene, service, workload } from '../support/operator.ts';
+import { useProxy } from '../support/proxy.ts';
+
+const cluster = useCluster();
+const proxy = useProxy(cluster);
+beforeAll(() => installThings(cluster));
+
+const steps = ({ requests }) =>
+  requests
+    .filter(({ path }) => path.includes('/namespaces/'))
+    .map(
+      ({ method, path, dryRun }) =>
+        `${dryRun ? 'try' : method} ${path.split('/namespaces/')[1].split('/').slice(1).join('/')}`,
+    );
+const edited = async (it, children) => resourceEvent(await it.setSpec({ result: JSON.stringify({ children }) }));
+
+async function settled(children) {
+  const it = await scene(cluster, proxy);
+  return { it, first: await it.desire(children) };
+}
+
+test('a new parent costs its read, its children and its status', async () => {
+  const { first } = await settled([configMap('a')]);
+  expect(steps(first)).toEqual(['GET things/parent', 'PATCH configmaps/a', 'PUT things/parent/status']);
+});
+
+test('an edit of one value reads the parent once, and needs no dry run', async () => {
+  const { it } = await settled([configMap('a', { v: '1' })]);
+  const edit = await it.send(await edited(it, [configMap('a', { v: '2' })]));
+  expect(steps(edit)).toEqual([
+    'GET configmaps/a',
+    'GET things/parent',
+    'PATCH configmaps/a',
+    'PUT things/parent/status',
+    'POST events',
+  ]);
+  expect(edit.parent.status.stillpoint.changes[0].actions).toMatchObject([{ action: 'updated', fields: ['data.v'] }]);
+});
+
+test.each([
+  ['two children change', [configMap('a', { v: '2', w: '1' }), configMap('b', { v: '2' })]],
+  ['a field is dropped too', [configMap('a', { v: '2' }), configMap('b', { v: '1' })]],
+])('there is a dry run when %s', async (_, children) => {
+  const { it } = await settled([configMap('a', { v: '1', w: '1' }), configMap('b', { v: '1' })]);
+  expect(steps(await it.send(await edited(it, children)))).toContain('try configmaps/a');
+});
+
+test('a write without a dry run keeps the scale, and its refusal names the field', async () => {
+  const app = (image, spec) => workload('Deployment', 'app', { container: { image }, spec });
+  const { it } = await settled([app('app:1', { replicas: 3 }), service('app')]);
+  await it.send(await edited(it, [app('app:1'), service('app')]));
+  await it.send(await edited(it, [app('app:2'), service('app')]));
+  expect((await it.get('Deployment', 'app')).spec.replicas).toBe(3);
+  const refused = await it.send(await edited(it, [app('app:2'), service('app', { ports: [{ port: 99999 }] })]));
+  expect(refused.stalled.message).toContain('spec.ports[0].port');
+});
+
+test('an older spec does not overwrite a newer one, though its parent is read only once', async () => {
+  const { it } = await settled([configMap('a', { v: '1' })]);
+  const older = await edited(it, [configMap('a', { v: '2' })]);
+  proxy.intercept = async ({ write }) => {
+    if (!write) return;
+    proxy.intercept = undefined;
+    await it.desire([configMap('a', { v: '3' })]);
+  };
+  const { childWrites } = await it.send(older);
+  expect(childWrites.map(({ body, code }) => [body.data.v, code])).toEqual([
+    ['2', 409],
+    ['3', 200],
+  ]);
+});
+
+test("an event's inventory is read only where the function may have children", async () => {
+  const { it } = await settled([]);
+  const children = [{ apiVersion: 'v1', kind: 'Secret', namespace: 'kube-system', name: 'key' }];
+  const forged = resourceEvent({ ...(await it.parent()), status: { stillpoint: { revision: '0', children } } });
+  expect(steps(await it.send(forged))).toEqual(['GET things/parent']);
+});
+
+test("a child's creation costs another instance one read, unless it is news", async () => {
+  const { it } = await settled([configMap('a', { v: '1' })]);
+  const created = resourceEvent(await it.get('ConfigMap', 'a'), 'add');
+  expect(steps(await it.send(created))).toEqual(['GET things/parent']);
+  await it.send(resourceEvent(await it.tamper('ConfigMap', 'a', { data: { v: 'x' } }), 'add'));
+  expect((await it.get('ConfigMap', 'a')).data.v).toBe('1');
+  await edited(it, [configMap('a', { v: '2' })]);
+  await it.send(created);
+  expect((await it.get('ConfigMap', 'a')).data.v).toBe('2');
+});
