@@ -1,4 +1,4 @@
-// Recognizes the change that needs no dry run: values that we set give way to others, and nothing else happens.
+// Recognizes the change that needs no dry run: values are set or replaced, and nothing else happens.
 import { isRecord, valueAt } from '../kube/json.ts';
 import type { KubeObject, LiveObject } from '../kube/objects.ts';
 import { type Difference, differences, isEmpty } from './diff.ts';
@@ -14,7 +14,7 @@ function withLiveValues(desired: unknown, live: unknown): unknown {
 }
 
 /**
- * If the desired object with the live one's values is what the receipt was made for, then no field is added or dropped,
+ * If the desired object with the live one's values is what the receipt was made for, then no field is dropped,
  * and neither a webhook nor the server has changed one of ours.
  */
 export function replacedValues(

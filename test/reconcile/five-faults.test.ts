@@ -118,14 +118,14 @@ describe('on a real API server', () => {
       'a Service deleted between our read and our %s is created again',
       async (moment) => {
         const it = await scene(cluster, proxy);
-        await it.desire([service('web')]);
+        await it.desire([service('web', { selector: { dropped: 'soon' } })]);
         const { uid } = (await it.get('Service', 'web')).metadata;
         proxy.intercept = async ({ method, path, dryRun }) => {
           if (method !== 'PATCH' || !path.endsWith('/services/web') || dryRun !== (moment === 'dry run')) return;
           proxy.intercept = undefined;
           await it.remove('Service', 'web');
         };
-        const { status, synced } = await it.desire([service('web', { ports: [{ port: 81, name: 'web' }] })]);
+        const { status, synced } = await it.desire([service('web', { ports: [{ port: 81 }] })]);
         expect([status, synced.status]).toEqual([204, 'True']);
         const { metadata, spec } = await it.get('Service', 'web');
         expect(metadata.uid).not.toBe(uid);

@@ -150,7 +150,10 @@ async function tryBatch(
     });
   }
   // Every child has been read by now, so the parent can be confirmed while the dry runs are under way.
-  let [trials] = await Promise.all([dryRun(client, current, batch), writer.confirm(batch.map(({ desired }) => desired.ref))]);
+  let [trials] = await Promise.all([
+    dryRun(client, current, batch),
+    writer.confirm(batch.map(({ desired }) => desired.ref)),
+  ]);
   const isEarly = (trial: Trial): boolean => isRefused(trial) && deferred.has(trial.child.desired.key);
   for (const wait of PROPAGATION_WAITS_MS) {
     const early = trials.filter(isEarly).map(({ child }) => child);
