@@ -50,7 +50,7 @@ export function useUser(flags: string[]) {
     async applyManifests(name: string, tag: string) {
       await stillpoint('build', ...files([name]), '--registry', registry, '--base', base, '--tag', tag);
       const manifests = await stillpoint('manifests', ...files([name]), ...install, '--tag', tag);
-      const applying = run('kubectl', ['apply', '--server-side', '--filename', '-']);
+      const applying = run('kubectl', ['apply', '--server-side', '--force-conflicts', '--filename', '-']);
       applying.child.stdin.end(manifests);
       await applying;
     },

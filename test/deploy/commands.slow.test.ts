@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { NODE_FLAGS } from '../../shared/deploy/command.ts';
+import { NODE_FLAGS, WATCHER } from '../../shared/deploy/command.ts';
 import { SERVICE, TRIGGER } from '../../shared/deploy/kinds.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
@@ -109,7 +109,10 @@ describe('with a cluster and a registry', () => {
     });
     await registry.crane('export', tagged, path.join(folder, 'image.tar'));
     await run('tar', ['-xf', 'image.tar'], { cwd: folder });
-    expect(filesIn(path.join(folder, 'app'))).toEqual(filesIn(path.join(folder, 'site')));
+    expect(filesIn(path.join(folder, 'app'))).toEqual({
+      ...filesIn(path.join(folder, 'site')),
+      [WATCHER]: expect.anything(),
+    });
     expect(readFileSync(path.join(folder, 'from-base'), 'utf8')).toBe('hello');
 
     const elsewhere = ['build', WEBSITE, '--registry', `${registry.host}/other`, '--base', registry.base];
