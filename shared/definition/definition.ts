@@ -5,6 +5,7 @@ import type { JsonObject } from '../kube/json.ts';
 import type { Labels } from '../kube/labels.ts';
 import type { Condition, KubeObject, LiveObject, TypeRef } from '../kube/objects.ts';
 import type { Duration } from './duration.ts';
+import type { PermanentError } from './permanent-error.ts';
 
 export interface FunctionDefinition {
   name: string;
@@ -231,7 +232,7 @@ export interface Result {
   message?: string;
   conditions?: readonly AuthorCondition[];
   /** Refuses a change: the parent is Stalled with this message, and the children that are returned are still kept up. */
-  stalled?: string | false;
+  stalled?: string | PermanentError | false;
   /** Objects as they were read, of kinds in `reads` that allow `delete`. */
   delete?: readonly LiveObject[];
   requeueAfter?: Duration;

@@ -1,4 +1,5 @@
 // Groups, refusals, readiness, time, and what an effect can say.
+import { PermanentError } from 'stillpoint';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { useCluster } from '../support/cluster.ts';
 import {
@@ -73,6 +74,14 @@ test('`stalled` refuses a change, and the children are still kept up', async () 
     1,
   ]);
   expect((await it.desire([configMap('a')])).stalled.status).toBe('False');
+});
+
+test('`stalled` with a PermanentError is reported as a thrown one is, and the children are still kept up', async () => {
+  const stalled = new PermanentError('It cannot shrink.', { reason: 'ShrinkRefused' });
+  const it = await scene(cluster, proxy, thingFunction({ reconcile: () => ({ children: [configMap('a')], stalled }) }));
+  const said = { reason: 'ShrinkRefused', message: 'It cannot shrink.' };
+  expect(await it.want({})).toMatchObject({ synced: { status: 'False', ...said }, stalled: said, childWrites: [{}] });
+  expect((await it.reconcile()).writes).toEqual([]);
 });
 
 test('`readyWhen` may be a function, which may trip over a missing field or leave a child out', async () => {

@@ -22,6 +22,8 @@ export interface Desired {
   ready?: boolean;
   message?: string;
   stalled?: string;
+  /** `stalled`, if it was given as an error. It is reported as if it had been thrown. */
+  refusal?: Error;
   waitMs?: number;
   wakeAt?: number;
 }

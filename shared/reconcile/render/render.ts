@@ -1,6 +1,8 @@
 // The second step: what the function makes of what was observed.
 import { redact } from '../../apply/secrets.ts';
 import type { Result } from '../../definition/definition.ts';
+import { isPermanent } from '../../definition/permanent-error.ts';
+import { messageOf } from '../../kube/errors.ts';
 import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf } from '../../kube/objects.ts';
 import { after } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
@@ -98,7 +100,8 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
     })),
     ready: result.ready === undefined ? undefined : !!result.ready,
     message: result.message ? redact(String(result.message), inPlay) : undefined,
-    stalled: result.stalled ? redact(String(result.stalled), inPlay) : undefined,
+    stalled: result.stalled ? redact(messageOf(result.stalled), inPlay) : undefined,
+    refusal: isPermanent(result.stalled) ? result.stalled : undefined,
     waitMs: toWait(result.requeueAfter),
     wakeAt: toWakeTime(result.requeueAt, lookups.surroundings.now),
   };

@@ -81,7 +81,9 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
   const refused = failed?.reason === 'Invalid' ? digestOfRefused(before, failures) : undefined;
   if (failure) return { observed, unsynced: failed, waitMs, wakeAt, inputs, record: { ...record, refused } };
   const health = healthOf(current);
-  const verdict = { unsynced: failed ?? whyUnsynced(current, record, changes), unready: whyUnready(desired, health) };
+  const refusal = desired.refusal && conditionFor(desired.refusal, inPlay());
+  const unsynced = failed ?? refusal ?? whyUnsynced(current, record, changes);
+  const verdict = { unsynced, unready: whyUnready(desired, health) };
   const faring = health.map(([, readiness]) => readiness);
   return {
     ...verdict,
