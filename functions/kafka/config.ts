@@ -1,6 +1,6 @@
 // Kafka's settings. Ours go in as environment variables, which the image appends to the user's file.
 // The user's cannot: the image mangles some names, and takes others, such as `opts`, for options of its own scripts.
-import { PermanentError } from 'stillpoint';
+import { listenerSettings, securitySettings } from './listeners.ts';
 import { FIRST_NODE_ID, PORTS, podHost, podNames, type Role } from './names.ts';
 import type { ClusterRecord } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
@@ -27,34 +27,27 @@ const OWNED = new Set([
   'security.inter.broker.protocol',
 ]);
 
-export function ownSettings(cluster: KafkaCluster, role: Role): Record<string, string> {
+export function ownSettings(cluster: KafkaCluster, role: Role, record: ClusterRecord): Record<string, string> {
   const voters = podNames(cluster, 'controller', cluster.spec.controllers.replicas).map(
     (pod, ordinal) =>
       `${FIRST_NODE_ID.controller + ordinal}@${podHost(cluster, 'controller', pod)}:${PORTS.controller}`,
   );
-  const listeners = (host: string): string =>
-    `CLIENT://${host}:${PORTS.client},REPLICATION://${host}:${PORTS.replication}`;
+  const { 'listener.security.protocol.map': protocols = '', ...addresses } = listenerSettings(cluster, role, record);
   return {
     'process.roles': role,
     'controller.quorum.voters': voters.join(','),
     'controller.listener.names': 'CONTROLLER',
     'inter.broker.listener.name': 'REPLICATION',
-    'listener.security.protocol.map': 'CLIENT:PLAINTEXT,REPLICATION:PLAINTEXT,CONTROLLER:PLAINTEXT',
+    'listener.security.protocol.map': protocols,
     // Kafka stops at a folder that it does not know, such as a volume's lost+found.
     'log.dirs': `${DATA_PATH}/log`,
-    ...(role === 'controller'
-      ? { listeners: `CONTROLLER://:${PORTS.controller}` }
-      : { listeners: listeners(''), 'advertised.listeners': listeners(podHost(cluster, role, '$(POD_NAME)')) }),
+    ...addresses,
   };
 }
 
 /** For both roles, since the controllers are the ones who read many "broker" settings, such as num.partitions. */
-export function propertiesFile({ spec: { config } }: KafkaCluster, { replicationFactor }: ClusterRecord): string {
-  const refusals = Object.entries(config).flatMap(([name, value]) => {
-    const flaw = flawOf(name, value);
-    return flaw ? `spec.config[${JSON.stringify(name)}] ${flaw}` : [];
-  });
-  if (refusals.length > 0) throw new PermanentError(`${refusals.join('; ')}.`, { reason: 'InvalidSpec' });
+export function propertiesFile(cluster: KafkaCluster, record: ClusterRecord): string {
+  const { replicationFactor } = record;
   const minInSync = Math.max(1, replicationFactor - 1);
   const settings = {
     'default.replication.factor': replicationFactor,
@@ -64,7 +57,8 @@ export function propertiesFile({ spec: { config } }: KafkaCluster, { replication
     'share.coordinator.state.topic.replication.factor': replicationFactor,
     'transaction.state.log.min.isr': minInSync,
     'transaction.state.log.replication.factor': replicationFactor,
-    ...config,
+    ...cluster.spec.config,
+    ...securitySettings(cluster, record),
   };
   return Object.entries(settings)
     .map(([name, value]) => `${name}=${escaped(String(value))}\n`)
@@ -72,13 +66,29 @@ export function propertiesFile({ spec: { config } }: KafkaCluster, { replication
     .join('');
 }
 
-function flawOf(name: string, given: string | number | boolean): string | undefined {
-  const value = String(given);
+export const variableOf = (setting: string): string => `KAFKA_${setting.toUpperCase().replaceAll('.', '_')}`;
+
+/** What is wrong with the user's settings and variables. */
+export function settingFlaws(cluster: KafkaCluster, record: ClusterRecord): string[] {
+  const { config, template, controllers } = cluster.spec;
+  // The user's super.users are added to ours.
+  const { 'super.users': _merged, ...security } = securitySettings(cluster, record);
+  const owned = new Set([...OWNED, ...Object.keys(security)]);
+  const ownedVariables = ['POD_NAME', 'CLUSTER_ID', ...[...owned].map(variableOf)];
+  return [
+    ...Object.entries(config).flatMap(([name, value]) => {
+      const flaw = flawOf(name, String(value), owned);
+      return flaw ? `spec.config[${JSON.stringify(name)}] ${flaw}` : [];
+    }),
+    ...[...(template.env ?? []), ...(controllers.template.env ?? [])]
+      .filter(({ name }) => ownedVariables.includes(name))
+      .map(({ name }) => `The variable ${name} is set by the operator. Remove it`),
+  ];
+}
+
+function flawOf(name: string, value: string, owned: Set<string>): string | undefined {
   if (!/^\w[\w.-]*$/.test(name)) return 'is not the name of a setting';
-  if (OWNED.has(name)) return `is set by the operator. ${name === 'broker.rack' ? 'Use spec.rack' : 'Remove it'}`;
-  // Rounded, the popular 9223372036854775807 passes Java's largest long, and Kafka would not start.
-  if (Number.isInteger(given) && !Number.isSafeInteger(given))
-    return 'is too large to be held exactly. Put it in quotes';
+  if (owned.has(name)) return `is set by the operator. ${name === 'broker.rack' ? 'Use spec.rack' : 'Remove it'}`;
   if (/\p{Cc}|\\$/u.test(value)) return 'must be one line, with no control character and no backslash at its end';
   if (/\$\(|`/.test(value)) return 'must not hold "$(" or a backquote';
   return undefined;

@@ -1,11 +1,22 @@
 // Names, labels and ports. They are stored in users' clusters, so none of them may change.
 
+export const OPERATOR = 'kafka';
+export const GROUP = 'kafka.stillpoint.dev';
+
 export type Role = 'controller' | 'broker';
 
 /** In the order of a restart. */
 export const ROLES: readonly Role[] = ['controller', 'broker'];
 
-export const PORTS = { replication: 9091, client: 9092, controller: 9093 } as const;
+export const PORTS = {
+  local: 9090,
+  replication: 9091,
+  client: 9092,
+  controller: 9093,
+  tls: 9094,
+  external: 9095,
+  metrics: 9404,
+} as const;
 
 /** A pod's node id is this plus its ordinal. */
 export const FIRST_NODE_ID: Record<Role, number> = { broker: 0, controller: 9000 };
@@ -14,19 +25,29 @@ export const MANAGED = { 'app.kubernetes.io/managed-by': 'stillpoint-kafka' } as
 
 /** Set by a user on the resource. Each new value restarts the pods. */
 export const RESTART = 'kafka.stillpoint.dev/restart';
-/** Set by a user on the resource, to the number of brokers that may be left. */
+/** Set by a user on the resource, to the number of brokers that may be left though Kafka cannot be asked. */
 export const SCALE_DOWN_TO = 'kafka.stillpoint.dev/scale-down-to';
 /** On a broker's pod: the rack of its node. */
 export const RACK = 'kafka.stillpoint.dev/rack';
 /** On a pod: the settings that it reads as server.properties. */
 export const PROPERTIES = 'kafka.stillpoint.dev/properties';
+/** On a pod: two more files. */
+export const LOGGING = 'kafka.stillpoint.dev/logging';
+export const METRICS = 'kafka.stillpoint.dev/metrics';
+/** On a pod: which certificates it started with. */
+export const CERTIFICATES = 'kafka.stillpoint.dev/certificates';
+/** Beside each copy of the record: the last spec that was accepted. */
+export const ACCEPTED = 'kafka.stillpoint.dev/accepted';
 /** On the brokers' StatefulSet: the cluster's record. */
 export const RECORD = 'kafka.stillpoint.dev/record';
 
 /** Of the claim template. */
 export const DATA = 'data';
 
-interface Named {
+export const CONFIG_PATH = '/mnt/shared/config';
+export const TLS_PATH = '/etc/kafka/tls';
+
+export interface Named {
   metadata: { name: string; namespace: string };
 }
 
@@ -36,6 +57,9 @@ export const setName = ({ metadata }: Named, role: Role): string =>
 export const headlessName = ({ metadata }: Named, role: Role): string => `${metadata.name}-${role}s`;
 export const bootstrapName = ({ metadata }: Named): string => `${metadata.name}-bootstrap`;
 export const recordName = ({ metadata }: Named): string => `${metadata.name}-record`;
+export const keysName = ({ metadata }: Named): string => `${metadata.name}-kafka-keys`;
+export const certificatesName = ({ metadata }: Named): string => `${metadata.name}-kafka-certificates`;
+export const caName = ({ metadata }: Named): string => `${metadata.name}-kafka-ca`;
 
 export const podNames = (cluster: Named, role: Role, count: number): string[] =>
   Array.from({ length: count }, (_, ordinal) => `${setName(cluster, role)}-${ordinal}`);

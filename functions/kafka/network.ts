@@ -1,10 +1,15 @@
 import type { Child } from 'stillpoint';
-import { bootstrapName, headlessName, labelsOf, PORTS, type Role } from './names.ts';
+import { clientListeners, externalHost, type Listener, listenersOf } from './listeners.ts';
+import { bootstrapName, headlessName, labelsOf, OPERATOR, PORTS, podNames, type Role } from './names.ts';
+import type { ClusterRecord } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
 
-const port = (name: keyof typeof PORTS) => ({ name, port: PORTS[name] });
+type Policy = Child<'NetworkPolicy'>;
+type Rules = NonNullable<NonNullable<Policy['spec']>['ingress']>;
 
-export const headlessService = (cluster: KafkaCluster, role: Role): Child<'Service'> => ({
+const port = (name: Listener) => ({ name, port: PORTS[name] });
+
+export const headlessService = (cluster: KafkaCluster, role: Role, record: ClusterRecord): Child<'Service'> => ({
   apiVersion: 'v1',
   kind: 'Service',
   metadata: { name: headlessName(cluster, role), labels: labelsOf(cluster, role) },
@@ -13,27 +18,82 @@ export const headlessService = (cluster: KafkaCluster, role: Role): Child<'Servi
     // A pod becomes ready by talking to its peers, so it needs its name before then.
     publishNotReadyAddresses: true,
     selector: labelsOf(cluster, role),
-    ports: role === 'broker' ? [port('client'), port('replication')] : [port('controller')],
+    ports: listenersOf(cluster, role, record).map(port),
   },
 });
 
-export const bootstrapService = (cluster: KafkaCluster): Child<'Service'> => ({
+export const bootstrapService = (cluster: KafkaCluster, record: ClusterRecord): Child<'Service'> => ({
   apiVersion: 'v1',
   kind: 'Service',
   metadata: { name: bootstrapName(cluster), labels: labelsOf(cluster, 'broker') },
-  spec: { selector: labelsOf(cluster, 'broker'), ports: [port('client')] },
+  spec: { selector: labelsOf(cluster, 'broker'), ports: clientListeners(cluster, record).map(port) },
 });
 
-export function networkPolicy(cluster: KafkaCluster): Child<'NetworkPolicy'> | undefined {
-  if (!cluster.spec.networkPolicy) return undefined;
-  const { from: clients = [{ podSelector: {} }] } = cluster.spec.networkPolicy;
+/** One to start from, and one for each broker, since a client must reach the leader of each partition. */
+export function externalServices(cluster: KafkaCluster, record: ClusterRecord): Child<'Service'>[] {
+  const { external } = cluster.spec;
+  if (!external) return [];
+  const labels = labelsOf(cluster, 'broker');
+  const service = (name: string, target: Child<'Service'>['spec']): Child<'Service'> => ({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: {
+      name: `${name}-external`,
+      labels,
+      annotations: {
+        ...external.annotations,
+        'external-dns.alpha.kubernetes.io/hostname': externalHost(cluster, name),
+      },
+    },
+    spec: {
+      type: external.type,
+      loadBalancerSourceRanges: external.sourceRanges,
+      ports: [{ name: 'external', port: external.port, targetPort: PORTS.external }],
+      ...target,
+    },
+  });
+  return [
+    service(bootstrapName(cluster), { selector: labels }),
+    ...podNames(cluster, 'broker', record.broker.replicas).map((pod) =>
+      // A broker that is still catching up may lead partitions already.
+      service(pod, {
+        selector: { ...labels, 'statefulset.kubernetes.io/pod-name': pod },
+        publishNotReadyAddresses: true,
+      }),
+    ),
+  ];
+}
+
+export function networkPolicies(cluster: KafkaCluster, record: ClusterRecord): Policy[] {
+  const { networkPolicy, tls, external, metrics } = cluster.spec;
+  // Open to all, plaintext between the nodes would be a way around the ACLs.
+  if (!networkPolicy && (!tls || record.isEncrypted)) return [];
   const members = { matchLabels: labelsOf(cluster) };
-  // To Kubernetes, a rule with no peers admits everyone.
-  const forClients = clients.length > 0 ? [{ from: clients, ports: [{ port: PORTS.client }] }] : [];
-  return {
+  const policy = (name: string, ingress: Rules): Policy => ({
     apiVersion: 'networking.k8s.io/v1',
     kind: 'NetworkPolicy',
-    metadata: { name: cluster.metadata.name, labels: labelsOf(cluster) },
-    spec: { podSelector: members, ingress: [{ from: [{ podSelector: members }] }, ...forClients] },
-  };
+    metadata: { name, labels: labelsOf(cluster) },
+    spec: { podSelector: members, ingress },
+  });
+  // To Kubernetes, a rule with no peers admits everyone.
+  const clients = networkPolicy && (networkPolicy.from ?? [{ podSelector: {} }]);
+  const clientPorts = clientListeners(cluster, record).map((name) => ({ port: PORTS[name] }));
+  return [
+    policy(cluster.metadata.name, [
+      { from: [{ podSelector: members }] },
+      ...(clients?.length === 0 ? [] : [{ from: clients, ports: clientPorts }]),
+      ...(external ? [{ ports: [{ port: PORTS.external }] }] : []),
+      ...(metrics ? [{ ports: [{ port: PORTS.metrics }] }] : []),
+    ]),
+    policy(`${cluster.metadata.name}.operator`, [{ from: operatorPods(), ports: [{ port: PORTS.replication }] }]),
+  ];
 }
+
+/** As a Deployment labels them, and as Knative does. */
+const operatorPods = (): Rules[number]['from'] =>
+  ['stillpoint.dev/operator', 'serving.knative.dev/service'].map((label) => ({
+    namespaceSelector: {
+      matchLabels: { 'kubernetes.io/metadata.name': process.env.STILLPOINT_NAMESPACE ?? 'stillpoint' },
+    },
+    podSelector: { matchLabels: { [label]: OPERATOR } },
+  }));

@@ -25,3 +25,13 @@ export async function observe({ parent, get, list }: KafkaContext): Promise<Obse
 
 export const hasRole = ({ metadata }: Live<'Pod' | 'PersistentVolumeClaim'>, role: Role): boolean =>
   metadata.labels?.['app.kubernetes.io/component'] === role;
+
+export const readyCondition = (pod?: Live<'Pod'>) => pod?.status?.conditions?.find(({ type }) => type === 'Ready');
+
+export const isReady = (pod: Live<'Pod'>): boolean =>
+  !pod.metadata.deletionTimestamp && readyCondition(pod)?.status === 'True';
+
+export function textIn(secret: Live<'Secret'> | undefined, key: string): string | undefined {
+  const encoded = secret?.data?.[key];
+  return encoded && Buffer.from(encoded, 'base64').toString();
+}

@@ -1,7 +1,23 @@
 // The pod of a broker or a controller. Nothing here depends on the broker count or on the size of the claims.
 import type { Container, PodSpec } from 'stillpoint';
-import { DATA_PATH, ownSettings, propertiesFile } from './config.ts';
-import { DATA, labelsOf, PORTS, PROPERTIES, RACK, RESTART, type Role } from './names.ts';
+import { DATA_PATH, ownSettings, propertiesFile, variableOf } from './config.ts';
+import { CONSOLE_LOGGING, G1, METRIC_RULES } from './jvm.ts';
+import { listenersOf } from './listeners.ts';
+import {
+  CERTIFICATES,
+  CONFIG_PATH,
+  certificatesName,
+  DATA,
+  LOGGING,
+  labelsOf,
+  METRICS,
+  PORTS,
+  PROPERTIES,
+  RACK,
+  RESTART,
+  type Role,
+  TLS_PATH,
+} from './names.ts';
 import { amountOf } from './quantity.ts';
 import { RACK_KEY } from './racks.ts';
 import type { ClusterRecord } from './record.ts';
@@ -19,7 +35,22 @@ interface PodTemplate {
 const USER = 1000;
 const MIB = 2 ** 20;
 
-const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
+const AGENT_PATH = '/mnt/metrics';
+
+const POD_SECURITY = {
+  runAsNonRoot: true,
+  runAsUser: USER,
+  runAsGroup: USER,
+  fsGroup: USER,
+  fsGroupChangePolicy: 'OnRootMismatch',
+  seccompProfile: { type: 'RuntimeDefault' },
+};
+const CONTAINER_SECURITY = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
+
+/** The items that are wanted. */
+const only = <Item>(...items: (Item | false | '' | undefined)[]): Item[] =>
+  items.flatMap((item) => (item ? [item] : []));
+
 const annotation = (key: string) => ({ fieldRef: { fieldPath: `metadata.annotations['${key}']` } });
 
 export function poolOf({ spec }: KafkaCluster, role: Role): Pool {
@@ -30,94 +61,122 @@ export function poolOf({ spec }: KafkaCluster, role: Role): Pool {
   return { ...spec.controllers, template: { ...shared, ...spec.controllers.template } };
 }
 
-export function podTemplate(cluster: KafkaCluster, role: Role, record: ClusterRecord): PodTemplate {
-  const { labels, annotations, affinity, ...placement } = poolOf(cluster, role).template;
-  const rackKey = role === 'broker' ? cluster.spec.rack?.topologyKey : undefined;
-  const kafka = container(cluster, role, record);
-  const fileOf = (name: string, path: string, key: string) => ({
+/** @param certificates Changes when those that the pod mounts do, other than by renewal. */
+export function podTemplate(cluster: KafkaCluster, role: Role, record: ClusterRecord, certificates = ''): PodTemplate {
+  const { tls, metrics, rack } = cluster.spec;
+  const { template } = poolOf(cluster, role);
+  const { topologySpreadConstraints, tolerations, nodeSelector, priorityClassName, imagePullSecrets } = template;
+  const rackKey = role === 'broker' ? rack?.topologyKey : undefined;
+  // Not in a ConfigMap, where a pod that crashed would pick up new settings before its turn.
+  const files = only(
+    { path: 'server.properties', key: PROPERTIES, text: propertiesFile(cluster, record) },
+    !!record[role].edition && { path: 'log4j2.yaml', key: LOGGING, text: CONSOLE_LOGGING },
+    metrics && { path: 'metrics.yaml', key: METRICS, text: METRIC_RULES },
+  );
+  const volumeOf = (name: string, items: { path: string; key: string }[]) => ({
     name,
-    downwardAPI: { items: [{ path, ...annotation(key) }] },
+    downwardAPI: { items: items.map(({ path, key }) => ({ path, ...annotation(key) })) },
   });
-  const rackWaiter = {
-    name: 'rack',
-    image: kafka.image,
-    command: awaitRack,
+  const kafka = container(cluster, role, record);
+  const step = (name: string, image: Container['image'], command: string[], mountPath: string): Container => ({
+    name,
+    image,
+    command,
     resources: kafka.resources,
-    securityContext,
-    volumeMounts: [{ name: 'rack', mountPath: RACK_PATH }],
-  };
+    securityContext: kafka.securityContext,
+    volumeMounts: [{ name, mountPath }],
+  });
+  const initContainers = only(
+    rackKey && step('rack', kafka.image, awaitRack, RACK_PATH),
+    metrics?.image && step('metrics', metrics.image, ['cp', metrics.agent, `${AGENT_PATH}/agent.jar`], AGENT_PATH),
+  );
   return {
     metadata: {
-      labels: { ...labels, ...labelsOf(cluster, role) },
+      labels: { ...template.labels, ...labelsOf(cluster, role) },
       annotations: {
-        ...annotations,
-        // Not in a ConfigMap, where a pod that crashed would pick up new settings before its turn.
-        [PROPERTIES]: propertiesFile(cluster, record),
+        ...(metrics && { 'prometheus.io/scrape': 'true', 'prometheus.io/port': String(PORTS.metrics) }),
+        ...template.annotations,
+        ...Object.fromEntries(files.map(({ key, text }) => [key, text])),
         [RESTART]: record.restart,
         [RACK_KEY]: rackKey,
+        [CERTIFICATES]: tls && `${record.issued} ${certificates}`,
       },
     },
     spec: {
-      ...placement,
-      affinity: spreadOut(cluster, role, affinity),
+      topologySpreadConstraints,
+      tolerations,
+      nodeSelector,
+      priorityClassName,
+      imagePullSecrets,
+      affinity: spreadOut(cluster, role, template.affinity),
       automountServiceAccountToken: false,
       // A Service called kafka would set KAFKA_PORT, which the image takes for a setting.
       enableServiceLinks: false,
       terminationGracePeriodSeconds: 120,
-      securityContext: {
-        runAsNonRoot: true,
-        runAsUser: USER,
-        runAsGroup: USER,
-        fsGroup: USER,
-        fsGroupChangePolicy: 'OnRootMismatch',
-        seccompProfile: { type: 'RuntimeDefault' },
-      },
-      initContainers: rackKey ? [rackWaiter] : undefined,
+      securityContext: template.securityContext ?? POD_SECURITY,
+      initContainers: initContainers.length > 0 ? initContainers : undefined,
       containers: [kafka],
-      volumes: [fileOf('config', 'server.properties', PROPERTIES), ...(rackKey ? [fileOf('rack', 'rack', RACK)] : [])],
+      volumes: only<NonNullable<PodSpec['volumes']>[number]>(
+        volumeOf('config', files),
+        rackKey && volumeOf('rack', [{ path: 'rack', key: RACK }]),
+        tls && { name: 'tls', secret: { secretName: certificatesName(cluster) } },
+        metrics?.image && { name: 'metrics', emptyDir: {} },
+        ...(template.volumes ?? []),
+      ),
     },
   };
 }
 
 function container(cluster: KafkaCluster, role: Role, record: ClusterRecord): Container {
-  const { image, rack, readinessProbe } = cluster.spec;
-  const { resources } = poolOf(cluster, role);
-  const isBroker = role === 'broker';
-  const ports = isBroker ? (['client', 'replication'] as const) : (['controller'] as const);
-  const listening = { tcpSocket: { port: PORTS[ports[0]] } };
-  const heap = heapMib(resources);
+  const { image, tls, metrics, readinessProbe } = cluster.spec;
+  const { resources, template } = poolOf(cluster, role);
+  const listeners = listenersOf(cluster, role, record);
+  const listening = { tcpSocket: { port: PORTS[listeners[0] ?? 'replication'] } };
   return {
     name: 'kafka',
     image: image ?? `apache/kafka:${record.version}`,
-    command: start(role),
-    env: [
-      { name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
-      { name: 'CLUSTER_ID', value: record.clusterId },
-      { name: 'KAFKA_HEAP_OPTS', value: `-Xms${heap}m -Xmx${heap}m` },
-      ...Object.entries(ownSettings(cluster, role)).map(([name, value]) => ({
-        name: `KAFKA_${name.toUpperCase().replaceAll('.', '_')}`,
-        value,
-      })),
-      ...(isBroker && rack ? [{ name: 'KAFKA_BROKER_RACK', valueFrom: annotation(RACK) }] : []),
-    ],
-    ports: ports.map((name) => ({ name, containerPort: PORTS[name] })),
+    command: start(role, metrics?.image ? `${AGENT_PATH}/agent.jar` : metrics?.agent),
+    env: variables(cluster, role, record),
+    ports: only<keyof typeof PORTS>(...listeners, metrics && 'metrics').map((name) => ({
+      name,
+      containerPort: PORTS[name],
+    })),
     resources,
     // An hour, since a broker opens its port only after it has recovered its logs.
     startupProbe: { ...listening, periodSeconds: 5, failureThreshold: 720 },
     livenessProbe: { ...listening, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 },
     readinessProbe: {
-      exec: { command: inSync(role) },
+      exec: { command: inSync(role, record) },
       periodSeconds: 10,
       timeoutSeconds: 60,
       failureThreshold: 2,
-      ...(isBroker && readinessProbe),
+      ...(role === 'broker' && readinessProbe),
     },
-    securityContext,
-    volumeMounts: [
+    securityContext: template.containerSecurityContext ?? CONTAINER_SECURITY,
+    volumeMounts: only(
       { name: DATA, mountPath: DATA_PATH },
-      { name: 'config', mountPath: '/mnt/shared/config' },
-    ],
+      { name: 'config', mountPath: CONFIG_PATH },
+      tls && { name: 'tls', mountPath: TLS_PATH, readOnly: true },
+      metrics?.image && { name: 'metrics', mountPath: AGENT_PATH, readOnly: true },
+      ...(template.volumeMounts ?? []),
+    ),
   };
+}
+
+/** Ours, and then the user's, which may replace the JVM's options. */
+function variables(cluster: KafkaCluster, role: Role, record: ClusterRecord): Container['env'] {
+  const { resources, template } = poolOf(cluster, role);
+  const heap = heapMib(resources);
+  const theirs = template.env ?? [];
+  const ours = only<(typeof theirs)[number]>(
+    { name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+    { name: 'CLUSTER_ID', value: record.clusterId },
+    { name: 'KAFKA_HEAP_OPTS', value: `-Xms${heap}m -Xmx${heap}m` },
+    !!record[role].edition && { name: 'KAFKA_JVM_PERFORMANCE_OPTS', value: G1 },
+    ...Object.entries(ownSettings(cluster, role, record)).map(([name, value]) => ({ name: variableOf(name), value })),
+    role === 'broker' && cluster.spec.rack && { name: 'KAFKA_BROKER_RACK', valueFrom: annotation(RACK) },
+  );
+  return [...ours.filter(({ name }) => !theirs.some((one) => one.name === name)), ...theirs];
 }
 
 /** Half of the memory. The rest is for the page cache, the JVM itself and the in-sync check, which need 448 MiB. */

@@ -1,17 +1,26 @@
-// What a cluster must remember, and the changes that its past forbids.
+// What a cluster must remember.
 import { createHash } from 'node:crypto';
-import { type Child, type Live, PermanentError } from 'stillpoint';
+import type { Child } from 'stillpoint';
 import * as z from 'zod';
-import { labelsOf, RECORD, RESTART, ROLES, type Role, recordName, SCALE_DOWN_TO } from './names.ts';
+import { ACCEPTED, labelsOf, RECORD, RESTART, type Role, recordName } from './names.ts';
 import type { Observed } from './observe.ts';
-import { amountOf } from './quantity.ts';
-import { type KafkaCluster, VERSION } from './spec.ts';
-import { templateSize } from './storage.ts';
+import { declaration, type KafkaCluster } from './spec.ts';
+import { versionOf } from './versions.ts';
 
 /** For new clusters only. */
 export const DEFAULT_VERSION = '4.3.1';
 
-const pool = z.object({ replicas: z.int(), size: z.string() });
+/**
+ * Of the pod templates. To change a template, raise this and keep making the earlier editions, so that an upgrade of
+ * the operator restarts no pod. Edition 2 chose G1, logs to the console, and keeps a broker ready once it has caught up.
+ */
+export const EDITION = 2;
+
+const DAY_MS = 24 * 3600 * 1000;
+const RENEWED_AFTER_DAYS = 240;
+
+/** Without `edition`, it is the first. */
+const pool = z.object({ replicas: z.int(), size: z.string(), edition: z.int().optional() });
 
 const clusterRecord = z.object({
   clusterId: z.string(),
@@ -22,48 +31,74 @@ const clusterRecord = z.object({
   restart: z.string().optional(),
   broker: pool,
   controller: pool,
+  /** The nodes talk to each other by mutual TLS. All must agree on that, so it is settled while none runs. */
+  isEncrypted: z.literal(true).optional(),
+  /** The day from which the certificates' lifetimes count. */
+  issued: z.iso.date().optional(),
 });
 
 export type ClusterRecord = z.infer<typeof clusterRecord>;
 
-/** The record as it should be now. Throws if the spec asks for something that would lose data. */
-export function recordFor(cluster: KafkaCluster, observed: Observed): ClusterRecord {
-  const { spec, metadata } = cluster;
-  const past = pastOf(cluster, observed);
-  const record = {
-    clusterId: spec.clusterId ?? past?.clusterId ?? idFromName(cluster),
-    version: spec.version ?? versionOf(spec.image) ?? past?.version ?? DEFAULT_VERSION,
-    replicationFactor: Math.min(past?.replicationFactor ?? 3, spec.replicas),
-    restart: metadata.annotations?.[RESTART] ?? past?.restart,
-    broker: { replicas: spec.replicas, size: String(spec.storage.size) },
-    controller: { replicas: spec.controllers.replicas, size: String(spec.controllers.storage.size) },
-  };
-  if (past) refuseNewIdentity(record, past);
-  // A StatefulSet that is being adopted has no record yet.
-  refuseFewerBrokers(cluster, past?.broker.replicas ?? observed.sets.broker?.spec?.replicas ?? 0);
-  for (const role of ROLES) refuseLessStorage(role, record, past?.[role].size ?? templateSize(observed.sets[role]));
-  return record;
+export interface Past {
+  record: ClusterRecord;
+  /** False for a new resource that finds its namesake's volumes. */
+  isRunning: boolean;
+  /** The last one that was accepted. */
+  spec: KafkaCluster['spec'] | undefined;
 }
+
+export function pastOf({ status }: KafkaCluster, { sets, pods, claims, kept }: Observed): Past | undefined {
+  const isRunning = !!sets.broker || pods.length > 0 || !!status?.clusterId;
+  const onSet = sets.broker?.metadata.annotations;
+  // A new resource that finds no volumes starts afresh, whatever its namesake left.
+  const copy = isRunning || claims.length > 0 ? kept : undefined;
+  const record = parse(clusterRecord, onSet?.[RECORD]) ?? parse(clusterRecord, copy?.data?.record);
+  const accepted = onSet?.[ACCEPTED] ?? copy?.metadata.annotations?.[ACCEPTED];
+  return record && { record, isRunning, spec: isRunning ? parse(declaration.resource.spec, accepted) : undefined };
+}
+
+/** The record as this spec would have it. */
+export function recordFor(cluster: KafkaCluster, past: Past | undefined, now: Date): ClusterRecord {
+  const { spec, metadata } = cluster;
+  const before = past?.record;
+  const running = past?.isRunning ? before : undefined;
+  const poolOf = (role: Role, { replicas, storage }: typeof spec | typeof spec.controllers): ClusterRecord[Role] => ({
+    replicas,
+    size: String(storage.size),
+    edition: running ? running[role].edition : EDITION,
+  });
+  const issued = before?.issued && now < renewalOf(before.issued) ? before.issued : now.toISOString().slice(0, 10);
+  return {
+    clusterId: spec.clusterId ?? before?.clusterId ?? idFromName(cluster),
+    version: spec.version ?? versionOf(spec.image) ?? before?.version ?? DEFAULT_VERSION,
+    replicationFactor: Math.min(before?.replicationFactor ?? 3, spec.replicas),
+    restart: metadata.annotations?.[RESTART] ?? before?.restart,
+    broker: poolOf('broker', spec),
+    controller: poolOf('controller', spec.controllers),
+    isEncrypted: running ? running.isEncrypted : spec.tls && true,
+    issued: spec.tls && issued,
+  };
+}
+
+export const daysAfter = (day: string, days: number): Date => new Date(Date.parse(day) + days * DAY_MS);
+export const renewalOf = (issued: string): Date => daysAfter(issued, RENEWED_AFTER_DAYS);
 
 /** The copy that outlives the resource, as the claims do. */
 export const keptRecord = (cluster: KafkaCluster, record: ClusterRecord): Child<'ConfigMap'> => ({
   apiVersion: 'v1',
   kind: 'ConfigMap',
-  metadata: { name: recordName(cluster), labels: labelsOf(cluster) },
+  metadata: {
+    name: recordName(cluster),
+    labels: labelsOf(cluster),
+    annotations: { [ACCEPTED]: JSON.stringify(cluster.spec) },
+  },
   data: { record: JSON.stringify(record) },
   stillpoint: { retain: true },
 });
 
-function pastOf(cluster: KafkaCluster, { sets, claims, kept }: Observed): ClusterRecord | undefined {
-  const onSet = (set?: Live<'StatefulSet'>): ClusterRecord | undefined => parse(set?.metadata.annotations?.[RECORD]);
-  // A new resource that finds no volumes starts afresh, whatever its namesake left.
-  const hasPast = (): boolean => claims.length > 0 || !!sets.broker || !!cluster.status?.clusterId;
-  return onSet(sets.broker) ?? (hasPast() ? parse(kept?.data?.record) : undefined);
-}
-
-function parse(text = ''): ClusterRecord | undefined {
+function parse<Value>(schema: z.ZodType<Value>, text = ''): Value | undefined {
   try {
-    return clusterRecord.parse(JSON.parse(text));
+    return schema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
@@ -73,37 +108,4 @@ function parse(text = ''): ClusterRecord | undefined {
 function idFromName({ metadata: { namespace, name } }: KafkaCluster): string {
   const hash = createHash('sha256').update(`${namespace}/${name}`).digest();
   return hash.subarray(0, 16).toString('base64url').replace(/^-/, 'A');
-}
-
-const versionOf = (image = ''): string | undefined => image.split(/[:@]/).find((part) => VERSION.test(part));
-
-function refuseNewIdentity(record: ClusterRecord, past: ClusterRecord): void {
-  const refuse = (field: string, value: string | number): never => {
-    throw new PermanentError(
-      `spec.${field} cannot change, since the volumes were formatted with ${value}. ` +
-        'Use that value, or delete both the resource and its claims to start afresh.',
-      { reason: 'ImmutableField' },
-    );
-  };
-  if (record.clusterId !== past.clusterId) refuse('clusterId', past.clusterId);
-  if (record.controller.replicas !== past.controller.replicas) refuse('controllers.replicas', past.controller.replicas);
-}
-
-function refuseFewerBrokers({ spec: { replicas }, metadata }: KafkaCluster, before: number): void {
-  if (replicas >= before || metadata.annotations?.[SCALE_DOWN_TO] === String(replicas)) return;
-  throw new PermanentError(
-    `spec.replicas cannot go from ${before} to ${replicas}: the brokers from id ${replicas} up may hold partitions. ` +
-      `Set it back to ${before}, or move their partitions and then run: ` +
-      `kubectl annotate kafkacluster ${metadata.name} -n ${metadata.namespace} --overwrite ${SCALE_DOWN_TO}=${replicas}`,
-    { reason: 'ScaleDownRefused' },
-  );
-}
-
-function refuseLessStorage(role: Role, record: ClusterRecord, before = '0'): void {
-  const { size } = record[role];
-  if (amountOf(size) >= amountOf(before)) return;
-  const field = role === 'broker' ? 'spec.storage.size' : 'spec.controllers.storage.size';
-  throw new PermanentError(`${field} cannot shrink from ${before} to ${size}. Set it to ${before} or more.`, {
-    reason: 'ShrinkRefused',
-  });
 }

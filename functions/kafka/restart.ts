@@ -1,8 +1,9 @@
-// Chooses the next pod to replace. A pod is ready only while it is in sync (scripts.ts), so readiness is the gate.
+// Chooses the next pod to replace. A pod becomes ready only when it is in sync (scripts.ts), and the survey says which
+// brokers have fallen behind since.
 // Health is read from the pods and never from a StatefulSet's counts, which lag behind a deletion.
 import type { Live } from 'stillpoint';
 import { podNames, ROLES, type Role, setName } from './names.ts';
-import { hasRole, type Observed } from './observe.ts';
+import { hasRole, isReady, type Observed, readyCondition } from './observe.ts';
 import type { ClusterRecord } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
 
@@ -16,7 +17,7 @@ interface Member {
 }
 
 export interface Step {
-  replace?: Live<'Pod'>;
+  replace?: Live<'Pod'> | undefined;
   /** Undefined when every pod is current and in sync. */
   message?: string;
 }
@@ -31,22 +32,47 @@ export function nextStep(cluster: KafkaCluster, record: ClusterRecord, observed:
   const unready = members.filter(({ health }) => health !== 'ready');
   const next =
     outdated.find(({ health }) => health === 'down') ??
-    outdated.find((member) => member.health === 'lagging' && unready.every((other) => mayGoBeside(member, other))) ??
-    (unready.length === 0 ? outdated[0] : undefined);
-  if (next) return { replace: next.pod, message: `Restarting pod ${next.name}` };
-  if (unready.length === 0) return {};
-  const names = unready.slice(0, 5).map(({ name }) => name);
+    outdated.find((member) => member.health === 'lagging' && unready.every((other) => mayGoBeside(member, other)));
+  if (next) return restart(next);
+  if (unready.length > 0)
+    return waitFor(
+      unready.map(({ name }) => name),
+      outdated,
+    );
+  return amongReady(cluster, outdated);
+}
+
+export const isRolledOut = (cluster: KafkaCluster, record: ClusterRecord, observed: Observed): boolean =>
+  ROLES.every(
+    (role) =>
+      hasSeenItsSpec(observed.sets[role]) &&
+      membersOf(cluster, role, record, observed).every(({ health, outdated }) => health === 'ready' && !outdated),
+  );
+
+function amongReady(cluster: KafkaCluster, outdated: Member[]): Step {
+  const { survey: { lagging = [], unreachable } = {}, metadataVersion } = cluster.status ?? {};
+  // An operator that runs outside Kubernetes never reaches Kafka, and has only readiness to go by.
+  if (unreachable && metadataVersion && outdated.length > 0)
+    return { message: `Waiting to ask Kafka before the next restart: ${unreachable}` };
+  const behind = lagging.map((id) => `${setName(cluster, 'broker')}-${id}`);
+  const next = outdated.find(({ name }) => behind.every((other) => other === name));
+  if (next) return restart(next);
+  return behind.length > 0 ? waitFor(behind, outdated) : {};
+}
+
+const restart = ({ pod, name }: Member): Step => ({ replace: pod, message: `Restarting pod ${name}` });
+
+function waitFor(names: string[], outdated: Member[]): Step {
+  const shown = `${names.slice(0, 5).join(', ')}${names.length > 5 ? ' and others' : ''}`;
   const queue = outdated.length > 0 ? `, with ${outdated.length} more to restart` : '';
-  return { message: `Waiting for ${names.join(', ')}${unready.length > 5 ? ' and others' : ''} to be in sync${queue}` };
+  return { message: `Waiting for ${shown} to be in sync${queue}` };
 }
 
 function healthOf(pod: Live<'Pod'> | undefined): Member['health'] {
   if (!pod || pod.metadata.deletionTimestamp) return 'absent';
-  if (readyCondition(pod)?.status === 'True') return 'ready';
+  if (isReady(pod)) return 'ready';
   return pod.status?.containerStatuses?.some(({ name, started }) => name === 'kafka' && started) ? 'lagging' : 'down';
 }
-
-const readyCondition = (pod?: Live<'Pod'>) => pod?.status?.conditions?.find(({ type }) => type === 'Ready');
 
 const hasSeenItsSpec = (set: Live<'StatefulSet'> | undefined): boolean =>
   !!set?.status?.updateRevision && set.status.observedGeneration === set.metadata.generation;

@@ -1,15 +1,22 @@
-// What runs in the pods, under the image's bash and BusyBox. An edit here restarts every cluster.
-import { FIRST_NODE_ID, PORTS, type Role } from './names.ts';
+// What runs in the pods, under the image's bash and BusyBox. An edit here needs a new EDITION.
+import { CONFIG_PATH, FIRST_NODE_ID, PORTS, type Role, TLS_PATH } from './names.ts';
+import type { ClusterRecord } from './record.ts';
 
 export const RACK_PATH = '/etc/rack';
 
-const bash = (...lines: string[]): string[] => ['bash', '-c', lines.join('\n')];
+const bash = (...lines: (string | false | undefined)[]): string[] => ['bash', '-c', lines.filter(Boolean).join('\n')];
 
 // `$[ ]`, since the kubelet gives `$(` a meaning of its own.
 const nodeId = (role: Role): string => `$[${FIRST_NODE_ID[role]} + \${POD_NAME##*-}]`;
 
-export const start = (role: Role): string[] =>
-  bash(`export KAFKA_NODE_ID=${nodeId(role)}`, 'exec /etc/kafka/docker/run');
+/** The agent is added here, since the probe's tools would take it from the container's variables. */
+export const start = (role: Role, metricsAgent?: string): string[] =>
+  bash(
+    `export KAFKA_NODE_ID=${nodeId(role)}`,
+    metricsAgent &&
+      `export KAFKA_OPTS="\${KAFKA_OPTS-} -javaagent:${metricsAgent}=${PORTS.metrics}:${CONFIG_PATH}/metrics.yaml"`,
+    'exec /etc/kafka/docker/run',
+  );
 
 export const awaitRack = bash(
   'echo "Waiting for the operator to set the rack. The status of the KafkaCluster says why, if it cannot."',
@@ -31,33 +38,60 @@ $NF == "Leader" { leader = $column }
 $1 == id { own = $column }
 END { if (!(own > 0 && leader > 0 && leader - own < 3000)) { print "Not caught up with the quorum"; exit 1 } }`;
 
-const CHECKS = {
-  broker: {
-    port: PORTS.client,
-    tool: `kafka-topics.sh --bootstrap-server localhost:${PORTS.client} --describe --under-replicated-partitions`,
-    verdict: BROKER_IN_SYNC,
-    // The tool needs the quorum. Without one, brokers still serve, and the bootstrap Service must not empty.
-    ifUnknown: '[ -e $passed ] && touch $passed; exit',
-  },
-  controller: {
-    port: PORTS.controller,
-    tool: `kafka-metadata-quorum.sh --bootstrap-controller localhost:${PORTS.controller} describe --replication`,
-    verdict: CONTROLLER_IN_SYNC,
-    ifUnknown: 'rm -f $passed; exit 1',
-  },
+const answers = (port: number): string =>
+  `exec 3<>/dev/tcp/localhost/${port} && printf '${API_VERSIONS}' >&3 && read -r -d '' -t 10 -u 3 || exit 1\nexec 3>&-`;
+
+const PASSED_LATELY = 'find $passed -mmin -1 2>/dev/null | grep -q . && exit 0';
+
+interface Check {
+  answers: string | false;
+  /** Spares the tool, which costs a JVM. */
+  unlessPassed: string;
+  tool: string;
+  verdict: string;
+  ifUnknown: string;
+}
+
+/**
+ * A broker must catch up once, and from then on only answer. If falling behind made it unready, brokers that all
+ * lagged somewhere would empty the bootstrap Service. Before a restart, the operator asks Kafka itself.
+ */
+const brokerCheck = (login: string): Check => ({
+  answers: answers(PORTS.local),
+  unlessPassed: '[ -e $passed ] && exit 0',
+  tool: `kafka-topics.sh --bootstrap-server localhost:${PORTS.replication}${login} --describe --under-replicated-partitions`,
+  verdict: BROKER_IN_SYNC,
+  ifUnknown: 'exit 1',
+});
+
+const FIRST_EDITION_BROKER_CHECK: Check = {
+  answers: answers(PORTS.client),
+  unlessPassed: PASSED_LATELY,
+  tool: `kafka-topics.sh --bootstrap-server localhost:${PORTS.client} --describe --under-replicated-partitions`,
+  verdict: BROKER_IN_SYNC,
+  ifUnknown: '[ -e $passed ] && touch $passed; exit',
 };
+
+const controllerCheck = (login: string): Check => ({
+  answers: !login && answers(PORTS.controller),
+  unlessPassed: PASSED_LATELY,
+  tool: `kafka-metadata-quorum.sh --bootstrap-controller localhost:${PORTS.controller}${login} describe --replication`,
+  verdict: CONTROLLER_IN_SYNC,
+  ifUnknown: 'rm -f $passed; exit 1',
+});
 
 /**
  * Passes when this node is in sync. It judges no other node, so one outage makes one pod unready.
- * Kafka's tools cost a JVM, so a pass holds for a minute. The file that says so goes with the container.
+ * The file that records a pass goes with the container.
  */
-export function inSync(role: Role): string[] {
-  const { port, tool, verdict, ifUnknown } = CHECKS[role];
+export function inSync(role: Role, record?: ClusterRecord): string[] {
+  const login = record?.isEncrypted ? ` --command-config ${TLS_PATH}/tools.properties` : '';
+  const forBroker = record && !record.broker.edition ? FIRST_EDITION_BROKER_CHECK : brokerCheck(login);
+  const { answers, unlessPassed, tool, verdict, ifUnknown } = role === 'broker' ? forBroker : controllerCheck(login);
   return bash(
     'passed=/tmp/in-sync',
-    `exec 3<>/dev/tcp/localhost/${port} && printf '${API_VERSIONS}' >&3 && read -r -d '' -t 10 -u 3 || exit 1`,
-    'exec 3>&-',
-    'find $passed -mmin -1 2>/dev/null | grep -q . && exit 0',
+    answers,
+    unlessPassed,
     'export KAFKA_HEAP_OPTS=-Xmx256m KAFKA_JVM_PERFORMANCE_OPTS="-Xms16m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"',
     `report=\`timeout 40 /opt/kafka/bin/${tool}\` || { ${ifUnknown}; }`,
     `awk -v id=${nodeId(role)} '${verdict}' <<<"$report" || { rm -f $passed; exit 1; }`,

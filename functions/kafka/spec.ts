@@ -1,10 +1,26 @@
 // The KafkaCluster resource, and what the function may touch.
 import type { Context, Parent, PodSpec } from 'stillpoint';
+import { envVar, podSecurityContext, securityContext, volume, volumeMount } from 'stillpoint/schemas';
 import * as z from 'zod';
-import { MANAGED } from './names.ts';
+import { GROUP, MANAGED } from './names.ts';
 import { QUANTITY } from './quantity.ts';
+import { VERSION } from './versions.ts';
 
-export const VERSION = /^4\.\d+\.\d+$/;
+/** How often topics and users are compared with Kafka, which sends no event when one is changed by hand. */
+export const CHECK_FOR_DRIFT = '10m';
+
+// A StatefulSet whose name passes 52 characters cannot label its pods, and ours adds "-controller".
+const nameSchema = z
+  .string()
+  .max(41)
+  .regex(/^[a-z][-a-z0-9]*$/);
+
+export const clusterName = nameSchema.meta({
+  description: 'A KafkaCluster in this namespace. It cannot change.',
+  rules: [{ rule: 'self == oldSelf', message: 'cluster is immutable' }],
+});
+
+export const settings = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).default({});
 
 const quantity = z.union([z.int().min(0), z.string().regex(QUANTITY)]);
 const quantities = z.record(z.string(), z.union([z.number().min(0), z.string().regex(QUANTITY)]));
@@ -37,12 +53,22 @@ const template = z.object({
   nodeSelector: strings.optional(),
   priorityClassName: z.string().optional(),
   imagePullSecrets: z.array(z.object({ name: z.string() })).optional(),
+  env: z.array(envVar).optional(),
+  volumes: z.array(volume).optional(),
+  volumeMounts: z.array(volumeMount).optional(),
+  securityContext: podSecurityContext.optional().describe("Replaces the pod's."),
+  containerSecurityContext: securityContext.optional().describe('Replaces that of each container.'),
 });
 
 const spec = z.object({
   replicas: z.int32().min(1).max(1000).default(3).describe('How many brokers there are.'),
   version: z.string().regex(VERSION).optional().describe('Of Kafka. Left out, the cluster keeps the one that it has.'),
   image: z.string().min(1).optional().describe('Replaces apache/kafka:VERSION. It must have the same layout.'),
+  metadataVersion: z
+    .int32()
+    .min(1)
+    .optional()
+    .describe("The level to raise metadata.version to, and no further. Left out, the newest of the pods' release."),
   clusterId: z
     .string()
     .regex(/^\w[\w-]{21}$/)
@@ -50,10 +76,39 @@ const spec = z.object({
     .describe('Only for volumes that were formatted under another name or namespace.'),
   resources: resources('500m', '2Gi'),
   storage: storage('10Gi'),
-  config: z
-    .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
-    .default({})
-    .describe('Kafka settings, by their names in server.properties.'),
+  config: settings.describe('Kafka settings, by their names in server.properties.'),
+  tls: z
+    .object({ secret: z.string().min(1).optional().describe('With tls.crt and tls.key, to show clients instead.') })
+    .optional()
+    .describe('If set, clients log in on port 9094 by SCRAM over TLS, and ACLs hold.'),
+  plaintext: z
+    .boolean()
+    .optional()
+    .describe('Whether port 9092 lets anyone do anything. Left out, it does unless the cluster began with tls.'),
+  external: z
+    .object({
+      domain: z
+        .string()
+        .max(180)
+        .regex(/^([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)+[a-z]([-a-z0-9]*[a-z0-9])?$/)
+        .describe('The brokers are NAME-0.DOMAIN and so on, and clients start from NAME-bootstrap.DOMAIN.'),
+      port: z.int32().min(1).max(65535).default(9095),
+      type: z.enum(['LoadBalancer', 'ClusterIP']).default('LoadBalancer').describe('Of the Services.'),
+      annotations: strings.optional().describe('Of the Services.'),
+      sourceRanges: z.array(z.string()).optional().describe('The CIDRs that the load balancers admit.'),
+    })
+    .optional()
+    .describe('A listener like that of tls, for clients outside Kubernetes.'),
+  metrics: z
+    .object({
+      agent: z
+        .string()
+        .regex(/^\/[\w./-]+$/)
+        .describe("The path of the JMX exporter's Java agent."),
+      image: z.string().min(1).optional().describe("Holds the agent, and `cp`. Left out, Kafka's container has it."),
+    })
+    .optional()
+    .describe('If set, each pod serves Prometheus metrics on port 9404.'),
   readinessProbe: z
     .object({
       initialDelaySeconds: z.int32().min(0).optional(),
@@ -95,16 +150,27 @@ const spec = z.object({
 
 const status = z.object({
   bootstrapServers: z.string().describe('The address to give to clients.'),
+  tlsBootstrapServers: z.string().optional(),
+  externalBootstrapServers: z.string().optional(),
   clusterId: z.string(),
   version: z.string().describe('The version that the pods run, or are being restarted into.'),
   replicas: z.int32().describe('How many broker pods exist.'),
-  readyBrokers: z.int32().describe('How many brokers are in sync.'),
+  readyBrokers: z.int32().describe('How many brokers have caught up and serve.'),
   selector: z.string().describe("Selects the brokers' pods."),
+  metadataVersion: z.int32().optional().describe('Its level. It is here once Kafka has been reached.'),
+  survey: z
+    .object({
+      brokersInUse: z.int32().optional().describe('The brokers from this id up hold no partition.'),
+      lagging: z.array(z.int32()).optional().describe('The brokers that have a replica out of sync.'),
+      refused: z.string().optional(),
+      unreachable: z.string().optional(),
+    })
+    .describe('What Kafka said when it was last asked.'),
 });
 
 export const declaration = {
   resource: {
-    group: 'kafka.stillpoint.dev',
+    group: GROUP,
     version: 'v1alpha1',
     kind: 'KafkaCluster',
     spec,
@@ -120,16 +186,13 @@ export const declaration = {
       statusReplicasPath: '.status.replicas',
       labelSelectorPath: '.status.selector',
     },
-    // A StatefulSet whose name passes 52 characters cannot label its pods, and ours adds "-controller".
-    nameSchema: z
-      .string()
-      .max(41)
-      .regex(/^[a-z][-a-z0-9]*$/),
+    nameSchema,
   },
   owns: [
     { apiVersion: 'apps/v1', kind: 'StatefulSet' },
     { apiVersion: 'v1', kind: 'Service' },
     { apiVersion: 'v1', kind: 'ConfigMap' },
+    { apiVersion: 'v1', kind: 'Secret' },
     { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget' },
     { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' },
   ],
@@ -138,6 +201,8 @@ export const declaration = {
     { apiVersion: 'v1', kind: 'PersistentVolumeClaim', labels: MANAGED, patch: true },
     // Nodes report every few minutes, which would keep the function from ever reaching zero.
     { apiVersion: 'v1', kind: 'Node', anywhere: true, watch: false },
+    // The user's certificate. Watching for it would wake the function for every Secret.
+    { apiVersion: 'v1', kind: 'Secret', watch: false },
   ],
 } as const;
 

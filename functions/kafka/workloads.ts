@@ -1,5 +1,5 @@
 import type { Child } from 'stillpoint';
-import { DATA, headlessName, labelsOf, RECORD, type Role, setName } from './names.ts';
+import { ACCEPTED, DATA, headlessName, labelsOf, RECORD, type Role, setName } from './names.ts';
 import type { Observed } from './observe.ts';
 import { podTemplate, poolOf } from './pod.ts';
 import type { ClusterRecord } from './record.ts';
@@ -11,9 +11,11 @@ export function statefulSet(
   role: Role,
   record: ClusterRecord,
   { sets }: Observed,
+  certificates: string | undefined,
 ): Child<'StatefulSet'> {
   const labels = labelsOf(cluster, role);
-  const annotations = role === 'broker' ? { [RECORD]: JSON.stringify(record) } : undefined;
+  const annotations =
+    role === 'broker' ? { [RECORD]: JSON.stringify(record), [ACCEPTED]: JSON.stringify(cluster.spec) } : undefined;
   const claim = {
     accessModes: ['ReadWriteOnce'],
     storageClassName: poolOf(cluster, role).storage.class,
@@ -31,7 +33,7 @@ export function statefulSet(
       podManagementPolicy: 'Parallel',
       // Kubernetes would roll both StatefulSets at once. See restart.ts.
       updateStrategy: { type: 'OnDelete' },
-      template: podTemplate(cluster, role, record),
+      template: podTemplate(cluster, role, record, certificates),
       volumeClaimTemplates: [{ metadata: { name: DATA }, spec: claim }],
     },
   };

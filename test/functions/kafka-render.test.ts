@@ -3,21 +3,86 @@ import fc from 'fast-check';
 import { render } from 'stillpoint/testing';
 import { describe, expect, test } from 'vitest';
 import kafka from '../../functions/kafka/index.ts';
+import { CERTIFICATES, RECORD } from '../../functions/kafka/names.ts';
 import { amountOf } from '../../functions/kafka/quantity.ts';
+import { withReplicas } from '../../functions/kafka/replicas.ts';
 import { canonicalJson } from '../../shared/kube/json.ts';
 import { envIn, kafkaCluster, propertiesIn } from './support.ts';
 
-async function setsOf(spec = {}, name = 'k') {
-  const rendered = await render(kafka, kafkaCluster(name, spec));
+const EVERY_FEATURE = {
+  tls: {},
+  external: { domain: 'kafka.example.com' },
+  metrics: { image: 'example.com/exporter', agent: '/agent.jar' },
+};
+
+/** They follow from the day and from random keys. */
+const withoutStamps = (sets) =>
+  sets.map((set) => {
+    delete set.spec.template.metadata.annotations[CERTIFICATES];
+    return set;
+  });
+
+async function setsOf(spec = {}, name = 'k', objects = []) {
+  const rendered = await render(kafka, kafkaCluster(name, spec), { objects });
   return [name, `${name}-controller`].map((set) => rendered.child('StatefulSet', set));
 }
 
 describe('pods', () => {
-  test('are as the last release made them, since any change would restart every cluster', async () => {
-    const templates = (await setsOf({ version: '4.0.0', rack: { topologyKey: 'zone' } })).map(
-      ({ spec }) => spec.template,
-    );
-    expect(createHash('sha256').update(canonicalJson(templates)).digest('hex').slice(0, 16)).toBe('5a1417bcb6c7c894');
+  describe('of a cluster that runs', () => {
+    const spec = { version: '4.0.0', rack: { topologyKey: 'zone' } };
+    const digestOf = (sets) =>
+      createHash('sha256')
+        .update(canonicalJson(sets.map(({ spec }) => spec.template)))
+        .digest('hex')
+        .slice(0, 16);
+    const editionsOf = ([brokers]) => {
+      const { broker, controller } = JSON.parse(brokers.metadata.annotations[RECORD]);
+      return [broker.edition, controller.edition];
+    };
+    async function firstEdition() {
+      const [brokers] = await setsOf(spec);
+      brokers.metadata.annotations = { [RECORD]: brokers.metadata.annotations[RECORD].replaceAll(',"edition":2', '') };
+      return setsOf(spec, 'k', [brokers]);
+    }
+
+    test('stay as each edition made them, since any change would restart every cluster', async () => {
+      expect(digestOf(await firstEdition())).toBe('5a1417bcb6c7c894');
+      expect(digestOf(await setsOf(spec))).toBe('fc2d8f27e3e80740');
+      expect(digestOf(await setsOf({ ...spec, ...EVERY_FEATURE }).then(withoutStamps))).toBe('db160dc0a4d38eda');
+    });
+
+    test.each([
+      [{ replicas: 5, storage: { size: '20Gi' }, networkPolicy: {} }, [undefined, undefined]],
+      [{ resources: { limits: { memory: '4Gi' } } }, [2, undefined]],
+      [{ version: '4.1.0' }, [2, 2]],
+      [{ replicas: 1, version: '4.1.0' }, [undefined, undefined]],
+    ])('move to the new edition only if they restart anyway: %j', async (change, editions) => {
+      const sets = await setsOf({ ...spec, ...change }, 'k', await firstEdition());
+      expect(editionsOf(sets)).toEqual(editions);
+      expect(editionsOf(await setsOf({ ...spec, ...change }, 'k', sets))).toEqual(editions);
+    });
+  });
+
+  test("take the user's variables, volumes and security contexts, and refuse a variable of ours", async () => {
+    const template = {
+      env: [{ name: 'KAFKA_HEAP_OPTS', value: '-Xmx3g' }],
+      volumes: [{ name: 'plugins', emptyDir: {} }],
+      volumeMounts: [{ name: 'plugins', mountPath: '/plugins' }],
+      securityContext: { runAsNonRoot: true },
+      containerSecurityContext: { runAsUser: 7 },
+    };
+    for (const { spec } of await setsOf({ template })) {
+      const { containers, volumes, securityContext } = spec.template.spec;
+      const [{ env, volumeMounts, securityContext: containerSecurityContext }] = containers;
+      expect({
+        env: env.filter(({ name }) => name === 'KAFKA_HEAP_OPTS'),
+        volumes: volumes.slice(-1),
+        volumeMounts: volumeMounts.slice(-1),
+        securityContext,
+        containerSecurityContext,
+      }).toEqual(template);
+    }
+    await expect(setsOf({ template: { env: [{ name: 'KAFKA_LOG_DIRS' }] } })).rejects.toThrow('KAFKA_LOG_DIRS is set');
   });
 
   test("combine the user's template with ours, and controllers share all but labels and spreading", async () => {
@@ -116,7 +181,7 @@ describe('the next pod to restart', () => {
   const NAMES = ['k-controller-2', 'k-controller-1', 'k-controller-0', 'k-2', 'k-1', 'k-0'];
 
   /** Each state is a health, with `new` if the pod is current. Pods that are not named are old and ready. */
-  async function next(states: Record<string, string>, setStatus = {}) {
+  async function next(states: Record<string, string>, setStatus = {}, status = {}) {
     const sets = (await setsOf()).map((set) => ({
       ...set,
       metadata: { ...set.metadata, generation: 2 },
@@ -134,13 +199,13 @@ describe('the next pod to restart', () => {
         deletionTimestamp: is('leaving') ? at(3) : undefined,
       };
       const ready = { type: 'Ready', status: is('ready') || is('leaving') ? 'True' : 'False' };
-      const status = {
+      const podStatus = {
         conditions: [{ ...ready, lastTransitionTime: at(is('lately') ? 3 : 1) }],
         containerStatuses: [{ name: 'kafka', started: !is('down') }],
       };
-      return is('gone') ? [] : { apiVersion: 'v1', kind: 'Pod', metadata, status };
+      return is('gone') ? [] : { apiVersion: 'v1', kind: 'Pod', metadata, status: podStatus };
     });
-    const rendered = await render(kafka, kafkaCluster('k', {}), { objects: [...sets, ...pods] });
+    const rendered = await render(kafka, { ...kafkaCluster('k', {}), status }, { objects: [...sets, ...pods] });
     return rendered.delete.map(({ metadata }) => metadata.name);
   }
 
@@ -160,6 +225,18 @@ describe('the next pod to restart', () => {
     [{ 'k-controller-0': 'lagging', 'k-0': 'new down' }, ['k-controller-0']],
   ])('given %j is %j', async (states, expected) => {
     expect(await next(states)).toEqual(expected);
+  });
+
+  test.each([
+    [{ metadataVersion: 30, survey: { lagging: [] } }, {}, ['k-controller-2']],
+    [{ metadataVersion: 30, survey: { lagging: [1] } }, {}, ['k-1']],
+    [{ metadataVersion: 30, survey: { lagging: [1] } }, { 'k-1': 'new ready' }, []],
+    [{ metadataVersion: 30, survey: { lagging: [0, 1] } }, {}, []],
+    [{ metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, {}, []],
+    [{ metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, { 'k-0': 'down' }, ['k-0']],
+    [{ survey: { unreachable: 'Timed out.' } }, {}, ['k-controller-2']],
+  ])('given %j and %j is %j', async (status, states, expected) => {
+    expect(await next(states, {}, status)).toEqual(expected);
   });
 
   test("is none while a StatefulSet's status is of an older spec", async () => {
@@ -189,9 +266,47 @@ describe('the next pod to restart', () => {
 test('a setting that JSON would round is refused by name, and arrives whole in quotes', async () => {
   const largest = '9223372036854775807';
   await expect(setsOf({ config: { 'log.flush.interval.messages': Number(largest) } })).rejects.toThrow(
-    'spec.config["log.flush.interval.messages"] is too large',
+    'spec.config[log.flush.interval.messages] is an integer beyond',
   );
   expect(JSON.stringify(await setsOf({ config: { 'log.flush.interval.messages': largest } }))).toContain(
     `messages=${largest}`,
   );
+});
+
+describe('a change to a cluster that runs', () => {
+  const allowed = { annotations: { 'kafka.stillpoint.dev/scale-down-to': '2' } };
+  test.each([
+    [{ replicas: 2 }, { survey: { brokersInUse: 2 } }, {}, undefined],
+    [{ replicas: 2 }, { survey: { brokersInUse: 3 } }, allowed, 'broker 2 holds partitions'],
+    [{ replicas: 2 }, { metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, allowed, 'cannot be asked'],
+    [{ version: '4.2.1' }, { metadataVersion: 29 }, {}, undefined],
+    [{ version: '4.2.1' }, { metadataVersion: 30 }, {}, 'cannot read'],
+    [{ version: '4.3.1', image: 'mirror:5000/kafka:4.3.1-patched@sha256:ab' }, {}, {}, undefined],
+    [{ version: '4.3.1', image: 'mirror:5000/kafka:4.2.0-patched@sha256:ab' }, {}, {}, 'spec.image is of 4.2.0'],
+    [{ external: { domain: 'example.com' } }, {}, {}, 'needs spec.tls'],
+    [{ plaintext: false }, {}, {}, 'without spec.tls'],
+  ])('%j, given %j and %j, is refused with: %s', async (spec, status, metadata, words) => {
+    const objects = await setsOf();
+    const { stalled, child } = await render(kafka, { ...kafkaCluster('k', spec, metadata), status }, { objects });
+    expect(stalled).toEqual(words && expect.stringContaining(words));
+    expect(canonicalJson(child('StatefulSet', 'k')) === canonicalJson(objects[0])).toBe(!!words);
+  });
+});
+
+test('a partition keeps its leader and its in-sync replicas, and gains new racks first', () => {
+  const brokers = ['a', 'a', 'b', 'b', 'c'].map((rack, id) => ({ id, rack, isFenced: id === 4 }));
+  const partition = (index, replicas, more = {}) => ({
+    index,
+    replicas,
+    leader: replicas[0],
+    inSync: replicas,
+    ...more,
+  });
+  const placed = (count, ...partitions) => withReplicas(partitions, count, brokers).map(({ replicas }) => replicas);
+  expect(placed(2, partition(0, [0]), partition(1, [0]), partition(2, [1, 0]))).toEqual([
+    [0, 2],
+    [0, 3],
+  ]);
+  expect(placed(2, partition(0, [0, 1, 2], { leader: 2, inSync: [1, 2] }))).toEqual([[1, 2]]);
+  expect(() => placed(5, partition(0, [0]))).toThrow('only 4 brokers run');
 });

@@ -1,9 +1,10 @@
+import { X509Certificate } from 'node:crypto';
 import { readObjects, startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import kafka from '../../functions/kafka/index.ts';
 import { DEFAULT_VERSION } from '../../functions/kafka/record.ts';
-import { conditionIn, envIn, kafkaCluster, propertiesIn } from './support.ts';
+import { conditionIn, envIn, kafkaCluster, kafkaMember, ownCertificate, propertiesIn } from './support.ts';
 
 const EVERYTHING = parse(`
   replicas: 3
@@ -131,6 +132,25 @@ test('the NetworkPolicy comes and goes with its field', async () => {
 });
 
 describe('refusals', () => {
+  test.each([
+    ['ours', { replicas: 1 }, 'ScaleDownRefused'],
+    ['servers', { storage: { class: 'other' } }, 'ImmutableField'],
+  ])('a broker that comes back during one of %s gets its rack', async (name, change, reason) => {
+    const rack = { topologyKey: 'zone' };
+    const { brokers } = await apply(name, { rack });
+    expect((await apply(name, { rack, ...change })).synced.reason).toBe(reason);
+    const { metadata, spec } = brokers.spec.template;
+    const volumes = [...spec.volumes, { name: 'data', emptyDir: {} }];
+    const core = (kind, metadata, spec?) => ({ apiVersion: 'v1', kind, metadata, spec });
+    await cluster.apply(
+      core('ServiceAccount', { name: 'default' }),
+      core('Node', { name: 'node', labels: { zone: 'north' } }),
+      core('Pod', { ...metadata, name: `${name}-0` }, { ...spec, volumes, nodeName: 'node' }),
+    );
+    await cluster.settle();
+    expect((await cluster.get('Pod', `${name}-0`)).metadata.annotations['kafka.stillpoint.dev/rack']).toBe('north');
+  });
+
   test('fewer brokers need an annotation that names the number', async () => {
     await apply('fewer', { replicas: 5 });
     const allowing = (count) => ({ annotations: { 'kafka.stillpoint.dev/scale-down-to': count } });
@@ -224,5 +244,93 @@ describe('a StatefulSet that exists already', () => {
     expect(synced.status).toBe('True');
     expect(brokers.metadata).toMatchObject({ uid: before.metadata.uid, ownerReferences: [{ kind: 'KafkaCluster' }] });
     expect(brokers.spec.updateStrategy).toEqual({ type: 'OnDelete' });
+  });
+});
+
+describe('tls', () => {
+  const certificateIn = async (name, key) =>
+    new X509Certificate(atob((await cluster.get('Secret', `${name}-kafka-certificates`)).data[key]));
+
+  test('from the start closes the plaintext port, serves outside, and cannot go', async () => {
+    const external = { domain: 'kafka.example.com', port: 443 };
+    const { parent, brokers } = await apply('safe', { tls: {}, external, replicas: 2 });
+    expect(parent.status).toMatchObject({
+      bootstrapServers: 'safe-bootstrap.default.svc:9094',
+      externalBootstrapServers: 'safe-bootstrap.kafka.example.com:443',
+    });
+    expect(envIn(brokers).KAFKA_LISTENERS).not.toContain('9092');
+    expect(propertiesIn(brokers)).toContain('super.users=User:CN=stillpoint-kafka-node');
+    expect((await cluster.get('Service', 'safe-1-external')).spec).toMatchObject({
+      type: 'LoadBalancer',
+      selector: { 'statefulset.kubernetes.io/pod-name': 'safe-1' },
+      ports: [{ port: 443, targetPort: 9095 }],
+    });
+    const more = await apply('safe', { tls: {}, external, replicas: 3 });
+    expect(more.brokers.spec.template).toEqual(brokers.spec.template);
+    expect((await certificateIn('safe', 'listener.pem')).checkHost('safe-2.kafka.example.com')).toBeTruthy();
+    expect((await apply('safe', {})).synced.message).toContain('spec.tls cannot go');
+  });
+
+  test('added later keeps the plaintext port, and closes those of the nodes', async () => {
+    await apply('later', {});
+    const { parent } = await apply('later', { tls: {} });
+    expect(parent.status.bootstrapServers).toMatch(/:9092$/);
+    const { ingress } = (await cluster.get('NetworkPolicy', 'later')).spec;
+    expect(ingress.slice(1)).toEqual([{ ports: [9092, 9094].map((port) => ({ port, protocol: 'TCP' })) }]);
+    expect((await cluster.get('NetworkPolicy', 'later.operator')).spec.ingress[0].ports).toMatchObject([
+      { port: 9091 },
+    ]);
+  });
+
+  test("with the user's certificate restarts the brokers when it changes, and not when it breaks", async () => {
+    const tls = { secret: 'mine' };
+    const { secret } = await ownCertificate('mine', 'first.example.com');
+    const before = await apply('own', { tls });
+    expect(before.synced.message).toContain('Secret mine, named by spec.tls.secret, does not exist');
+    const given = async (object) => {
+      await cluster.apply(object);
+      await cluster.sweep();
+      const { brokers, controllers, synced } = await apply('own', { tls });
+      const { subjectAltName } = await certificateIn('own', 'listener.pem');
+      return [synced.reason, subjectAltName, brokers.metadata.generation, controllers.metadata.generation];
+    };
+    expect(await given(secret)).toEqual(['Synced', 'DNS:first.example.com', 2, 1]);
+    const broken = { ...secret, stringData: { ...secret.stringData, 'tls.key': 'not a key' } };
+    expect(await given(broken)).toEqual(['InvalidCertificate', 'DNS:first.example.com', 2, 1]);
+  });
+});
+
+describe('topics and users', () => {
+  const syncedOf = async (kind, name) => conditionIn(await cluster.get(kind, name), 'Synced');
+
+  test('the API server refuses fewer partitions, and another topic or cluster', async () => {
+    const topic = (spec) => cluster.apply(kafkaMember('KafkaTopic', 'fixed', 'absent', spec));
+    await topic({ partitions: 3 });
+    await topic({ partitions: 4 });
+    await expect(topic({ partitions: 3 })).rejects.toThrow('fewer partitions');
+    await expect(topic({})).rejects.toThrow('partitions cannot be unset');
+    await expect(topic({ partitions: 4, topicName: 'Other' })).rejects.toThrow('topicName is immutable');
+    await expect(topic({ partitions: 4, cluster: 'other' })).rejects.toThrow('cluster is immutable');
+  });
+
+  test('a second resource for a topic is refused until the first has gone, and none waits for a lost cluster', async () => {
+    const spec = { topicName: 'Orders', deletionPolicy: 'Delete' };
+    await cluster.apply(kafkaMember('KafkaTopic', 'first', 'absent', spec), kafkaMember('KafkaUser', 'app', 'absent'));
+    await cluster.settle();
+    await cluster.apply(kafkaMember('KafkaTopic', 'second', 'absent', spec));
+    await cluster.settle();
+    expect((await syncedOf('KafkaTopic', 'second')).message).toBe('KafkaTopic first already keeps topic Orders.');
+    expect((await syncedOf('KafkaUser', 'app')).message).toContain('There is no KafkaCluster absent');
+
+    await cluster.delete('KafkaTopic', 'first');
+    await cluster.delete('KafkaUser', 'app');
+    await cluster.settle();
+    expect([await cluster.get('KafkaTopic', 'first'), await cluster.get('KafkaUser', 'app')]).toEqual([
+      undefined,
+      undefined,
+    ]);
+    await expect
+      .poll(async () => (await syncedOf('KafkaTopic', 'second')).message, { timeout: 120_000 })
+      .toContain('There is no KafkaCluster absent');
   });
 });

@@ -1,3 +1,5 @@
+import { generateKeyPairSync } from 'node:crypto';
+
 export const conditionIn = (object, type: string) => object.status?.conditions.find((one) => one.type === type);
 
 export const envIn = (set) =>
@@ -14,3 +16,23 @@ export const kafkaCluster = (name: string, spec?: object, metadata = {}) => ({
 
 export const propertiesIn = (set): string[] =>
   set.spec.template.metadata.annotations['kafka.stillpoint.dev/properties'].split('\n');
+
+export const kafkaMember = (kind: string, name: string, cluster: string, spec = {}) => ({
+  ...kafkaCluster(name, { cluster, ...spec }),
+  kind,
+});
+
+/** A Secret as cert-manager writes it, with the key in PKCS #1, and the CA that signed it. */
+export async function ownCertificate(name: string, ...hosts: string[]) {
+  const { issue } = await import('../../functions/kafka/x509.ts');
+  const request = (subject) => ({
+    subject,
+    key: generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' }),
+    notAfter: new Date('2049-01-01'),
+    hosts,
+  });
+  const leaf = request('CN=own');
+  const { ca, node } = await issue(request('CN=own-ca'), leaf);
+  const stringData = { 'tls.crt': node + ca, 'tls.key': leaf.key };
+  return { ca, secret: { apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData } };
+}

@@ -7,9 +7,11 @@ export interface Site {
   folder: string;
   /** The java command, with Kafka on its class path and the cluster's DNS names in its hosts file. */
   java: string[];
+  /** What the server has on its class path. The tools lack the logger, and so are quiet. */
+  serverClassPath: string;
 }
 
-const IMAGE_PATHS = /\/(etc\/kafka|etc\/rack|opt\/kafka|var\/lib\/kafka|mnt\/shared|tmp)\b/g;
+const IMAGE_PATHS = /\/(etc\/kafka|etc\/rack|opt\/kafka|var\/lib\/kafka|mnt\/shared|mnt\/metrics|tmp)\b/g;
 
 export class KafkaPod {
   object;
@@ -29,13 +31,31 @@ export class KafkaPod {
   }
 
   /** As a new container would: everything but the data volume is fresh. */
-  async start(object) {
+  async start(object, secrets = []) {
     this.object = object;
-    for (const folder of ['/tmp', '/opt/kafka']) await rm(this.#root + folder, { recursive: true, force: true });
+    for (const folder of ['/tmp', '/opt/kafka', '/mnt'])
+      await rm(this.#root + folder, { recursive: true, force: true });
     await this.#installImage();
-    for (const container of [...(object.spec.initContainers ?? []), this.#container]) await this.#mount(container);
+    for (const container of [...(object.spec.initContainers ?? []), this.#container])
+      await this.#mount(container, secrets);
     for (const init of object.spec.initContainers ?? []) await this.#exec(init, init.command).exited;
     this.server = this.#exec(this.#container, this.#container.command);
+  }
+
+  /** Leaves the volume as an earlier release of Kafka would have. */
+  async formatAsController(clusterId: string, release: string) {
+    const settings = [
+      'process.roles=controller',
+      'node.id=9000',
+      `log.dirs=${this.#root}/var/lib/kafka/data/log`,
+      `listeners=CONTROLLER://${this.address}:9093`,
+      'controller.listener.names=CONTROLLER',
+      `controller.quorum.voters=9000@${this.address}:9093`,
+    ];
+    await this.#write('/format.properties', settings.join('\n'));
+    const args = ['format', '-t', clusterId, '-r', release, '-c', `${this.#root}/format.properties`];
+    const tool = startProcess([...this.#site.java, 'kafka.tools.StorageTool', ...args]);
+    if ((await tool.exited) !== 0) throw new Error(tool.output);
   }
 
   hasStarted() {
@@ -54,6 +74,7 @@ export class KafkaPod {
     return text
       .replace(IMAGE_PATHS, `${this.#root}$&`)
       .replaceAll('localhost', this.address)
+      .replace(/(?<=\.jar=)/, `${this.address}:`)
       .replaceAll('://:', `://${this.address}:`);
   }
 
@@ -71,12 +92,17 @@ export class KafkaPod {
     await writeFile(this.#root + file, content, { mode: 0o755 });
   }
 
-  async #mount({ volumeMounts }) {
+  async #mount({ volumeMounts }, secrets) {
     for (const { name, mountPath } of volumeMounts) {
-      const items = this.object.spec.volumes.find((volume) => volume.name === name)?.downwardAPI.items;
-      if (!items) await mkdir(`${this.#root}${mountPath}/lost+found`, { recursive: true });
-      for (const item of items ?? [])
-        await this.#write(`${mountPath}/${item.path}`, fieldOf(this.object, item.fieldRef));
+      const { downwardAPI, secret } = this.object.spec.volumes.find((volume) => volume.name === name);
+      const { data = {} } = secrets.find(({ metadata }) => metadata.name === secret?.secretName) ?? {};
+      const files = [
+        ...(downwardAPI?.items ?? []).map(({ path, fieldRef }) => [path, fieldOf(this.object, fieldRef)]),
+        ...Object.entries(data).map(([key, value]) => [key, atob(value)]),
+      ];
+      if (files.length === 0) await mkdir(`${this.#root}${mountPath}/lost+found`, { recursive: true });
+      for (const [file, text] of files)
+        await this.#write(`${mountPath}/${file}`, file.endsWith('.properties') ? this.#relocate(text) : text);
     }
   }
 
@@ -95,7 +121,8 @@ export class KafkaPod {
       `setup=$(${java} kafka.docker.KafkaDockerWrapper setup -D '${root}/etc/kafka/docker' \\`,
       `  -M '${root}/mnt/shared/config' -F '${root}/opt/kafka/config' 2>&1) ||`,
       '  [[ $setup == *"already formatted"* ]] || { echo "$setup"; exit 1; }',
-      `exec ${java} kafka.Kafka '${root}/opt/kafka/config/server.properties'`,
+      `exec ${java} -cp '${this.#site.serverClassPath}' -Dlog4j2.configurationFile='${root}/opt/kafka/config/log4j2.yaml' \\`,
+      `  $KAFKA_OPTS kafka.Kafka '${root}/opt/kafka/config/server.properties'`,
     );
   }
 }

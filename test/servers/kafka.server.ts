@@ -1,237 +1,241 @@
-// Real Kafka, started and restarted as the function says. The tests run in order, on one cluster.
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { hostname, tmpdir } from 'node:os';
-import path from 'node:path';
-import { type Rendered, render } from 'stillpoint/testing';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import kafka from '../../functions/kafka/index.ts';
-import { DEFAULT_VERSION } from '../../functions/kafka/record.ts';
-import { until } from '../support/until.ts';
-import { KafkaPod, type Site } from './kafka-pod.ts';
-import { fromMaven, loopbackAddresses, startProcess } from './support.ts';
-
-const BROKERS = ['events-0', 'events-1', 'events-2'];
-const CONTROLLERS = ['events-controller-0', 'events-controller-1', 'events-controller-2'];
-const ZONE = 'topology.kubernetes.io/zone';
-const AWKWARD = String.raw`RULE:^CN=(.*?)\d,O=Zürich$/$1/L,DEFAULT`;
-const PATIENCE = 400_000;
-
-const parent = {
-  apiVersion: 'kafka.stillpoint.dev/v1alpha1',
-  kind: 'KafkaCluster',
-  metadata: { name: 'events', namespace: 'default' },
-  spec: {
-    resources: { limits: { memory: '1Gi' } },
-    rack: { topologyKey: ZONE },
-    config: {
-      'compression.type': 'gzip',
-      'log.retention.hours': -1,
-      'kafka.metrics.polling.interval.secs': 17,
-      'ssl.principal.mapping.rules': AWKWARD,
-    },
-  },
-};
-const nodes = BROKERS.map((name, index) => ({
-  apiVersion: 'v1',
-  kind: 'Node',
-  metadata: { name: `node-of-${name}`, labels: { [ZONE]: `zone-${index}` } },
-}));
-
-const pods = new Map<string, KafkaPod>();
-const clients = [];
-let site: Site;
-let sets = [];
-let status: Rendered['status'];
-
-/** What the API server and the StatefulSet controller would do with a new spec. */
-async function applySpec(revision: string) {
-  const rendered = await render(kafka, parent);
-  status = rendered.status;
-  sets = ['events', 'events-controller'].map((name) => {
-    const set = rendered.child('StatefulSet', name);
-    const metadata = { ...set.metadata, generation: 1 };
-    return { ...set, metadata, status: { observedGeneration: 1, updateRevision: revision } };
-  });
-}
-
-const setOf = (name: string) => sets.find(({ metadata }) => metadata.name === name.replace(/-\d+$/, ''));
-
-async function startPod(name: string) {
-  const { spec, status } = setOf(name);
-  const { labels, annotations } = structuredClone(spec.template.metadata);
-  const object = {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata: { name, annotations, labels: { ...labels, 'controller-revision-hash': status.updateRevision } },
-    spec: { ...spec.template.spec, nodeName: `node-of-${name}` },
-  };
-  const { children } = await render(kafka, parent, { objects: [...sets, ...nodes, object] });
-  Object.assign(annotations, children.find(({ kind }) => kind === 'Pod')?.metadata.annotations);
-  await pods.get(name).start(object);
-}
-
-/** Runs the pod's probes, and stores their verdicts as a kubelet would. */
-async function isReady(name: string, options?) {
-  const pod = pods.get(name);
-  const started = await pod.hasStarted();
-  const ready = started && (await pod.probe(options)).ready;
-  pod.object.status = {
-    conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
-    containerStatuses: [{ name: 'kafka', started }],
-  };
-  return ready;
-}
-
-async function untilReady(...names: string[]) {
-  for (const name of names) {
-    const { server } = pods.get(name);
-    await until(async () => !server.isRunning || (await isReady(name)), `${name} to be ready`, PATIENCE);
-    expect(server.isRunning, server.output).toBe(true);
-  }
-}
-
-function startTool(name: string, args: string, ...more: string[]) {
-  const main = name.startsWith('kafka.') ? name : `org.apache.kafka.tools.${name}`;
-  const bootstrap = ['--bootstrap-server', status.bootstrapServers];
-  const client = startProcess([...site.java, '-Xmx256m', main, ...bootstrap, ...args.split(' '), ...more]);
-  clients.push(client);
-  return client;
-}
-
-async function tool(name: string, args: string, ...more: string[]) {
-  const client = startTool(name, args, ...more);
-  expect(await client.exited, client.output).toBe(0);
-  return client.output;
-}
+// Real Kafka, kept by the operator. The tests of each cluster run in order.
+import { X509Certificate } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { conditionIn, kafkaCluster, kafkaMember, ownCertificate } from '../functions/support.ts';
+import { DOMAIN, useKafka, ZONE } from './kafka-site.ts';
 
 const CONFIGS = 'kafka.admin.ConfigCommand';
+const CONSUMER = 'consumer.ConsoleConsumer';
+
 const eventsOf = ({ output }, name: string) =>
   output
     .split('\n')
     .filter((line) => line.includes(`"name":"${name}"`) && line.endsWith('}'))
     .map((line) => JSON.parse(line));
 
-beforeAll(async () => {
-  const artifacts = ['kafka_2.13', 'kafka-tools'].map((id) => `org.apache.kafka:${id}:${DEFAULT_VERSION}`);
-  const libs = await fromMaven(`kafka-${DEFAULT_VERSION}`, artifacts);
-  const folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-kafka-'));
-  const hosts = path.join(folder, 'hosts');
-  // The quick compiler and the plain collector, since up to nine JVMs share one machine.
-  const frugal = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Dfile.encoding=UTF-8'];
-  site = { folder, java: ['java', ...frugal, `-Djdk.net.hosts.file=${hosts}`, '-cp', `${libs}/*`] };
-  await applySpec('first');
-
-  const nextAddress = loopbackAddresses();
-  const records = [...CONTROLLERS, ...BROKERS].map((name) => {
-    const { address } = pods.set(name, new KafkaPod(site, name, nextAddress())).get(name);
-    const bootstrap = BROKERS.includes(name) ? 'events-bootstrap.default.svc' : '';
-    return `${address} ${name}.${setOf(name).spec.serviceName}.default.svc ${bootstrap}\n`;
-  });
-  await writeFile(hosts, `127.0.0.1 localhost ${hostname()}\n${records.join('')}`);
-});
-
-afterAll(async () => {
-  const processes = [...clients, ...[...pods.values()].map(({ server }) => server)];
-  await Promise.all(processes.map((process) => process?.stop('SIGKILL')));
-  if (site) await rm(site.folder, { recursive: true, force: true });
-});
-
-test('all pods start at once, and become ready', async () => {
-  await Promise.all([...pods.keys()].map(startPod));
-  await untilReady(...pods.keys());
-  const quorum = await tool('MetadataQuorumCommand', 'describe --status');
-  expect(quorum).toMatch(new RegExp(`ClusterId:\\s+${status.clusterId}\\n`));
-  expect(quorum).toMatch(/CurrentVoters:.*9000.*9001.*9002/);
-});
-
-test("a broker has its node's rack, and each setting exactly as it was written", async () => {
-  const settings = await tool(CONFIGS, '--describe --all --entity-type brokers --entity-name 1');
-  const expected = { ...parent.spec.config, 'broker.rack': 'zone-1', 'node.id': 1, 'min.insync.replicas': 2 };
-  for (const [name, value] of Object.entries(expected)) expect(settings).toContain(` ${name}=${value} sensitive`);
-});
-
-test('a new topic has three replicas, all in sync', async () => {
-  await tool('TopicCommand', '--create --topic orders --partitions 6');
-  const description = await tool('TopicCommand', '--describe --topic orders');
-  expect(description.match(/Replicas: \d,\d,\d\tIsr: \d,\d,\d/g)).toHaveLength(6);
-});
-
-test('a broker whose port is open is not ready until it has caught up, and its peers stay ready', async () => {
-  const throttle = (change: string) => tool(CONFIGS, `--alter --entity-type brokers --entity-default ${change}`);
-  await tool(
-    'TopicCommand',
-    '--create --topic bulk --replica-assignment 0:1:2 --config compression.type=producer',
-    '--config',
-    'leader.replication.throttled.replicas=*',
-  );
-  await pods.get('events-2').server.stop();
-  for (const peer of ['events-0', 'events-1']) expect(await isReady(peer, { afresh: true })).toBe(true);
-
-  await throttle('--add-config leader.replication.throttled.rate=1');
-  await tool('ProducerPerformance', '--topic bulk --num-records 200 --record-size 100000 --throughput -1');
-  await startPod('events-2');
-  await until(() => pods.get('events-2').hasStarted(), 'the port to open', PATIENCE);
-  await until(async () => /Not in sync:\s+Topic: bulk/.test((await pods.get('events-2').probe()).output));
-  expect(await isReady('events-2')).toBe(false);
-  expect(await isReady('events-0', { afresh: true })).toBe(true);
-
-  await throttle('--delete-config leader.replication.throttled.rate');
-  await untilReady('events-2');
-});
-
-test('a change restarts every pod in turn, and a producer with acks=all loses nothing', async () => {
-  // Unlike a producer with default settings, this tool does not retry when a leader moves.
-  const settings = path.join(site.folder, 'producer.properties');
-  await writeFile(settings, 'retries=2147483647\nenable.idempotence=true\n');
-  const sending = '--topic orders --acks -1 --throughput 20 --repeating-keys 60 --command-config';
-  const producer = startTool('VerifiableProducer', sending, settings);
-  const acknowledged = () => eventsOf(producer, 'producer_send_success').map(({ value }) => value);
-  await until(() => acknowledged().length > 0);
-  parent.spec.config['compression.type'] = 'zstd';
-  await applySpec('second');
-
-  const decide = () => render(kafka, parent, { objects: [...sets, ...[...pods.values()].map(({ object }) => object)] });
-  const restarted = [];
-  for (let step = await decide(); step.delete.length > 0; step = await decide()) {
-    const { name } = step.delete[0].metadata;
-    const before = acknowledged().length;
-    restarted.push(name);
-    await pods.get(name).server.stop();
-    await startPod(name);
-    expect((await decide()).delete).toEqual([]);
-    await untilReady(name);
-    await until(() => acknowledged().length > before, 'the producer to go on');
-  }
-  expect(restarted).toEqual([...CONTROLLERS.toReversed(), ...BROKERS.toReversed()]);
-  await producer.stop();
-  expect(eventsOf(producer, 'producer_send_error')).toEqual([]);
-
-  const sent = acknowledged();
-  const consumer = startTool('consumer.ConsoleConsumer', '--topic orders --from-beginning');
-  const lost = () => {
-    const received = new Set(consumer.output.split('\n'));
-    return sent.filter((value) => !received.has(value));
+describe('a plaintext cluster on the volumes of Kafka 4.0', () => {
+  const it = useKafka('old', ['old-controller-0', 'old-0', 'old-1']);
+  const BOOTSTRAP = '--bootstrap-server old-0.old-brokers.default.svc:9092';
+  const clusterId = 'AAAAAAAAAAAAAAAAAAAAAg';
+  const old = (spec) => {
+    const resources = { limits: { memory: '768Mi' } };
+    const metrics = { image: 'example.com/exporter', agent: it.agent };
+    return kafkaCluster('old', { clusterId, replicas: 1, resources, controllers: { replicas: 1 }, metrics, ...spec });
   };
-  await expect.poll(lost, { timeout: 120_000, interval: 500 }).toEqual([]);
-  await consumer.stop();
-  expect(await tool(CONFIGS, '--describe --all --entity-type brokers --entity-name 0')).toContain(
-    ' compression.type=zstd',
-  );
-  console.log(`${sent.length} records were acknowledged across ${restarted.length} restarts, and all were read back.`);
+  const notes = (spec) => kafkaMember('KafkaTopic', 'notes', 'old', { config: { 'retention.ms': -1 }, ...spec });
+  const untilLevel = (level: number) =>
+    it.until(async () => (await it.get('KafkaCluster', 'old')).status.metadataVersion === level);
+
+  test('has its metadata.version raised as far as the pin', async () => {
+    await it.pods.get('old-controller-0').formatAsController(clusterId, '4.0');
+    await it.ready(old({ metadataVersion: 27 }));
+    await untilLevel(27);
+    expect(await it.tool('FeatureCommand', `${BOOTSTRAP} describe`)).toMatch(/FinalizedVersionLevel: 4\.1-IV1/);
+  });
+
+  test("serves metrics, runs G1, and has the controller's log on the console", async () => {
+    const metrics = await (await fetch(`http://${it.pods.get('old-0').address}:9404/metrics`)).text();
+    expect(metrics).toMatch(/^kafka_server_replicamanager_value\{name="UnderReplicatedPartitions"\} 0/m);
+    expect(metrics).toContain('gc="G1 Young Generation"');
+    expect(it.pods.get('old-controller-0').server.output).toMatch(/^\[.*\] INFO .*\(org\.apache\.kafka\.controller\./m);
+  });
+
+  test('has a topic taken over only with all its settings, and refuses a bad one', async () => {
+    await it.tool('TopicCommand', `${BOOTSTRAP} --create --topic notes --config retention.ms=-1`);
+    const refusalOf = async (config) => {
+      await it.apply(notes({ config }));
+      return conditionIn(await it.untilIt('Stalled', 'KafkaTopic', 'notes'), 'Stalled').message;
+    };
+    expect(await refusalOf({})).toContain('Add them: retention.ms');
+    expect(await refusalOf({ 'retention.ms': 'long' })).toContain('INVALID_CONFIG');
+    await it.ready(notes({}));
+  });
+
+  test('loses a broker only once it is empty, and unregisters it', async () => {
+    const registered = async () =>
+      (await it.tool('ClusterTool', `list-endpoints ${BOOTSTRAP} --include-fenced-brokers`)).match(/^\d+/gm);
+    await it.ready(old({ metadataVersion: 27, replicas: 2 }));
+    await it.ready(notes({ replicas: 2 }));
+    await it.apply(old({ metadataVersion: 27 }));
+    const refused = await it.untilIt('Stalled', 'KafkaCluster', 'old');
+    expect(conditionIn(refused, 'Stalled').message).toContain('broker 1 holds partitions');
+    expect(await registered()).toEqual(['0', '1']);
+
+    await it.ready(notes({ replicas: 1 }));
+    await it.advance(0.01);
+    await it.until(() => it.kubelet.stopped.length > 0);
+    await it.until(async () => (await registered()).length === 1);
+    expect(it.kubelet.stopped).toEqual(['old-1']);
+  });
+
+  test('goes to the newest metadata.version without the pin', async () => {
+    await it.ready(old({}));
+    await untilLevel(30);
+    expect(await it.tool('FeatureCommand', `${BOOTSTRAP} describe`)).toMatch(/FinalizedVersionLevel: 4\.3-IV0/);
+  });
+
+  test("gains TLS with the user's certificate, and keeps its plaintext clients and a topic whose resource goes", async () => {
+    const { ca, secret } = await ownCertificate('mine', 'old-bootstrap.default.svc', '*.old-brokers.default.svc');
+    await it.apply(secret);
+    const { status } = await it.ready(old({ tls: { secret: 'mine' } }));
+    await it.remove('KafkaTopic', 'notes');
+    await it.until(async () => !(await it.get('KafkaTopic', 'notes')));
+    const acls = [{ resource: 'Topic', name: 'no', pattern: 'Prefixed', operations: ['Describe'] }];
+    await it.ready(kafkaMember('KafkaUser', 'reader', 'old', { acls }));
+    const login = `--bootstrap-server ${status.tlsBootstrapServers} --command-config ${await it.loginOf('reader', ca)}`;
+    for (const client of [login, BOOTSTRAP])
+      expect(await it.tool('TopicCommand', `${client} --list`)).toMatch(/^notes$/m);
+  });
 });
 
-test('a broker that hangs is not ready, though its port is open', async () => {
-  const { server } = pods.get('events-2');
-  await untilReady('events-2');
-  server.child.kill('SIGSTOP');
-  expect(await pods.get('events-2').hasStarted()).toBe(true);
-  expect(await isReady('events-2')).toBe(false);
-  server.child.kill('SIGCONT');
-});
+describe('a cluster with TLS', () => {
+  const BROKERS = ['events-0', 'events-1', 'events-2'];
+  const CONTROLLERS = ['events-controller-0', 'events-controller-1', 'events-controller-2'];
+  const it = useKafka('events', [...CONTROLLERS, ...BROKERS]);
+  const config = {
+    'compression.type': 'gzip',
+    'log.retention.hours': -1,
+    'offsets.topic.num.partitions': 1,
+    'kafka.metrics.polling.interval.secs': 17,
+    'ssl.principal.mapping.rules': String.raw`RULE:^CN=(.*?)\d,O=Zürich$/$1/L,DEFAULT`,
+  };
+  const orders = (partitions: number) =>
+    kafkaMember('KafkaTopic', 'orders', 'events', {
+      partitions,
+      config: { 'retention.ms': 9e9 },
+      deletionPolicy: 'Delete',
+    });
+  const probe = (name: string) => it.pods.get(name).probe({ afresh: true });
+  const as = async (user: string, address: string) =>
+    `--bootstrap-server ${address} --command-config ${await it.loginOf(user)}`;
+  let status: Record<string, string>;
 
-test('without a quorum no controller is ready, and the brokers stay in the Service', async () => {
-  const [survivor, ...others] = CONTROLLERS;
-  await Promise.all(others.map((name) => pods.get(name).server.stop('SIGKILL')));
-  await until(async () => !(await isReady(survivor, { afresh: true })), 'the controller to notice', PATIENCE);
-  expect(await isReady('events-0', { afresh: true })).toBe(true);
+  test("starts, and a broker has its node's rack and each setting exactly as it was written", async () => {
+    const resources = { limits: { memory: '768Mi' } };
+    const spec = { resources, rack: { topologyKey: ZONE }, config, tls: {}, external: { domain: DOMAIN } };
+    ({ status } = await it.ready(kafkaCluster('events', spec)));
+    const settings = await it.tool(CONFIGS, `${it.asNode} --describe --all --entity-type brokers --entity-name 1`);
+    const expected = { ...config, 'broker.rack': 'zone-1', 'node.id': 1, 'min.insync.replicas': 2 };
+    for (const [name, value] of Object.entries(expected)) expect(settings).toContain(` ${name}=${value} sensitive`);
+  });
+
+  test('lets a generated user produce and consume, and denies them another topic and the port of the nodes', async () => {
+    const acls = [
+      { resource: 'Topic', name: 'orders', operations: ['Read', 'Write'] },
+      { resource: 'Group', name: '*', operations: ['Read'] },
+    ];
+    await it.ready(orders(3));
+    await it.ready(kafkaMember('KafkaTopic', 'bulk', 'events', { config: { 'compression.type': 'producer' } }));
+    await it.ready(kafkaMember('KafkaUser', 'shop', 'events', { acls }));
+    const shop = await as('shop', status.bootstrapServers);
+    const produce = (topic: string) =>
+      it.tool('VerifiableProducer', `${shop} --topic ${topic} --max-messages 1 --value-prefix 7`);
+    expect(await produce('orders')).toContain('producer_send_success');
+    expect(await it.tool(CONSUMER, `${shop} --topic orders --from-beginning --max-messages 1`)).toMatch(/^7\.0$/m);
+    expect(await produce('bulk')).toContain('TopicAuthorizationException');
+
+    const trust = [
+      'ssl.truststore.type=PEM',
+      `ssl.truststore.location=${(await it.loginOf('shop')).replace(/\w+$/, 'crt')}`,
+    ];
+    const withoutKey = await it.file('keyless.properties', 'security.protocol=SSL', ...trust);
+    const keyless = it.startTool('TopicCommand', `${it.asNode.replace(/\S+$/, withoutKey)} --list`);
+    expect(await keyless.exited).not.toBe(0);
+    expect(keyless.output).toMatch(/SSL|bad_certificate/);
+  });
+
+  test("repairs a topic's settings and a user's ACLs, and adds partitions", async () => {
+    await it.tool(
+      CONFIGS,
+      `${it.asNode} --alter --topic orders --add-config retention.ms=8000000000,segment.ms=7000000000`,
+    );
+    await it.tool('AclCommand', `${it.asNode} --add --allow-principal User:shop --operation Write --topic bulk`);
+    await it.advance(1);
+    const description = () => it.tool('TopicCommand', `${it.asNode} --describe --topic orders`);
+    await it.until(async () => !(await description()).includes('segment.ms'));
+    await it.until(async () => !(await it.tool('AclCommand', `${it.asNode} --list`)).includes('bulk'));
+    await it.ready(orders(6));
+    const described = await description();
+    expect(described).toContain('retention.ms=9000000000');
+    expect(described).toContain(`TopicId: ${(await it.get('KafkaTopic', 'orders')).status.topicId}`);
+    expect(described.match(/Replicas: \d,\d,\d\tIsr: \d,\d,\d/g)).toHaveLength(6);
+  });
+
+  test('has a broker whose port is open unready until it has caught up, while its peers stay ready', async () => {
+    const alter = (change: string) => it.tool(CONFIGS, `${it.asNode} --alter ${change}`);
+    await alter('--topic bulk --add-config leader.replication.throttled.replicas=*');
+    it.kubelet.held.add('events-2');
+    await it.remove('Pod', 'events-2');
+    await it.until(() => it.kubelet.stopped.includes('events-2'));
+    await alter('--broker-defaults --add-config leader.replication.throttled.rate=1');
+    await it.tool(
+      'ProducerPerformance',
+      `${it.asNode} --topic bulk --num-records 200 --record-size 100000 --throughput -1`,
+    );
+    it.kubelet.held.clear();
+    await it.until(async () => /Not in sync:\s+Topic: bulk/.test((await probe('events-2')).output));
+    expect((await probe('events-0')).ready).toBe(true);
+    await it.until(async () => (await it.get('KafkaCluster', 'events')).status.survey.lagging.join() === '2');
+
+    await alter('--broker-defaults --delete-config leader.replication.throttled.rate');
+    await it.untilIt('Ready', 'KafkaCluster', 'events');
+  });
+
+  test('renews its CA and restarts every pod in turn, and a producer with the old CA loses nothing', async () => {
+    const caOf = async () => new X509Certificate((await it.get('ConfigMap', 'events-kafka-ca')).data['ca.crt']);
+    const before = await caOf();
+    const sending = '--topic orders --acks -1 --throughput 20 --repeating-keys 60';
+    const producer = it.startTool('VerifiableProducer', `${await as('shop', status.bootstrapServers)} ${sending}`);
+    const acknowledged = () => eventsOf(producer, 'producer_send_success').map(({ value }) => value);
+    await it.until(() => acknowledged().length > 0);
+    it.kubelet.stopped.length = 0;
+    await it.advance(241 * 24);
+    await it.until(() => it.kubelet.stopped.length === 6);
+    await it.untilIt('Ready', 'KafkaCluster', 'events');
+    expect(it.kubelet.stopped).toEqual([...CONTROLLERS.toReversed(), ...BROKERS.toReversed()]);
+    expect(Date.parse((await caOf()).validTo)).toBeGreaterThan(Date.parse(before.validTo));
+    const count = acknowledged().length;
+    await it.until(() => acknowledged().length > count + 20);
+    await producer.stop();
+    expect(eventsOf(producer, 'producer_send_error')).toEqual([]);
+
+    // With the new CA, and from outside.
+    const sent = acknowledged();
+    const consumer = it.startTool(
+      CONSUMER,
+      `${await as('shop', status.externalBootstrapServers)} --topic orders --from-beginning`,
+    );
+    const lost = () => {
+      const received = new Set(consumer.output.split('\n'));
+      return sent.filter((value) => !received.has(value));
+    };
+    await expect.poll(lost, { timeout: 240_000, interval: 500 }).toEqual([]);
+    await consumer.stop();
+    console.log(`${sent.length} records were acknowledged across six restarts, and all were read back.`);
+  });
+
+  test("deletes a user's login with their resource, and a topic whose resource says so", async () => {
+    const shop = await as('shop', status.bootstrapServers);
+    await it.remove('KafkaUser', 'shop');
+    await it.remove('KafkaTopic', 'orders');
+    await it.until(async () => !(await it.get('KafkaUser', 'shop')) && !(await it.get('KafkaTopic', 'orders')));
+    expect(await it.tool('TopicCommand', `${it.asNode} --list`)).not.toContain('orders');
+    const refused = it.startTool('TopicCommand', `${shop} --list`);
+    await refused.exited;
+    expect(refused.output).toContain('Authentication failed');
+  });
+
+  test('has a broker that hangs unready, though its port is open', async () => {
+    const pod = it.pods.get('events-2');
+    pod.server.child.kill('SIGSTOP');
+    expect([await pod.hasStarted(), (await probe('events-2')).ready]).toEqual([true, false]);
+    pod.server.child.kill('SIGCONT');
+  });
+
+  test('has no controller ready without a quorum, while the brokers stay in the Service', async () => {
+    const [survivor, ...others] = CONTROLLERS;
+    await Promise.all(others.map((name) => it.pods.get(name).server.stop('SIGKILL')));
+    await it.until(async () => !(await probe(survivor)).ready);
+    expect((await probe('events-0')).ready).toBe(true);
+  });
 });

@@ -1,7 +1,7 @@
 // Today's functions take over what each release left in a cluster, with its uids, managed fields and receipts.
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import kafka from '../../functions/kafka/index.ts';
+import { cluster as kafka } from '../../functions/kafka/cluster.ts';
 import keycloak from '../../functions/keycloak/index.ts';
 import website from '../../functions/website/index.ts';
 import { crdOf } from '../../shared/definition/crd.ts';
