@@ -98,6 +98,11 @@ spec:
                   type: string
                   minLength: 1
                   description: Replaces apache/kafka:VERSION. It must have the same layout.
+                metadataVersion:
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  description: The level to raise metadata.version to, and no further. Left out, the newest of the pods' release.
                 clusterId:
                   type: string
                   pattern: "^\\w[\\w-]{21}$"
@@ -142,6 +147,65 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   default: {}
                   description: Kafka settings, by their names in server.properties.
+                tls:
+                  type: object
+                  properties:
+                    secret:
+                      type: string
+                      minLength: 1
+                      description: With tls.crt and tls.key, to show clients instead.
+                  description: If set, clients log in on port 9094 by SCRAM over TLS, and ACLs hold.
+                plaintext:
+                  type: boolean
+                  description: Whether port 9092 lets anyone do anything. Left out, it does unless the cluster began with tls.
+                external:
+                  type: object
+                  properties:
+                    domain:
+                      type: string
+                      maxLength: 180
+                      pattern: "^([a-z0-9]([-a-z0-9]*[a-z0-9])?\\.)+[a-z]([-a-z0-9]*[a-z0-9])?$"
+                      description: The brokers are NAME-0.DOMAIN and so on, and clients start from NAME-bootstrap.DOMAIN.
+                    port:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 65535
+                      default: 9095
+                    type:
+                      type: string
+                      enum:
+                        - LoadBalancer
+                        - ClusterIP
+                      default: LoadBalancer
+                      description: Of the Services.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Of the Services.
+                    sourceRanges:
+                      type: array
+                      items:
+                        type: string
+                      description: The CIDRs that the load balancers admit.
+                  required:
+                    - domain
+                  description: A listener like that of tls, for clients outside Kubernetes.
+                metrics:
+                  type: object
+                  properties:
+                    agent:
+                      type: string
+                      pattern: "^\\/[\\w./-]+$"
+                      description: The path of the JMX exporter's Java agent.
+                    image:
+                      type: string
+                      minLength: 1
+                      description: Holds the agent, and `cp`. Left out, Kafka's container has it.
+                  required:
+                    - agent
+                  description: If set, each pod serves Prometheus metrics on port 9404.
                 readinessProbe:
                   type: object
                   properties:
@@ -214,6 +278,741 @@ spec:
                             type: string
                         required:
                           - name
+                    env:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          value:
+                            type: string
+                          valueFrom:
+                            type: object
+                            properties:
+                              configMapKeyRef:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                  key:
+                                    type: string
+                                required:
+                                  - key
+                              secretKeyRef:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                  key:
+                                    type: string
+                                required:
+                                  - key
+                              fieldRef:
+                                type: object
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  fieldPath:
+                                    type: string
+                                required:
+                                  - fieldPath
+                              resourceFieldRef:
+                                type: object
+                                properties:
+                                  containerName:
+                                    type: string
+                                  divisor:
+                                    x-kubernetes-int-or-string: true
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                  resource:
+                                    type: string
+                                required:
+                                  - resource
+                              fileKeyRef:
+                                type: object
+                                properties:
+                                  optional:
+                                    type: boolean
+                                  key:
+                                    type: string
+                                  path:
+                                    type: string
+                                  volumeName:
+                                    type: string
+                                required:
+                                  - key
+                                  - path
+                                  - volumeName
+                          name:
+                            type: string
+                        required:
+                          - name
+                    volumes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          configMap:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              defaultMode:
+                                type: integer
+                              optional:
+                                type: boolean
+                              items:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    mode:
+                                      type: integer
+                                    key:
+                                      type: string
+                                    path:
+                                      type: string
+                                  required:
+                                    - key
+                                    - path
+                          secret:
+                            type: object
+                            properties:
+                              secretName:
+                                type: string
+                              defaultMode:
+                                type: integer
+                              optional:
+                                type: boolean
+                              items:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    mode:
+                                      type: integer
+                                    key:
+                                      type: string
+                                    path:
+                                      type: string
+                                  required:
+                                    - key
+                                    - path
+                          downwardAPI:
+                            type: object
+                            properties:
+                              defaultMode:
+                                type: integer
+                              items:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    mode:
+                                      type: integer
+                                    fieldRef:
+                                      type: object
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        fieldPath:
+                                          type: string
+                                      required:
+                                        - fieldPath
+                                    resourceFieldRef:
+                                      type: object
+                                      properties:
+                                        containerName:
+                                          type: string
+                                        divisor:
+                                          x-kubernetes-int-or-string: true
+                                          anyOf:
+                                            - type: integer
+                                            - type: string
+                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                        resource:
+                                          type: string
+                                      required:
+                                        - resource
+                                    path:
+                                      type: string
+                                  required:
+                                    - path
+                          projected:
+                            type: object
+                            properties:
+                              defaultMode:
+                                type: integer
+                              sources:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    configMap:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                        items:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              mode:
+                                                type: integer
+                                              key:
+                                                type: string
+                                              path:
+                                                type: string
+                                            required:
+                                              - key
+                                              - path
+                                    secret:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                        items:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              mode:
+                                                type: integer
+                                              key:
+                                                type: string
+                                              path:
+                                                type: string
+                                            required:
+                                              - key
+                                              - path
+                                    downwardAPI:
+                                      type: object
+                                      properties:
+                                        items:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              mode:
+                                                type: integer
+                                              fieldRef:
+                                                type: object
+                                                properties:
+                                                  apiVersion:
+                                                    type: string
+                                                  fieldPath:
+                                                    type: string
+                                                required:
+                                                  - fieldPath
+                                              resourceFieldRef:
+                                                type: object
+                                                properties:
+                                                  containerName:
+                                                    type: string
+                                                  divisor:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                  resource:
+                                                    type: string
+                                                required:
+                                                  - resource
+                                              path:
+                                                type: string
+                                            required:
+                                              - path
+                                    serviceAccountToken:
+                                      type: object
+                                      properties:
+                                        audience:
+                                          type: string
+                                        expirationSeconds:
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                        - path
+                                    clusterTrustBundle:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        signerName:
+                                          type: string
+                                        labelSelector:
+                                          type: object
+                                          properties:
+                                            matchLabels:
+                                              type: object
+                                              additionalProperties:
+                                                type: string
+                                            matchExpressions:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  values:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                    enum:
+                                                      - In
+                                                      - NotIn
+                                                      - Exists
+                                                      - DoesNotExist
+                                                required:
+                                                  - key
+                                                  - operator
+                                        optional:
+                                          type: boolean
+                                        path:
+                                          type: string
+                                      required:
+                                        - path
+                                    podCertificate:
+                                      type: object
+                                      properties:
+                                        certificateChainPath:
+                                          type: string
+                                        credentialBundlePath:
+                                          type: string
+                                        keyPath:
+                                          type: string
+                                        maxExpirationSeconds:
+                                          type: integer
+                                        keyType:
+                                          type: string
+                                        signerName:
+                                          type: string
+                                      required:
+                                        - keyType
+                                        - signerName
+                          emptyDir:
+                            type: object
+                            properties:
+                              medium:
+                                type: string
+                              sizeLimit:
+                                x-kubernetes-int-or-string: true
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                          hostPath:
+                            type: object
+                            properties:
+                              type:
+                                type: string
+                              path:
+                                type: string
+                            required:
+                              - path
+                          image:
+                            type: object
+                            properties:
+                              reference:
+                                type: string
+                              pullPolicy:
+                                type: string
+                          persistentVolumeClaim:
+                            type: object
+                            properties:
+                              readOnly:
+                                type: boolean
+                              claimName:
+                                type: string
+                            required:
+                              - claimName
+                          ephemeral:
+                            type: object
+                            properties:
+                              volumeClaimTemplate:
+                                type: object
+                                properties:
+                                  metadata:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      labels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      annotations:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      creationTimestamp:
+                                        type: string
+                                  spec:
+                                    type: object
+                                    properties:
+                                      accessModes:
+                                        type: array
+                                        items:
+                                          type: string
+                                      resources:
+                                        type: object
+                                        properties:
+                                          requests:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          limits:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                      selector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      storageClassName:
+                                        type: string
+                                      volumeAttributesClassName:
+                                        type: string
+                                      volumeMode:
+                                        type: string
+                                      volumeName:
+                                        type: string
+                                      dataSource:
+                                        type: object
+                                        properties:
+                                          apiGroup:
+                                            type: string
+                                          kind:
+                                            type: string
+                                          name:
+                                            type: string
+                                        required:
+                                          - kind
+                                          - name
+                                      dataSourceRef:
+                                        type: object
+                                        properties:
+                                          apiGroup:
+                                            type: string
+                                          kind:
+                                            type: string
+                                          name:
+                                            type: string
+                                          namespace:
+                                            type: string
+                                        required:
+                                          - kind
+                                          - name
+                                required:
+                                  - spec
+                          csi:
+                            type: object
+                            properties:
+                              fsType:
+                                type: string
+                              readOnly:
+                                type: boolean
+                              nodePublishSecretRef:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                              volumeAttributes:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              driver:
+                                type: string
+                            required:
+                              - driver
+                          nfs:
+                            type: object
+                            properties:
+                              readOnly:
+                                type: boolean
+                              server:
+                                type: string
+                              path:
+                                type: string
+                            required:
+                              - server
+                              - path
+                          fc:
+                            type: object
+                            properties:
+                              fsType:
+                                type: string
+                              readOnly:
+                                type: boolean
+                              lun:
+                                type: integer
+                              targetWWNs:
+                                type: array
+                                items:
+                                  type: string
+                              wwids:
+                                type: array
+                                items:
+                                  type: string
+                          iscsi:
+                            type: object
+                            properties:
+                              fsType:
+                                type: string
+                              readOnly:
+                                type: boolean
+                              chapAuthDiscovery:
+                                type: boolean
+                              chapAuthSession:
+                                type: boolean
+                              initiatorName:
+                                type: string
+                              iscsiInterface:
+                                type: string
+                              portals:
+                                type: array
+                                items:
+                                  type: string
+                              secretRef:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                              iqn:
+                                type: string
+                              lun:
+                                type: integer
+                              targetPortal:
+                                type: string
+                            required:
+                              - iqn
+                              - lun
+                              - targetPortal
+                          name:
+                            type: string
+                        required:
+                          - name
+                    volumeMounts:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          readOnly:
+                            type: boolean
+                          recursiveReadOnly:
+                            type: string
+                          mountPropagation:
+                            type: string
+                          subPath:
+                            type: string
+                          subPathExpr:
+                            type: string
+                          name:
+                            type: string
+                          mountPath:
+                            type: string
+                        required:
+                          - name
+                          - mountPath
+                    securityContext:
+                      type: object
+                      properties:
+                        runAsUser:
+                          type: integer
+                        runAsGroup:
+                          type: integer
+                        runAsNonRoot:
+                          type: boolean
+                        appArmorProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                              enum:
+                                - RuntimeDefault
+                                - Localhost
+                                - Unconfined
+                          required:
+                            - type
+                        seccompProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                              enum:
+                                - RuntimeDefault
+                                - Localhost
+                                - Unconfined
+                          required:
+                            - type
+                        seLinuxOptions:
+                          type: object
+                          properties:
+                            level:
+                              type: string
+                            role:
+                              type: string
+                            type:
+                              type: string
+                            user:
+                              type: string
+                        windowsOptions:
+                          type: object
+                          properties:
+                            gmsaCredentialSpec:
+                              type: string
+                            gmsaCredentialSpecName:
+                              type: string
+                            hostProcess:
+                              type: boolean
+                            runAsUserName:
+                              type: string
+                        fsGroup:
+                          type: integer
+                        fsGroupChangePolicy:
+                          type: string
+                        seLinuxChangePolicy:
+                          type: string
+                        supplementalGroups:
+                          type: array
+                          items:
+                            type: integer
+                        supplementalGroupsPolicy:
+                          type: string
+                        sysctls:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                            required:
+                              - name
+                              - value
+                      description: Replaces the pod's.
+                    containerSecurityContext:
+                      type: object
+                      properties:
+                        runAsUser:
+                          type: integer
+                        runAsGroup:
+                          type: integer
+                        runAsNonRoot:
+                          type: boolean
+                        appArmorProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                              enum:
+                                - RuntimeDefault
+                                - Localhost
+                                - Unconfined
+                          required:
+                            - type
+                        seccompProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                              enum:
+                                - RuntimeDefault
+                                - Localhost
+                                - Unconfined
+                          required:
+                            - type
+                        seLinuxOptions:
+                          type: object
+                          properties:
+                            level:
+                              type: string
+                            role:
+                              type: string
+                            type:
+                              type: string
+                            user:
+                              type: string
+                        windowsOptions:
+                          type: object
+                          properties:
+                            gmsaCredentialSpec:
+                              type: string
+                            gmsaCredentialSpecName:
+                              type: string
+                            hostProcess:
+                              type: boolean
+                            runAsUserName:
+                              type: string
+                        allowPrivilegeEscalation:
+                          type: boolean
+                        capabilities:
+                          type: object
+                          properties:
+                            add:
+                              type: array
+                              items:
+                                type: string
+                            drop:
+                              type: array
+                              items:
+                                type: string
+                        privileged:
+                          type: boolean
+                        procMount:
+                          type: string
+                        readOnlyRootFilesystem:
+                          type: boolean
+                      description: Replaces that of each container.
                   default: {}
                   description: Added to the brokers' pods.
                 controllers:
@@ -304,6 +1103,741 @@ spec:
                                 type: string
                             required:
                               - name
+                        env:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              value:
+                                type: string
+                              valueFrom:
+                                type: object
+                                properties:
+                                  configMapKeyRef:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                      key:
+                                        type: string
+                                    required:
+                                      - key
+                                  secretKeyRef:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                      key:
+                                        type: string
+                                    required:
+                                      - key
+                                  fieldRef:
+                                    type: object
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                      - fieldPath
+                                  resourceFieldRef:
+                                    type: object
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        x-kubernetes-int-or-string: true
+                                        anyOf:
+                                          - type: integer
+                                          - type: string
+                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                      resource:
+                                        type: string
+                                    required:
+                                      - resource
+                                  fileKeyRef:
+                                    type: object
+                                    properties:
+                                      optional:
+                                        type: boolean
+                                      key:
+                                        type: string
+                                      path:
+                                        type: string
+                                      volumeName:
+                                        type: string
+                                    required:
+                                      - key
+                                      - path
+                                      - volumeName
+                              name:
+                                type: string
+                            required:
+                              - name
+                        volumes:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              configMap:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  defaultMode:
+                                    type: integer
+                                  optional:
+                                    type: boolean
+                                  items:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        mode:
+                                          type: integer
+                                        key:
+                                          type: string
+                                        path:
+                                          type: string
+                                      required:
+                                        - key
+                                        - path
+                              secret:
+                                type: object
+                                properties:
+                                  secretName:
+                                    type: string
+                                  defaultMode:
+                                    type: integer
+                                  optional:
+                                    type: boolean
+                                  items:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        mode:
+                                          type: integer
+                                        key:
+                                          type: string
+                                        path:
+                                          type: string
+                                      required:
+                                        - key
+                                        - path
+                              downwardAPI:
+                                type: object
+                                properties:
+                                  defaultMode:
+                                    type: integer
+                                  items:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        mode:
+                                          type: integer
+                                        fieldRef:
+                                          type: object
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                            - fieldPath
+                                        resourceFieldRef:
+                                          type: object
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              x-kubernetes-int-or-string: true
+                                              anyOf:
+                                                - type: integer
+                                                - type: string
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                            resource:
+                                              type: string
+                                          required:
+                                            - resource
+                                        path:
+                                          type: string
+                                      required:
+                                        - path
+                              projected:
+                                type: object
+                                properties:
+                                  defaultMode:
+                                    type: integer
+                                  sources:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        configMap:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                            items:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  mode:
+                                                    type: integer
+                                                  key:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                required:
+                                                  - key
+                                                  - path
+                                        secret:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                            items:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  mode:
+                                                    type: integer
+                                                  key:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                required:
+                                                  - key
+                                                  - path
+                                        downwardAPI:
+                                          type: object
+                                          properties:
+                                            items:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  mode:
+                                                    type: integer
+                                                  fieldRef:
+                                                    type: object
+                                                    properties:
+                                                      apiVersion:
+                                                        type: string
+                                                      fieldPath:
+                                                        type: string
+                                                    required:
+                                                      - fieldPath
+                                                  resourceFieldRef:
+                                                    type: object
+                                                    properties:
+                                                      containerName:
+                                                        type: string
+                                                      divisor:
+                                                        x-kubernetes-int-or-string: true
+                                                        anyOf:
+                                                          - type: integer
+                                                          - type: string
+                                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                      resource:
+                                                        type: string
+                                                    required:
+                                                      - resource
+                                                  path:
+                                                    type: string
+                                                required:
+                                                  - path
+                                        serviceAccountToken:
+                                          type: object
+                                          properties:
+                                            audience:
+                                              type: string
+                                            expirationSeconds:
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                            - path
+                                        clusterTrustBundle:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            signerName:
+                                              type: string
+                                            labelSelector:
+                                              type: object
+                                              properties:
+                                                matchLabels:
+                                                  type: object
+                                                  additionalProperties:
+                                                    type: string
+                                                matchExpressions:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    properties:
+                                                      values:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                        enum:
+                                                          - In
+                                                          - NotIn
+                                                          - Exists
+                                                          - DoesNotExist
+                                                    required:
+                                                      - key
+                                                      - operator
+                                            optional:
+                                              type: boolean
+                                            path:
+                                              type: string
+                                          required:
+                                            - path
+                                        podCertificate:
+                                          type: object
+                                          properties:
+                                            certificateChainPath:
+                                              type: string
+                                            credentialBundlePath:
+                                              type: string
+                                            keyPath:
+                                              type: string
+                                            maxExpirationSeconds:
+                                              type: integer
+                                            keyType:
+                                              type: string
+                                            signerName:
+                                              type: string
+                                          required:
+                                            - keyType
+                                            - signerName
+                              emptyDir:
+                                type: object
+                                properties:
+                                  medium:
+                                    type: string
+                                  sizeLimit:
+                                    x-kubernetes-int-or-string: true
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                              hostPath:
+                                type: object
+                                properties:
+                                  type:
+                                    type: string
+                                  path:
+                                    type: string
+                                required:
+                                  - path
+                              image:
+                                type: object
+                                properties:
+                                  reference:
+                                    type: string
+                                  pullPolicy:
+                                    type: string
+                              persistentVolumeClaim:
+                                type: object
+                                properties:
+                                  readOnly:
+                                    type: boolean
+                                  claimName:
+                                    type: string
+                                required:
+                                  - claimName
+                              ephemeral:
+                                type: object
+                                properties:
+                                  volumeClaimTemplate:
+                                    type: object
+                                    properties:
+                                      metadata:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          labels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          annotations:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          creationTimestamp:
+                                            type: string
+                                      spec:
+                                        type: object
+                                        properties:
+                                          accessModes:
+                                            type: array
+                                            items:
+                                              type: string
+                                          resources:
+                                            type: object
+                                            properties:
+                                              requests:
+                                                type: object
+                                                additionalProperties:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                              limits:
+                                                type: object
+                                                additionalProperties:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          selector:
+                                            type: object
+                                            properties:
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                      enum:
+                                                        - In
+                                                        - NotIn
+                                                        - Exists
+                                                        - DoesNotExist
+                                                  required:
+                                                    - key
+                                                    - operator
+                                          storageClassName:
+                                            type: string
+                                          volumeAttributesClassName:
+                                            type: string
+                                          volumeMode:
+                                            type: string
+                                          volumeName:
+                                            type: string
+                                          dataSource:
+                                            type: object
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                            required:
+                                              - kind
+                                              - name
+                                          dataSourceRef:
+                                            type: object
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                              - kind
+                                              - name
+                                    required:
+                                      - spec
+                              csi:
+                                type: object
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  nodePublishSecretRef:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                  volumeAttributes:
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  driver:
+                                    type: string
+                                required:
+                                  - driver
+                              nfs:
+                                type: object
+                                properties:
+                                  readOnly:
+                                    type: boolean
+                                  server:
+                                    type: string
+                                  path:
+                                    type: string
+                                required:
+                                  - server
+                                  - path
+                              fc:
+                                type: object
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  lun:
+                                    type: integer
+                                  targetWWNs:
+                                    type: array
+                                    items:
+                                      type: string
+                                  wwids:
+                                    type: array
+                                    items:
+                                      type: string
+                              iscsi:
+                                type: object
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  chapAuthDiscovery:
+                                    type: boolean
+                                  chapAuthSession:
+                                    type: boolean
+                                  initiatorName:
+                                    type: string
+                                  iscsiInterface:
+                                    type: string
+                                  portals:
+                                    type: array
+                                    items:
+                                      type: string
+                                  secretRef:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                  iqn:
+                                    type: string
+                                  lun:
+                                    type: integer
+                                  targetPortal:
+                                    type: string
+                                required:
+                                  - iqn
+                                  - lun
+                                  - targetPortal
+                              name:
+                                type: string
+                            required:
+                              - name
+                        volumeMounts:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              readOnly:
+                                type: boolean
+                              recursiveReadOnly:
+                                type: string
+                              mountPropagation:
+                                type: string
+                              subPath:
+                                type: string
+                              subPathExpr:
+                                type: string
+                              name:
+                                type: string
+                              mountPath:
+                                type: string
+                            required:
+                              - name
+                              - mountPath
+                        securityContext:
+                          type: object
+                          properties:
+                            runAsUser:
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                            runAsNonRoot:
+                              type: boolean
+                            appArmorProfile:
+                              type: object
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                                  enum:
+                                    - RuntimeDefault
+                                    - Localhost
+                                    - Unconfined
+                              required:
+                                - type
+                            seccompProfile:
+                              type: object
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                                  enum:
+                                    - RuntimeDefault
+                                    - Localhost
+                                    - Unconfined
+                              required:
+                                - type
+                            seLinuxOptions:
+                              type: object
+                              properties:
+                                level:
+                                  type: string
+                                role:
+                                  type: string
+                                type:
+                                  type: string
+                                user:
+                                  type: string
+                            windowsOptions:
+                              type: object
+                              properties:
+                                gmsaCredentialSpec:
+                                  type: string
+                                gmsaCredentialSpecName:
+                                  type: string
+                                hostProcess:
+                                  type: boolean
+                                runAsUserName:
+                                  type: string
+                            fsGroup:
+                              type: integer
+                            fsGroupChangePolicy:
+                              type: string
+                            seLinuxChangePolicy:
+                              type: string
+                            supplementalGroups:
+                              type: array
+                              items:
+                                type: integer
+                            supplementalGroupsPolicy:
+                              type: string
+                            sysctls:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                  - name
+                                  - value
+                          description: Replaces the pod's.
+                        containerSecurityContext:
+                          type: object
+                          properties:
+                            runAsUser:
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                            runAsNonRoot:
+                              type: boolean
+                            appArmorProfile:
+                              type: object
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                                  enum:
+                                    - RuntimeDefault
+                                    - Localhost
+                                    - Unconfined
+                              required:
+                                - type
+                            seccompProfile:
+                              type: object
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                                  enum:
+                                    - RuntimeDefault
+                                    - Localhost
+                                    - Unconfined
+                              required:
+                                - type
+                            seLinuxOptions:
+                              type: object
+                              properties:
+                                level:
+                                  type: string
+                                role:
+                                  type: string
+                                type:
+                                  type: string
+                                user:
+                                  type: string
+                            windowsOptions:
+                              type: object
+                              properties:
+                                gmsaCredentialSpec:
+                                  type: string
+                                gmsaCredentialSpecName:
+                                  type: string
+                                hostProcess:
+                                  type: boolean
+                                runAsUserName:
+                                  type: string
+                            allowPrivilegeEscalation:
+                              type: boolean
+                            capabilities:
+                              type: object
+                              properties:
+                                add:
+                                  type: array
+                                  items:
+                                    type: string
+                                drop:
+                                  type: array
+                                  items:
+                                    type: string
+                            privileged:
+                              type: boolean
+                            procMount:
+                              type: string
+                            readOnlyRootFilesystem:
+                              type: boolean
+                          description: Replaces that of each container.
                       default: {}
                       description: Added to the controllers' pods.
                   default:
@@ -332,6 +1866,10 @@ spec:
                 bootstrapServers:
                   type: string
                   description: The address to give to clients.
+                tlsBootstrapServers:
+                  type: string
+                externalBootstrapServers:
+                  type: string
                 clusterId:
                   type: string
                 version:
@@ -344,10 +1882,32 @@ spec:
                 readyBrokers:
                   type: integer
                   format: int32
-                  description: How many brokers are in sync.
+                  description: How many brokers have caught up and serve.
                 selector:
                   type: string
                   description: Selects the brokers' pods.
+                metadataVersion:
+                  type: integer
+                  format: int32
+                  description: Its level. It is here once Kafka has been reached.
+                survey:
+                  type: object
+                  properties:
+                    brokersInUse:
+                      type: integer
+                      format: int32
+                      description: The brokers from this id up hold no partition.
+                    lagging:
+                      type: array
+                      items:
+                        type: integer
+                        format: int32
+                      description: The brokers that have a replica out of sync.
+                    refused:
+                      type: string
+                    unreachable:
+                      type: string
+                  description: What Kafka said when it was last asked.
                 observedGeneration:
                   type: integer
                   format: int64
@@ -387,6 +1947,317 @@ spec:
                   description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
                   x-kubernetes-map-type: atomic
                   x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: kafkatopics.kafka.stillpoint.dev
+spec:
+  group: kafka.stillpoint.dev
+  names:
+    kind: KafkaTopic
+    listKind: KafkaTopicList
+    plural: kafkatopics
+    singular: kafkatopic
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Cluster
+          jsonPath: .spec.cluster
+          type: string
+        - name: Partitions
+          jsonPath: .status.partitions
+          type: integer
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                cluster:
+                  type: string
+                  maxLength: 41
+                  pattern: "^[a-z][-a-z0-9]*$"
+                  description: A KafkaCluster in this namespace. It cannot change.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cluster is immutable
+                topicName:
+                  type: string
+                  maxLength: 249
+                  pattern: "^_?[A-Za-z0-9.-][\\w.-]*$"
+                  description: Left out, the resource's name. It cannot change, nor start with two underscores as Kafka's own do.
+                partitions:
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  description: Left out, the cluster's default. It can only grow.
+                  x-kubernetes-validations:
+                    - rule: self >= oldSelf
+                      message: a topic cannot have fewer partitions
+                replicas:
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 1000
+                  description: Of each partition. Left out, the cluster's default.
+                config:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  default: {}
+                  description: The topic's settings. Others are removed.
+                deletionPolicy:
+                  type: string
+                  enum:
+                    - Retain
+                    - Delete
+                  default: Retain
+                  description: Whether the topic goes with this.
+              required:
+                - cluster
+              x-kubernetes-validations:
+                - rule: "has(self.topicName) ? has(oldSelf.topicName) && self.topicName == oldSelf.topicName : !has(oldSelf.topicName)"
+                  message: topicName is immutable
+                - rule: "!has(oldSelf.partitions) || has(self.partitions)"
+                  message: partitions cannot be unset
+            status:
+              type: object
+              properties:
+                topicId:
+                  type: string
+                partitions:
+                  type: integer
+                  format: int32
+                moving:
+                  type: integer
+                  format: int32
+                  description: Partitions.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: kafkausers.kafka.stillpoint.dev
+spec:
+  group: kafka.stillpoint.dev
+  names:
+    kind: KafkaUser
+    listKind: KafkaUserList
+    plural: kafkausers
+    singular: kafkauser
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Cluster
+          jsonPath: .spec.cluster
+          type: string
+        - name: Secret
+          jsonPath: .status.secret
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 200
+            spec:
+              type: object
+              properties:
+                cluster:
+                  type: string
+                  maxLength: 41
+                  pattern: "^[a-z][-a-z0-9]*$"
+                  description: A KafkaCluster in this namespace. It cannot change.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cluster is immutable
+                acls:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      resource:
+                        type: string
+                        enum:
+                          - Topic
+                          - Group
+                          - TransactionalId
+                          - Cluster
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 249
+                        description: "`*` means all. The Cluster has none."
+                      pattern:
+                        type: string
+                        enum:
+                          - Literal
+                          - Prefixed
+                        default: Literal
+                      operations:
+                        type: array
+                        items:
+                          type: string
+                          enum:
+                            - All
+                            - Read
+                            - Write
+                            - Create
+                            - Delete
+                            - Alter
+                            - Describe
+                            - AlterConfigs
+                            - DescribeConfigs
+                            - IdempotentWrite
+                            - ClusterAction
+                        minItems: 1
+                      permission:
+                        type: string
+                        enum:
+                          - Allow
+                          - Deny
+                        default: Allow
+                    required:
+                      - resource
+                      - operations
+                    x-kubernetes-validations:
+                      - rule: has(self.name) != (self.resource == 'Cluster')
+                        message: all but the Cluster need a name
+                  maxItems: 500
+                  default: []
+                  description: All that the user may do. Other ACLs of theirs are removed.
+              required:
+                - cluster
+            status:
+              type: object
+              properties:
+                secret:
+                  type: string
+                  description: Holds `username` and `password`.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -10,7 +10,7 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: kafka
   annotations:
-    stillpoint.dev/member: "{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/member: "{\"functions\":[{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-topic\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaTopic\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-user\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaUser\",\"namespaced\":true,\"own\":true}}],\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaTopic\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkatopics\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaUser\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkausers\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"kafka.stillpoint.dev/claim\":\"topic\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
     stillpoint.dev/release: S7W5zhVazjjn
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -87,6 +87,16 @@ rules:
       - patch
       - delete
   - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+      - list
+      - create
+      - patch
+      - delete
+  - apiGroups:
       - policy
     resources:
       - poddisruptionbudgets
@@ -133,9 +143,87 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - secrets
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkatopics
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkatopics/status
+    verbs:
+      - update
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkatopics/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkaclusters
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apiextensions.k8s.io
+    resources:
+      - customresourcedefinitions
+    resourceNames:
+      - kafkaclusters.kafka.stillpoint.dev
+    verbs:
+      - get
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkausers
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkausers/status
+    verbs:
+      - update
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkausers/finalizers
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -172,6 +260,34 @@ rules:
       - pingsources
     resourceNames:
       - kafka-alarm
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+      - list
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - sources.knative.dev
+    resources:
+      - pingsources
+    resourceNames:
+      - kafka-topic-alarm
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - sources.knative.dev
+    resources:
+      - pingsources
+    resourceNames:
+      - kafka-user-alarm
     verbs:
       - get
       - patch
@@ -347,6 +463,12 @@ spec:
                 kind: ConfigMap
         - all:
             - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: Secret
+        - all:
+            - prefix:
                 type: dev.knative.apiserver.resource.
             - exact:
                 apiversion: v1
@@ -363,6 +485,7 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: kafka
+    uri: /functions/kafka
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -396,6 +519,7 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: kafka
+    uri: /functions/kafka
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -424,6 +548,227 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: kafka
+    uri: /functions/kafka
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-topic-changes
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - any:
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: kafka.stillpoint.dev/v1alpha1
+                kind: KafkaCluster
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: kafka.stillpoint.dev/v1alpha1
+                kind: KafkaTopic
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: ConfigMap
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: v1
+                kind: ConfigMap
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-topic
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-topic-pings
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - exact:
+        type: dev.knative.sources.ping
+    - any:
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/kafka-topic-sweep
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/kafka-topic-alarm
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/stillpoint-sweep-now
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-topic
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-topic-requeues
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - prefix:
+        type: dev.stillpoint.
+    - exact:
+        stillpointfunction: kafka-topic
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-topic
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-user-changes
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - any:
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: kafka.stillpoint.dev/v1alpha1
+                kind: KafkaCluster
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: kafka.stillpoint.dev/v1alpha1
+                kind: KafkaUser
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: Secret
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-user
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-user-pings
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - exact:
+        type: dev.knative.sources.ping
+    - any:
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/kafka-user-sweep
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/kafka-user-alarm
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/stillpoint-sweep-now
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-user
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: kafka-user-requeues
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  broker: stillpoint
+  filters:
+    - prefix:
+        type: dev.stillpoint.
+    - exact:
+        stillpointfunction: kafka-user
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: kafka
+    uri: /functions/kafka-user
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -454,6 +799,84 @@ apiVersion: sources.knative.dev/v1
 kind: PingSource
 metadata:
   name: kafka-sweep
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  schedule: "*/10 * * * *"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: kafka-topic-alarm
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  contentType: application/json
+  data: "{\"alarm\":true}"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: kafka-topic-sweep
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  schedule: "*/10 * * * *"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: kafka-user-alarm
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: kafka
+spec:
+  contentType: application/json
+  data: "{\"alarm\":true}"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: kafka-user-sweep
   namespace: stillpoint
   labels:
     app.kubernetes.io/managed-by: stillpoint

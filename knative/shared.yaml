@@ -48,6 +48,22 @@ rules:
       - list
       - watch
   - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkatopics
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkausers
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - keycloak.stillpoint.dev
     resources:
       - keycloaks
@@ -82,6 +98,14 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
       - persistentvolumeclaims
     verbs:
       - get
@@ -99,14 +123,6 @@ rules:
       - ""
     resources:
       - secrets
-    verbs:
-      - get
-      - list
-      - watch
-  - apiGroups:
-      - ""
-    resources:
-      - configmaps
     verbs:
       - get
       - list
@@ -172,6 +188,13 @@ spec:
   serviceAccountName: stillpoint-sources
   namespaceSelector: {}
   resources:
+    - apiVersion: kafka.stillpoint.dev/v1alpha1
+      kind: KafkaCluster
+    - apiVersion: v1
+      kind: ConfigMap
+      selector:
+        matchLabels:
+          kafka.stillpoint.dev/claim: topic
     - apiVersion: v1
       kind: PersistentVolumeClaim
       selector:
@@ -212,6 +235,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: apps/v1
@@ -222,10 +247,16 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
+    - apiVersion: kafka.stillpoint.dev/v1alpha1
+      kind: KafkaTopic
+    - apiVersion: kafka.stillpoint.dev/v1alpha1
+      kind: KafkaUser
     - apiVersion: keycloak.stillpoint.dev/v1alpha1
       kind: Keycloak
     - apiVersion: networking.k8s.io/v1
@@ -236,6 +267,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: networking.k8s.io/v1
@@ -246,6 +279,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: policy/v1
@@ -256,6 +291,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: v1
@@ -266,6 +303,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: v1
@@ -276,6 +315,8 @@ spec:
             operator: In
             values:
               - kafka
+              - kafka-topic
+              - kafka-user
               - keycloak
               - website
     - apiVersion: website.stillpoint.dev/v1alpha1
