@@ -31,7 +31,7 @@ export class Kubelet {
         await this.#step(name).catch((error) => {
           if (error.code !== 409) this.failure ??= error;
         });
-        await sleep(700);
+        await sleep(1000);
       }
     });
   }

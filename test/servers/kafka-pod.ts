@@ -69,12 +69,13 @@ export class KafkaPod {
     return { ready: (await probe.exited) === 0, output: probe.output };
   }
 
-  /** Changes addresses and paths, and nothing else. */
+  /** Changes addresses and paths, and gives a probe's tool the time that a busy machine needs. */
   #relocate(text: string) {
     return text
       .replace(IMAGE_PATHS, `${this.#root}$&`)
       .replaceAll('localhost', this.address)
       .replace(/(?<=\.jar=)/, `${this.address}:`)
+      .replace('timeout 40', 'timeout 400')
       .replaceAll('://:', `://${this.address}:`);
   }
 

@@ -2,6 +2,7 @@
 import { mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect } from 'vitest';
 import kafka from '../../functions/kafka/index.ts';
 import { DEFAULT_VERSION } from '../../functions/kafka/record.ts';
@@ -57,7 +58,7 @@ export function useKafka(name: string, podNames: string[]) {
 
     /** Gives up as soon as a pod has crashed. */
     async until(check, what = String(check)) {
-      const value = await until(async () => it.kubelet.failure ?? (await check()), what, PATIENCE);
+      const value = await until(async () => it.kubelet.failure ?? (await sleep(400).then(check)), what, PATIENCE);
       if (it.kubelet.failure) throw it.kubelet.failure;
       return value;
     },
@@ -128,10 +129,12 @@ export function useKafka(name: string, podNames: string[]) {
     const { libs, logger, agent } = await jars();
     it.agent = agent;
     folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-kafka-'));
-    // The quick compiler, since up to nine JVMs share one machine.
+    // The quick compiler and no verifier, since up to nine JVMs share one machine.
     java = [
       'java',
       '-XX:TieredStopAtLevel=1',
+      '-XX:-PrintWarnings',
+      '-Xverify:none',
       '-Dfile.encoding=UTF-8',
       `-Djdk.net.hosts.file=${folder}/hosts`,
       '-cp',

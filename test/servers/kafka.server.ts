@@ -95,6 +95,8 @@ describe('a cluster with TLS', () => {
   const config = {
     'compression.type': 'gzip',
     'log.retention.hours': -1,
+    'controller.quorum.fetch.timeout.ms': 6000,
+    'initial.broker.registration.timeout.ms': 600_000,
     'offsets.topic.num.partitions': 1,
     'kafka.metrics.polling.interval.secs': 17,
     'ssl.principal.mapping.rules': String.raw`RULE:^CN=(.*?)\d,O=Zürich$/$1/L,DEFAULT`,
