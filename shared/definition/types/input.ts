@@ -58,7 +58,7 @@ export interface ReadInput extends OwnedInput {
 
 /**
  * Where this is expected, the compiler keeps `'Service'` and `true` from widening to string and boolean. Numbers must
- * widen, or `reduce(…, 0)` would have the type `0`.
+ * widen, or `reduce(…, 0)` would have the type `0`. The two kinds of string are there because any `kind` must fit one.
  */
 type Literals =
   Capitalize<string> | Uncapitalize<string> | number | boolean | readonly Literals[] | { [key: string]: Literals };
