@@ -2531,6 +2531,5857 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: scheduledjobs.schedule.stillpoint.dev
+spec:
+  group: schedule.stillpoint.dev
+  names:
+    kind: ScheduledJob
+    listKind: ScheduledJobList
+    plural: scheduledjobs
+    singular: scheduledjob
+  scope: Namespaced
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Next
+          jsonPath: .status.nextRun
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 52
+            spec:
+              type: object
+              properties:
+                schedule:
+                  type: string
+                timeZone:
+                  type: string
+                suspend:
+                  type: boolean
+                  default: false
+                deadlineSeconds:
+                  type: integer
+                  minimum: 60
+                  default: 3600
+                  description: A run that could not start within this time is skipped.
+                history:
+                  type: integer
+                  minimum: 1
+                  maximum: 100
+                  default: 3
+                  description: How many Jobs are kept.
+                jobTemplate:
+                  type: object
+                  properties:
+                    metadata:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        creationTimestamp:
+                          type: string
+                    spec:
+                      type: object
+                      properties:
+                        parallelism:
+                          type: integer
+                        completions:
+                          type: integer
+                        completionMode:
+                          type: string
+                          enum:
+                            - NonIndexed
+                            - Indexed
+                        activeDeadlineSeconds:
+                          type: integer
+                        ttlSecondsAfterFinished:
+                          type: integer
+                        suspend:
+                          type: boolean
+                        backoffLimit:
+                          type: integer
+                        backoffLimitPerIndex:
+                          type: integer
+                        maxFailedIndexes:
+                          type: integer
+                        podFailurePolicy:
+                          type: object
+                          properties:
+                            rules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  onExitCodes:
+                                    type: object
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      operator:
+                                        type: string
+                                        enum:
+                                          - In
+                                          - NotIn
+                                      values:
+                                        type: array
+                                        items:
+                                          type: integer
+                                    required:
+                                      - operator
+                                      - values
+                                  onPodConditions:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          type: string
+                                        status:
+                                          type: string
+                                          default: "True"
+                                      required:
+                                        - type
+                                  action:
+                                    type: string
+                                required:
+                                  - action
+                          required:
+                            - rules
+                        podReplacementPolicy:
+                          type: string
+                        successPolicy:
+                          type: object
+                          properties:
+                            rules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  succeededCount:
+                                    type: integer
+                                  succeededIndexes:
+                                    type: string
+                          required:
+                            - rules
+                        selector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                required:
+                                  - key
+                                  - operator
+                        manualSelector:
+                          type: boolean
+                        managedBy:
+                          type: string
+                        template:
+                          type: object
+                          properties:
+                            metadata:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                labels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                annotations:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                creationTimestamp:
+                                  type: string
+                            spec:
+                              type: object
+                              properties:
+                                initContainers:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      image:
+                                        type: string
+                                      imagePullPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - IfNotPresent
+                                          - Never
+                                      command:
+                                        type: array
+                                        items:
+                                          type: string
+                                      args:
+                                        type: array
+                                        items:
+                                          type: string
+                                      workingDir:
+                                        type: string
+                                      env:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            value:
+                                              type: string
+                                            valueFrom:
+                                              type: object
+                                              properties:
+                                                configMapKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                secretKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                fileKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                    path:
+                                                      type: string
+                                                    volumeName:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                    - path
+                                                    - volumeName
+                                            name:
+                                              type: string
+                                          required:
+                                            - name
+                                      envFrom:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            prefix:
+                                              type: string
+                                            configMapRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            secretRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      ports:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            protocol:
+                                              type: string
+                                              enum:
+                                                - TCP
+                                                - UDP
+                                                - SCTP
+                                            hostIP:
+                                              type: string
+                                            hostPort:
+                                              type: integer
+                                            containerPort:
+                                              type: integer
+                                          required:
+                                            - containerPort
+                                      resources:
+                                        type: object
+                                        properties:
+                                          requests:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          limits:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          claims:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                request:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                              required:
+                                                - name
+                                      resizePolicy:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            resourceName:
+                                              type: string
+                                            restartPolicy:
+                                              type: string
+                                          required:
+                                            - resourceName
+                                            - restartPolicy
+                                      restartPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - OnFailure
+                                          - Never
+                                      restartPolicyRules:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            exitCodes:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: integer
+                                                operator:
+                                                  type: string
+                                              required:
+                                                - operator
+                                            action:
+                                              type: string
+                                          required:
+                                            - action
+                                      volumeMounts:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            readOnly:
+                                              type: boolean
+                                            recursiveReadOnly:
+                                              type: string
+                                            mountPropagation:
+                                              type: string
+                                            subPath:
+                                              type: string
+                                            subPathExpr:
+                                              type: string
+                                            name:
+                                              type: string
+                                            mountPath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - mountPath
+                                      volumeDevices:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            devicePath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - devicePath
+                                      livenessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      readinessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      startupProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      lifecycle:
+                                        type: object
+                                        properties:
+                                          postStart:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          preStop:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          stopSignal:
+                                            type: string
+                                      securityContext:
+                                        type: object
+                                        properties:
+                                          runAsUser:
+                                            type: integer
+                                          runAsGroup:
+                                            type: integer
+                                          runAsNonRoot:
+                                            type: boolean
+                                          appArmorProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seccompProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seLinuxOptions:
+                                            type: object
+                                            properties:
+                                              level:
+                                                type: string
+                                              role:
+                                                type: string
+                                              type:
+                                                type: string
+                                              user:
+                                                type: string
+                                          windowsOptions:
+                                            type: object
+                                            properties:
+                                              gmsaCredentialSpec:
+                                                type: string
+                                              gmsaCredentialSpecName:
+                                                type: string
+                                              hostProcess:
+                                                type: boolean
+                                              runAsUserName:
+                                                type: string
+                                          allowPrivilegeEscalation:
+                                            type: boolean
+                                          capabilities:
+                                            type: object
+                                            properties:
+                                              add:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              drop:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          privileged:
+                                            type: boolean
+                                          procMount:
+                                            type: string
+                                          readOnlyRootFilesystem:
+                                            type: boolean
+                                      stdin:
+                                        type: boolean
+                                      stdinOnce:
+                                        type: boolean
+                                      tty:
+                                        type: boolean
+                                      terminationMessagePath:
+                                        type: string
+                                      terminationMessagePolicy:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                volumes:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      configMap:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          defaultMode:
+                                            type: integer
+                                          optional:
+                                            type: boolean
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                key:
+                                                  type: string
+                                                path:
+                                                  type: string
+                                              required:
+                                                - key
+                                                - path
+                                      secret:
+                                        type: object
+                                        properties:
+                                          secretName:
+                                            type: string
+                                          defaultMode:
+                                            type: integer
+                                          optional:
+                                            type: boolean
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                key:
+                                                  type: string
+                                                path:
+                                                  type: string
+                                              required:
+                                                - key
+                                                - path
+                                      downwardAPI:
+                                        type: object
+                                        properties:
+                                          defaultMode:
+                                            type: integer
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                path:
+                                                  type: string
+                                              required:
+                                                - path
+                                      projected:
+                                        type: object
+                                        properties:
+                                          defaultMode:
+                                            type: integer
+                                          sources:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                configMap:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          key:
+                                                            type: string
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - key
+                                                          - path
+                                                secret:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          key:
+                                                            type: string
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - key
+                                                          - path
+                                                downwardAPI:
+                                                  type: object
+                                                  properties:
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          fieldRef:
+                                                            type: object
+                                                            properties:
+                                                              apiVersion:
+                                                                type: string
+                                                              fieldPath:
+                                                                type: string
+                                                            required:
+                                                              - fieldPath
+                                                          resourceFieldRef:
+                                                            type: object
+                                                            properties:
+                                                              containerName:
+                                                                type: string
+                                                              divisor:
+                                                                x-kubernetes-int-or-string: true
+                                                                anyOf:
+                                                                  - type: integer
+                                                                  - type: string
+                                                                pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                              resource:
+                                                                type: string
+                                                            required:
+                                                              - resource
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - path
+                                                serviceAccountToken:
+                                                  type: object
+                                                  properties:
+                                                    audience:
+                                                      type: string
+                                                    expirationSeconds:
+                                                      type: integer
+                                                    path:
+                                                      type: string
+                                                  required:
+                                                    - path
+                                                clusterTrustBundle:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    signerName:
+                                                      type: string
+                                                    labelSelector:
+                                                      type: object
+                                                      properties:
+                                                        matchLabels:
+                                                          type: object
+                                                          additionalProperties:
+                                                            type: string
+                                                        matchExpressions:
+                                                          type: array
+                                                          items:
+                                                            type: object
+                                                            properties:
+                                                              values:
+                                                                type: array
+                                                                items:
+                                                                  type: string
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                                enum:
+                                                                  - In
+                                                                  - NotIn
+                                                                  - Exists
+                                                                  - DoesNotExist
+                                                            required:
+                                                              - key
+                                                              - operator
+                                                    optional:
+                                                      type: boolean
+                                                    path:
+                                                      type: string
+                                                  required:
+                                                    - path
+                                                podCertificate:
+                                                  type: object
+                                                  properties:
+                                                    certificateChainPath:
+                                                      type: string
+                                                    credentialBundlePath:
+                                                      type: string
+                                                    keyPath:
+                                                      type: string
+                                                    maxExpirationSeconds:
+                                                      type: integer
+                                                    keyType:
+                                                      type: string
+                                                    signerName:
+                                                      type: string
+                                                  required:
+                                                    - keyType
+                                                    - signerName
+                                      emptyDir:
+                                        type: object
+                                        properties:
+                                          medium:
+                                            type: string
+                                          sizeLimit:
+                                            x-kubernetes-int-or-string: true
+                                            anyOf:
+                                              - type: integer
+                                              - type: string
+                                            pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                      hostPath:
+                                        type: object
+                                        properties:
+                                          type:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - path
+                                      image:
+                                        type: object
+                                        properties:
+                                          reference:
+                                            type: string
+                                          pullPolicy:
+                                            type: string
+                                      persistentVolumeClaim:
+                                        type: object
+                                        properties:
+                                          readOnly:
+                                            type: boolean
+                                          claimName:
+                                            type: string
+                                        required:
+                                          - claimName
+                                      ephemeral:
+                                        type: object
+                                        properties:
+                                          volumeClaimTemplate:
+                                            type: object
+                                            properties:
+                                              metadata:
+                                                type: object
+                                                properties:
+                                                  name:
+                                                    type: string
+                                                  labels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  annotations:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  creationTimestamp:
+                                                    type: string
+                                              spec:
+                                                type: object
+                                                properties:
+                                                  accessModes:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  resources:
+                                                    type: object
+                                                    properties:
+                                                      requests:
+                                                        type: object
+                                                        additionalProperties:
+                                                          x-kubernetes-preserve-unknown-fields: true
+                                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                      limits:
+                                                        type: object
+                                                        additionalProperties:
+                                                          x-kubernetes-preserve-unknown-fields: true
+                                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                  selector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  storageClassName:
+                                                    type: string
+                                                  volumeAttributesClassName:
+                                                    type: string
+                                                  volumeMode:
+                                                    type: string
+                                                  volumeName:
+                                                    type: string
+                                                  dataSource:
+                                                    type: object
+                                                    properties:
+                                                      apiGroup:
+                                                        type: string
+                                                      kind:
+                                                        type: string
+                                                      name:
+                                                        type: string
+                                                    required:
+                                                      - kind
+                                                      - name
+                                                  dataSourceRef:
+                                                    type: object
+                                                    properties:
+                                                      apiGroup:
+                                                        type: string
+                                                      kind:
+                                                        type: string
+                                                      name:
+                                                        type: string
+                                                      namespace:
+                                                        type: string
+                                                    required:
+                                                      - kind
+                                                      - name
+                                            required:
+                                              - spec
+                                      csi:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          nodePublishSecretRef:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                          volumeAttributes:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          driver:
+                                            type: string
+                                        required:
+                                          - driver
+                                      nfs:
+                                        type: object
+                                        properties:
+                                          readOnly:
+                                            type: boolean
+                                          server:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - server
+                                          - path
+                                      fc:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          lun:
+                                            type: integer
+                                          targetWWNs:
+                                            type: array
+                                            items:
+                                              type: string
+                                          wwids:
+                                            type: array
+                                            items:
+                                              type: string
+                                      iscsi:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          chapAuthDiscovery:
+                                            type: boolean
+                                          chapAuthSession:
+                                            type: boolean
+                                          initiatorName:
+                                            type: string
+                                          iscsiInterface:
+                                            type: string
+                                          portals:
+                                            type: array
+                                            items:
+                                              type: string
+                                          secretRef:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                          iqn:
+                                            type: string
+                                          lun:
+                                            type: integer
+                                          targetPortal:
+                                            type: string
+                                        required:
+                                          - iqn
+                                          - lun
+                                          - targetPortal
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                imagePullSecrets:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                restartPolicy:
+                                  type: string
+                                  enum:
+                                    - Always
+                                    - OnFailure
+                                    - Never
+                                activeDeadlineSeconds:
+                                  type: integer
+                                terminationGracePeriodSeconds:
+                                  type: integer
+                                readinessGates:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      conditionType:
+                                        type: string
+                                    required:
+                                      - conditionType
+                                os:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                  required:
+                                    - name
+                                runtimeClassName:
+                                  type: string
+                                resources:
+                                  type: object
+                                  properties:
+                                    requests:
+                                      type: object
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                    limits:
+                                      type: object
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                    claims:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          request:
+                                            type: string
+                                          name:
+                                            type: string
+                                        required:
+                                          - name
+                                overhead:
+                                  type: object
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                resourceClaims:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      resourceClaimName:
+                                        type: string
+                                      resourceClaimTemplateName:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                affinity:
+                                  type: object
+                                  properties:
+                                    nodeAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: object
+                                          properties:
+                                            nodeSelectorTerms:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                  matchFields:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                          required:
+                                            - nodeSelectorTerms
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              preference:
+                                                type: object
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                  matchFields:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                            required:
+                                              - weight
+                                              - preference
+                                    podAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                              - topologyKey
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              podAffinityTerm:
+                                                type: object
+                                                properties:
+                                                  labelSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  matchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  mismatchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  namespaceSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  namespaces:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  topologyKey:
+                                                    type: string
+                                                required:
+                                                  - topologyKey
+                                            required:
+                                              - weight
+                                              - podAffinityTerm
+                                    podAntiAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                              - topologyKey
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              podAffinityTerm:
+                                                type: object
+                                                properties:
+                                                  labelSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  matchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  mismatchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  namespaceSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  namespaces:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  topologyKey:
+                                                    type: string
+                                                required:
+                                                  - topologyKey
+                                            required:
+                                              - weight
+                                              - podAffinityTerm
+                                tolerations:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      value:
+                                        type: string
+                                      effect:
+                                        type: string
+                                      tolerationSeconds:
+                                        type: integer
+                                topologySpreadConstraints:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      labelSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      matchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      minDomains:
+                                        type: integer
+                                      nodeAffinityPolicy:
+                                        type: string
+                                      nodeTaintsPolicy:
+                                        type: string
+                                      maxSkew:
+                                        type: integer
+                                      topologyKey:
+                                        type: string
+                                      whenUnsatisfiable:
+                                        type: string
+                                        enum:
+                                          - DoNotSchedule
+                                          - ScheduleAnyway
+                                    required:
+                                      - maxSkew
+                                      - topologyKey
+                                      - whenUnsatisfiable
+                                nodeName:
+                                  type: string
+                                nodeSelector:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                preemptionPolicy:
+                                  type: string
+                                priority:
+                                  type: integer
+                                priorityClassName:
+                                  type: string
+                                schedulerName:
+                                  type: string
+                                schedulingGates:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                serviceAccount:
+                                  type: string
+                                serviceAccountName:
+                                  type: string
+                                automountServiceAccountToken:
+                                  type: boolean
+                                securityContext:
+                                  type: object
+                                  properties:
+                                    runAsUser:
+                                      type: integer
+                                    runAsGroup:
+                                      type: integer
+                                    runAsNonRoot:
+                                      type: boolean
+                                    appArmorProfile:
+                                      type: object
+                                      properties:
+                                        localhostProfile:
+                                          type: string
+                                        type:
+                                          type: string
+                                          enum:
+                                            - RuntimeDefault
+                                            - Localhost
+                                            - Unconfined
+                                      required:
+                                        - type
+                                    seccompProfile:
+                                      type: object
+                                      properties:
+                                        localhostProfile:
+                                          type: string
+                                        type:
+                                          type: string
+                                          enum:
+                                            - RuntimeDefault
+                                            - Localhost
+                                            - Unconfined
+                                      required:
+                                        - type
+                                    seLinuxOptions:
+                                      type: object
+                                      properties:
+                                        level:
+                                          type: string
+                                        role:
+                                          type: string
+                                        type:
+                                          type: string
+                                        user:
+                                          type: string
+                                    windowsOptions:
+                                      type: object
+                                      properties:
+                                        gmsaCredentialSpec:
+                                          type: string
+                                        gmsaCredentialSpecName:
+                                          type: string
+                                        hostProcess:
+                                          type: boolean
+                                        runAsUserName:
+                                          type: string
+                                    fsGroup:
+                                      type: integer
+                                    fsGroupChangePolicy:
+                                      type: string
+                                    seLinuxChangePolicy:
+                                      type: string
+                                    supplementalGroups:
+                                      type: array
+                                      items:
+                                        type: integer
+                                    supplementalGroupsPolicy:
+                                      type: string
+                                    sysctls:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                          - name
+                                          - value
+                                hostIPC:
+                                  type: boolean
+                                hostNetwork:
+                                  type: boolean
+                                hostPID:
+                                  type: boolean
+                                hostUsers:
+                                  type: boolean
+                                shareProcessNamespace:
+                                  type: boolean
+                                dnsPolicy:
+                                  type: string
+                                dnsConfig:
+                                  type: object
+                                  properties:
+                                    nameservers:
+                                      type: array
+                                      items:
+                                        type: string
+                                    searches:
+                                      type: array
+                                      items:
+                                        type: string
+                                    options:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                enableServiceLinks:
+                                  type: boolean
+                                hostAliases:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      hostnames:
+                                        type: array
+                                        items:
+                                          type: string
+                                      ip:
+                                        type: string
+                                    required:
+                                      - ip
+                                hostname:
+                                  type: string
+                                hostnameOverride:
+                                  type: string
+                                setHostnameAsFQDN:
+                                  type: boolean
+                                subdomain:
+                                  type: string
+                                containers:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      image:
+                                        type: string
+                                      imagePullPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - IfNotPresent
+                                          - Never
+                                      command:
+                                        type: array
+                                        items:
+                                          type: string
+                                      args:
+                                        type: array
+                                        items:
+                                          type: string
+                                      workingDir:
+                                        type: string
+                                      env:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            value:
+                                              type: string
+                                            valueFrom:
+                                              type: object
+                                              properties:
+                                                configMapKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                secretKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                fileKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                    path:
+                                                      type: string
+                                                    volumeName:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                    - path
+                                                    - volumeName
+                                            name:
+                                              type: string
+                                          required:
+                                            - name
+                                      envFrom:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            prefix:
+                                              type: string
+                                            configMapRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            secretRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      ports:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            protocol:
+                                              type: string
+                                              enum:
+                                                - TCP
+                                                - UDP
+                                                - SCTP
+                                            hostIP:
+                                              type: string
+                                            hostPort:
+                                              type: integer
+                                            containerPort:
+                                              type: integer
+                                          required:
+                                            - containerPort
+                                      resources:
+                                        type: object
+                                        properties:
+                                          requests:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          limits:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          claims:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                request:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                              required:
+                                                - name
+                                      resizePolicy:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            resourceName:
+                                              type: string
+                                            restartPolicy:
+                                              type: string
+                                          required:
+                                            - resourceName
+                                            - restartPolicy
+                                      restartPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - OnFailure
+                                          - Never
+                                      restartPolicyRules:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            exitCodes:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: integer
+                                                operator:
+                                                  type: string
+                                              required:
+                                                - operator
+                                            action:
+                                              type: string
+                                          required:
+                                            - action
+                                      volumeMounts:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            readOnly:
+                                              type: boolean
+                                            recursiveReadOnly:
+                                              type: string
+                                            mountPropagation:
+                                              type: string
+                                            subPath:
+                                              type: string
+                                            subPathExpr:
+                                              type: string
+                                            name:
+                                              type: string
+                                            mountPath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - mountPath
+                                      volumeDevices:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            devicePath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - devicePath
+                                      livenessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      readinessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      startupProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      lifecycle:
+                                        type: object
+                                        properties:
+                                          postStart:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          preStop:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          stopSignal:
+                                            type: string
+                                      securityContext:
+                                        type: object
+                                        properties:
+                                          runAsUser:
+                                            type: integer
+                                          runAsGroup:
+                                            type: integer
+                                          runAsNonRoot:
+                                            type: boolean
+                                          appArmorProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seccompProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seLinuxOptions:
+                                            type: object
+                                            properties:
+                                              level:
+                                                type: string
+                                              role:
+                                                type: string
+                                              type:
+                                                type: string
+                                              user:
+                                                type: string
+                                          windowsOptions:
+                                            type: object
+                                            properties:
+                                              gmsaCredentialSpec:
+                                                type: string
+                                              gmsaCredentialSpecName:
+                                                type: string
+                                              hostProcess:
+                                                type: boolean
+                                              runAsUserName:
+                                                type: string
+                                          allowPrivilegeEscalation:
+                                            type: boolean
+                                          capabilities:
+                                            type: object
+                                            properties:
+                                              add:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              drop:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          privileged:
+                                            type: boolean
+                                          procMount:
+                                            type: string
+                                          readOnlyRootFilesystem:
+                                            type: boolean
+                                      stdin:
+                                        type: boolean
+                                      stdinOnce:
+                                        type: boolean
+                                      tty:
+                                        type: boolean
+                                      terminationMessagePath:
+                                        type: string
+                                      terminationMessagePolicy:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                  minItems: 1
+                              required:
+                                - containers
+                          required:
+                            - spec
+                      required:
+                        - template
+                  required:
+                    - spec
+              required:
+                - schedule
+                - jobTemplate
+            status:
+              type: object
+              properties:
+                active:
+                  type: integer
+                nextRun:
+                  type: string
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+    - name: v1alpha1
+      served: true
+      storage: false
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Next
+          jsonPath: .status.nextRun
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 52
+            spec:
+              type: object
+              properties:
+                cron:
+                  type: string
+                paused:
+                  type: boolean
+                  default: false
+                jobTemplate:
+                  type: object
+                  properties:
+                    metadata:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        creationTimestamp:
+                          type: string
+                    spec:
+                      type: object
+                      properties:
+                        parallelism:
+                          type: integer
+                        completions:
+                          type: integer
+                        completionMode:
+                          type: string
+                          enum:
+                            - NonIndexed
+                            - Indexed
+                        activeDeadlineSeconds:
+                          type: integer
+                        ttlSecondsAfterFinished:
+                          type: integer
+                        suspend:
+                          type: boolean
+                        backoffLimit:
+                          type: integer
+                        backoffLimitPerIndex:
+                          type: integer
+                        maxFailedIndexes:
+                          type: integer
+                        podFailurePolicy:
+                          type: object
+                          properties:
+                            rules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  onExitCodes:
+                                    type: object
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      operator:
+                                        type: string
+                                        enum:
+                                          - In
+                                          - NotIn
+                                      values:
+                                        type: array
+                                        items:
+                                          type: integer
+                                    required:
+                                      - operator
+                                      - values
+                                  onPodConditions:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        type:
+                                          type: string
+                                        status:
+                                          type: string
+                                          default: "True"
+                                      required:
+                                        - type
+                                  action:
+                                    type: string
+                                required:
+                                  - action
+                          required:
+                            - rules
+                        podReplacementPolicy:
+                          type: string
+                        successPolicy:
+                          type: object
+                          properties:
+                            rules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  succeededCount:
+                                    type: integer
+                                  succeededIndexes:
+                                    type: string
+                          required:
+                            - rules
+                        selector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                required:
+                                  - key
+                                  - operator
+                        manualSelector:
+                          type: boolean
+                        managedBy:
+                          type: string
+                        template:
+                          type: object
+                          properties:
+                            metadata:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                labels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                annotations:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                creationTimestamp:
+                                  type: string
+                            spec:
+                              type: object
+                              properties:
+                                initContainers:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      image:
+                                        type: string
+                                      imagePullPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - IfNotPresent
+                                          - Never
+                                      command:
+                                        type: array
+                                        items:
+                                          type: string
+                                      args:
+                                        type: array
+                                        items:
+                                          type: string
+                                      workingDir:
+                                        type: string
+                                      env:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            value:
+                                              type: string
+                                            valueFrom:
+                                              type: object
+                                              properties:
+                                                configMapKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                secretKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                fileKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                    path:
+                                                      type: string
+                                                    volumeName:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                    - path
+                                                    - volumeName
+                                            name:
+                                              type: string
+                                          required:
+                                            - name
+                                      envFrom:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            prefix:
+                                              type: string
+                                            configMapRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            secretRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      ports:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            protocol:
+                                              type: string
+                                              enum:
+                                                - TCP
+                                                - UDP
+                                                - SCTP
+                                            hostIP:
+                                              type: string
+                                            hostPort:
+                                              type: integer
+                                            containerPort:
+                                              type: integer
+                                          required:
+                                            - containerPort
+                                      resources:
+                                        type: object
+                                        properties:
+                                          requests:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          limits:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          claims:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                request:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                              required:
+                                                - name
+                                      resizePolicy:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            resourceName:
+                                              type: string
+                                            restartPolicy:
+                                              type: string
+                                          required:
+                                            - resourceName
+                                            - restartPolicy
+                                      restartPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - OnFailure
+                                          - Never
+                                      restartPolicyRules:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            exitCodes:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: integer
+                                                operator:
+                                                  type: string
+                                              required:
+                                                - operator
+                                            action:
+                                              type: string
+                                          required:
+                                            - action
+                                      volumeMounts:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            readOnly:
+                                              type: boolean
+                                            recursiveReadOnly:
+                                              type: string
+                                            mountPropagation:
+                                              type: string
+                                            subPath:
+                                              type: string
+                                            subPathExpr:
+                                              type: string
+                                            name:
+                                              type: string
+                                            mountPath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - mountPath
+                                      volumeDevices:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            devicePath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - devicePath
+                                      livenessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      readinessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      startupProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      lifecycle:
+                                        type: object
+                                        properties:
+                                          postStart:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          preStop:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          stopSignal:
+                                            type: string
+                                      securityContext:
+                                        type: object
+                                        properties:
+                                          runAsUser:
+                                            type: integer
+                                          runAsGroup:
+                                            type: integer
+                                          runAsNonRoot:
+                                            type: boolean
+                                          appArmorProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seccompProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seLinuxOptions:
+                                            type: object
+                                            properties:
+                                              level:
+                                                type: string
+                                              role:
+                                                type: string
+                                              type:
+                                                type: string
+                                              user:
+                                                type: string
+                                          windowsOptions:
+                                            type: object
+                                            properties:
+                                              gmsaCredentialSpec:
+                                                type: string
+                                              gmsaCredentialSpecName:
+                                                type: string
+                                              hostProcess:
+                                                type: boolean
+                                              runAsUserName:
+                                                type: string
+                                          allowPrivilegeEscalation:
+                                            type: boolean
+                                          capabilities:
+                                            type: object
+                                            properties:
+                                              add:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              drop:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          privileged:
+                                            type: boolean
+                                          procMount:
+                                            type: string
+                                          readOnlyRootFilesystem:
+                                            type: boolean
+                                      stdin:
+                                        type: boolean
+                                      stdinOnce:
+                                        type: boolean
+                                      tty:
+                                        type: boolean
+                                      terminationMessagePath:
+                                        type: string
+                                      terminationMessagePolicy:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                volumes:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      configMap:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          defaultMode:
+                                            type: integer
+                                          optional:
+                                            type: boolean
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                key:
+                                                  type: string
+                                                path:
+                                                  type: string
+                                              required:
+                                                - key
+                                                - path
+                                      secret:
+                                        type: object
+                                        properties:
+                                          secretName:
+                                            type: string
+                                          defaultMode:
+                                            type: integer
+                                          optional:
+                                            type: boolean
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                key:
+                                                  type: string
+                                                path:
+                                                  type: string
+                                              required:
+                                                - key
+                                                - path
+                                      downwardAPI:
+                                        type: object
+                                        properties:
+                                          defaultMode:
+                                            type: integer
+                                          items:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                mode:
+                                                  type: integer
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                path:
+                                                  type: string
+                                              required:
+                                                - path
+                                      projected:
+                                        type: object
+                                        properties:
+                                          defaultMode:
+                                            type: integer
+                                          sources:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                configMap:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          key:
+                                                            type: string
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - key
+                                                          - path
+                                                secret:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          key:
+                                                            type: string
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - key
+                                                          - path
+                                                downwardAPI:
+                                                  type: object
+                                                  properties:
+                                                    items:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          mode:
+                                                            type: integer
+                                                          fieldRef:
+                                                            type: object
+                                                            properties:
+                                                              apiVersion:
+                                                                type: string
+                                                              fieldPath:
+                                                                type: string
+                                                            required:
+                                                              - fieldPath
+                                                          resourceFieldRef:
+                                                            type: object
+                                                            properties:
+                                                              containerName:
+                                                                type: string
+                                                              divisor:
+                                                                x-kubernetes-int-or-string: true
+                                                                anyOf:
+                                                                  - type: integer
+                                                                  - type: string
+                                                                pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                              resource:
+                                                                type: string
+                                                            required:
+                                                              - resource
+                                                          path:
+                                                            type: string
+                                                        required:
+                                                          - path
+                                                serviceAccountToken:
+                                                  type: object
+                                                  properties:
+                                                    audience:
+                                                      type: string
+                                                    expirationSeconds:
+                                                      type: integer
+                                                    path:
+                                                      type: string
+                                                  required:
+                                                    - path
+                                                clusterTrustBundle:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    signerName:
+                                                      type: string
+                                                    labelSelector:
+                                                      type: object
+                                                      properties:
+                                                        matchLabels:
+                                                          type: object
+                                                          additionalProperties:
+                                                            type: string
+                                                        matchExpressions:
+                                                          type: array
+                                                          items:
+                                                            type: object
+                                                            properties:
+                                                              values:
+                                                                type: array
+                                                                items:
+                                                                  type: string
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                                enum:
+                                                                  - In
+                                                                  - NotIn
+                                                                  - Exists
+                                                                  - DoesNotExist
+                                                            required:
+                                                              - key
+                                                              - operator
+                                                    optional:
+                                                      type: boolean
+                                                    path:
+                                                      type: string
+                                                  required:
+                                                    - path
+                                                podCertificate:
+                                                  type: object
+                                                  properties:
+                                                    certificateChainPath:
+                                                      type: string
+                                                    credentialBundlePath:
+                                                      type: string
+                                                    keyPath:
+                                                      type: string
+                                                    maxExpirationSeconds:
+                                                      type: integer
+                                                    keyType:
+                                                      type: string
+                                                    signerName:
+                                                      type: string
+                                                  required:
+                                                    - keyType
+                                                    - signerName
+                                      emptyDir:
+                                        type: object
+                                        properties:
+                                          medium:
+                                            type: string
+                                          sizeLimit:
+                                            x-kubernetes-int-or-string: true
+                                            anyOf:
+                                              - type: integer
+                                              - type: string
+                                            pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                      hostPath:
+                                        type: object
+                                        properties:
+                                          type:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - path
+                                      image:
+                                        type: object
+                                        properties:
+                                          reference:
+                                            type: string
+                                          pullPolicy:
+                                            type: string
+                                      persistentVolumeClaim:
+                                        type: object
+                                        properties:
+                                          readOnly:
+                                            type: boolean
+                                          claimName:
+                                            type: string
+                                        required:
+                                          - claimName
+                                      ephemeral:
+                                        type: object
+                                        properties:
+                                          volumeClaimTemplate:
+                                            type: object
+                                            properties:
+                                              metadata:
+                                                type: object
+                                                properties:
+                                                  name:
+                                                    type: string
+                                                  labels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  annotations:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  creationTimestamp:
+                                                    type: string
+                                              spec:
+                                                type: object
+                                                properties:
+                                                  accessModes:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  resources:
+                                                    type: object
+                                                    properties:
+                                                      requests:
+                                                        type: object
+                                                        additionalProperties:
+                                                          x-kubernetes-preserve-unknown-fields: true
+                                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                      limits:
+                                                        type: object
+                                                        additionalProperties:
+                                                          x-kubernetes-preserve-unknown-fields: true
+                                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                  selector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  storageClassName:
+                                                    type: string
+                                                  volumeAttributesClassName:
+                                                    type: string
+                                                  volumeMode:
+                                                    type: string
+                                                  volumeName:
+                                                    type: string
+                                                  dataSource:
+                                                    type: object
+                                                    properties:
+                                                      apiGroup:
+                                                        type: string
+                                                      kind:
+                                                        type: string
+                                                      name:
+                                                        type: string
+                                                    required:
+                                                      - kind
+                                                      - name
+                                                  dataSourceRef:
+                                                    type: object
+                                                    properties:
+                                                      apiGroup:
+                                                        type: string
+                                                      kind:
+                                                        type: string
+                                                      name:
+                                                        type: string
+                                                      namespace:
+                                                        type: string
+                                                    required:
+                                                      - kind
+                                                      - name
+                                            required:
+                                              - spec
+                                      csi:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          nodePublishSecretRef:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                          volumeAttributes:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          driver:
+                                            type: string
+                                        required:
+                                          - driver
+                                      nfs:
+                                        type: object
+                                        properties:
+                                          readOnly:
+                                            type: boolean
+                                          server:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - server
+                                          - path
+                                      fc:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          lun:
+                                            type: integer
+                                          targetWWNs:
+                                            type: array
+                                            items:
+                                              type: string
+                                          wwids:
+                                            type: array
+                                            items:
+                                              type: string
+                                      iscsi:
+                                        type: object
+                                        properties:
+                                          fsType:
+                                            type: string
+                                          readOnly:
+                                            type: boolean
+                                          chapAuthDiscovery:
+                                            type: boolean
+                                          chapAuthSession:
+                                            type: boolean
+                                          initiatorName:
+                                            type: string
+                                          iscsiInterface:
+                                            type: string
+                                          portals:
+                                            type: array
+                                            items:
+                                              type: string
+                                          secretRef:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                          iqn:
+                                            type: string
+                                          lun:
+                                            type: integer
+                                          targetPortal:
+                                            type: string
+                                        required:
+                                          - iqn
+                                          - lun
+                                          - targetPortal
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                imagePullSecrets:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                restartPolicy:
+                                  type: string
+                                  enum:
+                                    - Always
+                                    - OnFailure
+                                    - Never
+                                activeDeadlineSeconds:
+                                  type: integer
+                                terminationGracePeriodSeconds:
+                                  type: integer
+                                readinessGates:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      conditionType:
+                                        type: string
+                                    required:
+                                      - conditionType
+                                os:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                  required:
+                                    - name
+                                runtimeClassName:
+                                  type: string
+                                resources:
+                                  type: object
+                                  properties:
+                                    requests:
+                                      type: object
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                    limits:
+                                      type: object
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                    claims:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          request:
+                                            type: string
+                                          name:
+                                            type: string
+                                        required:
+                                          - name
+                                overhead:
+                                  type: object
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                resourceClaims:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      resourceClaimName:
+                                        type: string
+                                      resourceClaimTemplateName:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                affinity:
+                                  type: object
+                                  properties:
+                                    nodeAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: object
+                                          properties:
+                                            nodeSelectorTerms:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                  matchFields:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                          required:
+                                            - nodeSelectorTerms
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              preference:
+                                                type: object
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                  matchFields:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                            - Gt
+                                                            - Lt
+                                                      required:
+                                                        - key
+                                                        - operator
+                                            required:
+                                              - weight
+                                              - preference
+                                    podAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                              - topologyKey
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              podAffinityTerm:
+                                                type: object
+                                                properties:
+                                                  labelSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  matchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  mismatchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  namespaceSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  namespaces:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  topologyKey:
+                                                    type: string
+                                                required:
+                                                  - topologyKey
+                                            required:
+                                              - weight
+                                              - podAffinityTerm
+                                    podAntiAffinity:
+                                      type: object
+                                      properties:
+                                        requiredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                          enum:
+                                                            - In
+                                                            - NotIn
+                                                            - Exists
+                                                            - DoesNotExist
+                                                      required:
+                                                        - key
+                                                        - operator
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                              - topologyKey
+                                        preferredDuringSchedulingIgnoredDuringExecution:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              weight:
+                                                type: integer
+                                              podAffinityTerm:
+                                                type: object
+                                                properties:
+                                                  labelSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  matchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  mismatchLabelKeys:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  namespaceSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                            key:
+                                                              type: string
+                                                            operator:
+                                                              type: string
+                                                              enum:
+                                                                - In
+                                                                - NotIn
+                                                                - Exists
+                                                                - DoesNotExist
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                  namespaces:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                  topologyKey:
+                                                    type: string
+                                                required:
+                                                  - topologyKey
+                                            required:
+                                              - weight
+                                              - podAffinityTerm
+                                tolerations:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      value:
+                                        type: string
+                                      effect:
+                                        type: string
+                                      tolerationSeconds:
+                                        type: integer
+                                topologySpreadConstraints:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      labelSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      matchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      minDomains:
+                                        type: integer
+                                      nodeAffinityPolicy:
+                                        type: string
+                                      nodeTaintsPolicy:
+                                        type: string
+                                      maxSkew:
+                                        type: integer
+                                      topologyKey:
+                                        type: string
+                                      whenUnsatisfiable:
+                                        type: string
+                                        enum:
+                                          - DoNotSchedule
+                                          - ScheduleAnyway
+                                    required:
+                                      - maxSkew
+                                      - topologyKey
+                                      - whenUnsatisfiable
+                                nodeName:
+                                  type: string
+                                nodeSelector:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                preemptionPolicy:
+                                  type: string
+                                priority:
+                                  type: integer
+                                priorityClassName:
+                                  type: string
+                                schedulerName:
+                                  type: string
+                                schedulingGates:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                serviceAccount:
+                                  type: string
+                                serviceAccountName:
+                                  type: string
+                                automountServiceAccountToken:
+                                  type: boolean
+                                securityContext:
+                                  type: object
+                                  properties:
+                                    runAsUser:
+                                      type: integer
+                                    runAsGroup:
+                                      type: integer
+                                    runAsNonRoot:
+                                      type: boolean
+                                    appArmorProfile:
+                                      type: object
+                                      properties:
+                                        localhostProfile:
+                                          type: string
+                                        type:
+                                          type: string
+                                          enum:
+                                            - RuntimeDefault
+                                            - Localhost
+                                            - Unconfined
+                                      required:
+                                        - type
+                                    seccompProfile:
+                                      type: object
+                                      properties:
+                                        localhostProfile:
+                                          type: string
+                                        type:
+                                          type: string
+                                          enum:
+                                            - RuntimeDefault
+                                            - Localhost
+                                            - Unconfined
+                                      required:
+                                        - type
+                                    seLinuxOptions:
+                                      type: object
+                                      properties:
+                                        level:
+                                          type: string
+                                        role:
+                                          type: string
+                                        type:
+                                          type: string
+                                        user:
+                                          type: string
+                                    windowsOptions:
+                                      type: object
+                                      properties:
+                                        gmsaCredentialSpec:
+                                          type: string
+                                        gmsaCredentialSpecName:
+                                          type: string
+                                        hostProcess:
+                                          type: boolean
+                                        runAsUserName:
+                                          type: string
+                                    fsGroup:
+                                      type: integer
+                                    fsGroupChangePolicy:
+                                      type: string
+                                    seLinuxChangePolicy:
+                                      type: string
+                                    supplementalGroups:
+                                      type: array
+                                      items:
+                                        type: integer
+                                    supplementalGroupsPolicy:
+                                      type: string
+                                    sysctls:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                          - name
+                                          - value
+                                hostIPC:
+                                  type: boolean
+                                hostNetwork:
+                                  type: boolean
+                                hostPID:
+                                  type: boolean
+                                hostUsers:
+                                  type: boolean
+                                shareProcessNamespace:
+                                  type: boolean
+                                dnsPolicy:
+                                  type: string
+                                dnsConfig:
+                                  type: object
+                                  properties:
+                                    nameservers:
+                                      type: array
+                                      items:
+                                        type: string
+                                    searches:
+                                      type: array
+                                      items:
+                                        type: string
+                                    options:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                enableServiceLinks:
+                                  type: boolean
+                                hostAliases:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      hostnames:
+                                        type: array
+                                        items:
+                                          type: string
+                                      ip:
+                                        type: string
+                                    required:
+                                      - ip
+                                hostname:
+                                  type: string
+                                hostnameOverride:
+                                  type: string
+                                setHostnameAsFQDN:
+                                  type: boolean
+                                subdomain:
+                                  type: string
+                                containers:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      image:
+                                        type: string
+                                      imagePullPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - IfNotPresent
+                                          - Never
+                                      command:
+                                        type: array
+                                        items:
+                                          type: string
+                                      args:
+                                        type: array
+                                        items:
+                                          type: string
+                                      workingDir:
+                                        type: string
+                                      env:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            value:
+                                              type: string
+                                            valueFrom:
+                                              type: object
+                                              properties:
+                                                configMapKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                secretKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                fieldRef:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                    - fieldPath
+                                                resourceFieldRef:
+                                                  type: object
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                        - type: integer
+                                                        - type: string
+                                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                    - resource
+                                                fileKeyRef:
+                                                  type: object
+                                                  properties:
+                                                    optional:
+                                                      type: boolean
+                                                    key:
+                                                      type: string
+                                                    path:
+                                                      type: string
+                                                    volumeName:
+                                                      type: string
+                                                  required:
+                                                    - key
+                                                    - path
+                                                    - volumeName
+                                            name:
+                                              type: string
+                                          required:
+                                            - name
+                                      envFrom:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            prefix:
+                                              type: string
+                                            configMapRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            secretRef:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      ports:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            protocol:
+                                              type: string
+                                              enum:
+                                                - TCP
+                                                - UDP
+                                                - SCTP
+                                            hostIP:
+                                              type: string
+                                            hostPort:
+                                              type: integer
+                                            containerPort:
+                                              type: integer
+                                          required:
+                                            - containerPort
+                                      resources:
+                                        type: object
+                                        properties:
+                                          requests:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          limits:
+                                            type: object
+                                            additionalProperties:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                          claims:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                request:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                              required:
+                                                - name
+                                      resizePolicy:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            resourceName:
+                                              type: string
+                                            restartPolicy:
+                                              type: string
+                                          required:
+                                            - resourceName
+                                            - restartPolicy
+                                      restartPolicy:
+                                        type: string
+                                        enum:
+                                          - Always
+                                          - OnFailure
+                                          - Never
+                                      restartPolicyRules:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            exitCodes:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: integer
+                                                operator:
+                                                  type: string
+                                              required:
+                                                - operator
+                                            action:
+                                              type: string
+                                          required:
+                                            - action
+                                      volumeMounts:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            readOnly:
+                                              type: boolean
+                                            recursiveReadOnly:
+                                              type: string
+                                            mountPropagation:
+                                              type: string
+                                            subPath:
+                                              type: string
+                                            subPathExpr:
+                                              type: string
+                                            name:
+                                              type: string
+                                            mountPath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - mountPath
+                                      volumeDevices:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            devicePath:
+                                              type: string
+                                          required:
+                                            - name
+                                            - devicePath
+                                      livenessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      readinessProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      startupProbe:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              path:
+                                                type: string
+                                              scheme:
+                                                type: string
+                                                enum:
+                                                  - HTTP
+                                                  - HTTPS
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                    - name
+                                                    - value
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                            required:
+                                              - port
+                                          grpc:
+                                            type: object
+                                            properties:
+                                              service:
+                                                type: string
+                                              port:
+                                                type: integer
+                                            required:
+                                              - port
+                                          initialDelaySeconds:
+                                            type: integer
+                                          periodSeconds:
+                                            type: integer
+                                          timeoutSeconds:
+                                            type: integer
+                                          successThreshold:
+                                            type: integer
+                                          failureThreshold:
+                                            type: integer
+                                          terminationGracePeriodSeconds:
+                                            type: integer
+                                      lifecycle:
+                                        type: object
+                                        properties:
+                                          postStart:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          preStop:
+                                            type: object
+                                            properties:
+                                              exec:
+                                                type: object
+                                                properties:
+                                                  command:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                              httpGet:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  scheme:
+                                                    type: string
+                                                    enum:
+                                                      - HTTP
+                                                      - HTTPS
+                                                  httpHeaders:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        value:
+                                                          type: string
+                                                      required:
+                                                        - name
+                                                        - value
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              tcpSocket:
+                                                type: object
+                                                properties:
+                                                  host:
+                                                    type: string
+                                                  port:
+                                                    x-kubernetes-int-or-string: true
+                                                    anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                required:
+                                                  - port
+                                              sleep:
+                                                type: object
+                                                properties:
+                                                  seconds:
+                                                    type: integer
+                                                required:
+                                                  - seconds
+                                          stopSignal:
+                                            type: string
+                                      securityContext:
+                                        type: object
+                                        properties:
+                                          runAsUser:
+                                            type: integer
+                                          runAsGroup:
+                                            type: integer
+                                          runAsNonRoot:
+                                            type: boolean
+                                          appArmorProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seccompProfile:
+                                            type: object
+                                            properties:
+                                              localhostProfile:
+                                                type: string
+                                              type:
+                                                type: string
+                                                enum:
+                                                  - RuntimeDefault
+                                                  - Localhost
+                                                  - Unconfined
+                                            required:
+                                              - type
+                                          seLinuxOptions:
+                                            type: object
+                                            properties:
+                                              level:
+                                                type: string
+                                              role:
+                                                type: string
+                                              type:
+                                                type: string
+                                              user:
+                                                type: string
+                                          windowsOptions:
+                                            type: object
+                                            properties:
+                                              gmsaCredentialSpec:
+                                                type: string
+                                              gmsaCredentialSpecName:
+                                                type: string
+                                              hostProcess:
+                                                type: boolean
+                                              runAsUserName:
+                                                type: string
+                                          allowPrivilegeEscalation:
+                                            type: boolean
+                                          capabilities:
+                                            type: object
+                                            properties:
+                                              add:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              drop:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          privileged:
+                                            type: boolean
+                                          procMount:
+                                            type: string
+                                          readOnlyRootFilesystem:
+                                            type: boolean
+                                      stdin:
+                                        type: boolean
+                                      stdinOnce:
+                                        type: boolean
+                                      tty:
+                                        type: boolean
+                                      terminationMessagePath:
+                                        type: string
+                                      terminationMessagePolicy:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - name
+                                  minItems: 1
+                              required:
+                                - containers
+                          required:
+                            - spec
+                      required:
+                        - template
+                  required:
+                    - spec
+              required:
+                - cron
+                - jobTemplate
+            status:
+              type: object
+              properties:
+                active:
+                  type: integer
+                nextRun:
+                  type: string
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: stillpoint
+          name: schedule-webhooks
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.tenant.stillpoint.dev
+spec:
+  group: tenant.stillpoint.dev
+  names:
+    kind: Tenant
+    listKind: TenantList
+    plural: tenants
+    singular: tenant
+  scope: Cluster
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Access
+          jsonPath: .status.access
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                namespaces:
+                  type: array
+                  items:
+                    type: string
+                  maxItems: 600
+                  x-kubernetes-list-type: set
+                maxNamespaces:
+                  type: integer
+                  minimum: 1
+                  default: 10
+                  description: Namespaces beyond this many are refused.
+                members:
+                  type: array
+                  items:
+                    type: string
+                  default: []
+                  description: The users who may edit in each namespace.
+                quota:
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    anyOf:
+                      - type: integer
+                      - type: string
+                    pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                  default: {}
+                  description: The limits of each namespace.
+                expires:
+                  type: string
+                  format: date-time
+                  description: When the members lose their access. Their data stays.
+              required:
+                - namespaces
+            status:
+              type: object
+              properties:
+                access:
+                  type: string
+                  enum:
+                    - Granted
+                    - Expired
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: websites.website.stillpoint.dev
 spec:
   group: website.stillpoint.dev

@@ -593,6 +593,13 @@ spec:
             - exact:
                 apiversion: v1
                 kind: ConfigMap
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
   subscriber:
     ref:
       apiVersion: serving.knative.dev/v1
@@ -700,6 +707,13 @@ spec:
             - exact:
                 apiversion: v1
                 kind: Secret
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
   subscriber:
     ref:
       apiVersion: serving.knative.dev/v1

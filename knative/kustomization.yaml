@@ -6,4 +6,6 @@ resources:
   - crds.yaml
   - kafka.yaml
   - keycloak.yaml
+  - schedule.yaml
+  - tenant.yaml
   - website.yaml

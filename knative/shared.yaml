@@ -40,6 +40,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - kafka.stillpoint.dev
     resources:
       - kafkaclusters
@@ -96,6 +104,30 @@ rules:
       - list
       - watch
   - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - rolebindings
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - schedule.stillpoint.dev
+    resources:
+      - scheduledjobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - tenant.stillpoint.dev
+    resources:
+      - tenants
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - configmaps
@@ -123,6 +155,22 @@ rules:
       - ""
     resources:
       - secrets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - namespaces
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - resourcequotas
     verbs:
       - get
       - list
@@ -238,6 +286,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: apps/v1
       kind: StatefulSet
@@ -250,6 +300,22 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
+              - website
+    - apiVersion: batch/v1
+      kind: Job
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
@@ -270,6 +336,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: networking.k8s.io/v1
       kind: NetworkPolicy
@@ -282,6 +350,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: policy/v1
       kind: PodDisruptionBudget
@@ -294,7 +364,27 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
               - website
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - schedule
+              - tenant
+              - website
+    - apiVersion: schedule.stillpoint.dev/v1
+      kind: ScheduledJob
+    - apiVersion: tenant.stillpoint.dev/v1alpha1
+      kind: Tenant
     - apiVersion: v1
       kind: ConfigMap
       selector:
@@ -306,6 +396,36 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
+              - website
+    - apiVersion: v1
+      kind: Namespace
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - schedule
+              - tenant
+              - website
+    - apiVersion: v1
+      kind: ResourceQuota
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: v1
       kind: Service
@@ -318,6 +438,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - schedule
+              - tenant
               - website
     - apiVersion: website.stillpoint.dev/v1alpha1
       kind: Website

@@ -62,7 +62,9 @@ test('no subfolder imports itself by way of another', () => {
 
 test('our functions use only what any author can', () => {
   const isAllowed = ({ from, to, specifier }) =>
-    to ? to === from : /^(stillpoint(\/schemas)?|zod|node:.+|@platformatic\/kafka|@peculiar\/x509)$/.test(specifier);
+    to
+      ? to === from
+      : /^(stillpoint(\/schemas)?|zod|croner|node:.+|@platformatic\/kafka|@peculiar\/x509)$/.test(specifier);
   expect(
     importsUnder('functions')
       .filter((entry) => !isAllowed(entry))

@@ -1,0 +1,51 @@
+import { readObjects, startCluster } from 'stillpoint/testing';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import tenant from '../../functions/tenant/index.ts';
+import { conditionIn } from './support.ts';
+
+const [sample] = await readObjects('functions/tenant/sample.yaml');
+let cluster = null;
+beforeAll(async () => {
+  cluster = await startCluster(tenant, { controllerManager: false });
+});
+afterAll(() => cluster?.stop());
+
+async function settled(name, spec) {
+  await cluster.apply({ ...sample, metadata: { name }, spec });
+  await cluster.settle();
+  return cluster.get('Tenant', name);
+}
+const members = async (namespace) =>
+  (await cluster.get('RoleBinding', 'tenant', { namespace }))?.subjects?.map(({ name }) => name);
+
+test('a namespace that is taken holds up no other, and gains nothing', async () => {
+  await cluster.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'taken' } });
+  const parent = await settled('a', { namespaces: ['a1', 'taken', 'Not valid', 'a2'], members: ['one'] });
+  expect(conditionIn(parent, 'Stalled').message).toMatch(
+    /Group Not valid: .*; Group taken: Namespace taken already exists/,
+  );
+  await settled('a', { namespaces: ['a1', 'taken'], members: ['two'] });
+  expect(await Promise.all(['a1', 'a2', 'taken'].map(members))).toEqual([['two'], undefined, undefined]);
+});
+
+test('too many namespaces are refused, while those that it has are kept up', async () => {
+  await settled('b', { namespaces: ['b1'], maxNamespaces: 1, members: ['one'] });
+  const parent = await settled('b', { namespaces: ['b0', 'b1'], maxNamespaces: 1, members: ['two'] });
+  expect(conditionIn(parent, 'Stalled').message).toContain('more than 1');
+  expect([await cluster.get('Namespace', 'b0'), await members('b1')]).toEqual([undefined, ['two']]);
+  const events = await cluster.list({ apiVersion: 'v1', kind: 'Event' });
+  expect(
+    events.filter(({ reason, involvedObject }) => reason === 'AccessSet' && involvedObject.name === 'b'),
+  ).toHaveLength(2);
+});
+
+test('the sample has none of the classic faults', () => cluster.check(sample));
+
+test('access ends when it expires, a week on', async () => {
+  const expires = new Date(Date.now() + 7 * 86_400_000).toISOString();
+  await settled('c', { namespaces: ['c1'], members: ['one'], expires });
+  await cluster.advance('167h');
+  expect(await members('c1')).toEqual(['one']);
+  await cluster.advance('1h');
+  expect([await members('c1'), (await cluster.get('Tenant', 'c')).status.access]).toEqual([undefined, 'Expired']);
+});
