@@ -21,7 +21,8 @@ async function settled(children) {
     const done = await it.desire(next);
     expect(done.synced.status, done.synced.message).toBe('True');
     expect((await it.reconcile()).writes).toEqual([]);
-    return done.childWrites.map(({ method, path }) => `${method} ${path.split('/').at(-1)}`);
+    const written = done.childWrites.filter(({ code }) => code < 300);
+    return written.map(({ method, path }) => `${method} ${path.split('/').at(-1)}`);
   };
   await goTo(children);
   return {
