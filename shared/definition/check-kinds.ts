@@ -133,8 +133,10 @@ export const parentKind: Check<OwnResource | ForeignResource> = (value, at) => {
 
 export const ownedKind: Check<OwnedKind> = (value, at) => located(fields({ ...type, anywhere: no })(value, at), at);
 
-export const readKind: Check<ReadKind> = (value, at) =>
-  located(
-    fields({ ...type, anywhere: no, labels, watch: withDefault(flag, true), patch: no, delete: no })(value, at),
-    at,
-  );
+const watch: Check<Labels | false> = (value, at) =>
+  isRecord(value) ? labels(value, at) : withDefault(flag, true)(value, at) && {};
+
+export const readKind: Check<ReadKind> = (value, at) => {
+  const read = located(fields({ ...type, anywhere: no, labels, watch, patch: no, delete: no })(value, at), at);
+  return { ...read, watch: read.watch && { ...read.watch, ...read.labels } };
+};

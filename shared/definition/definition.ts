@@ -102,8 +102,8 @@ export interface OwnedKind extends TypeRef, ResourceInfo {
 export interface ReadKind extends OwnedKind {
   /** Only objects with these labels are watched and seen. */
   labels: Labels;
-  /** False: a change wakes nothing, and is noticed only by the next reconcile or sweep. */
-  watch: boolean;
+  /** The labels of the objects that wake the function, or false for none. The sweep notices a change of the others. */
+  watch: Labels | false;
   patch: boolean;
   delete: boolean;
 }

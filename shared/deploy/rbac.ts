@@ -54,7 +54,7 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
     ...fn.reads.filter((kind) => kind.patch && mayHaveStatus(kind)).map((kind) => on(kind, ['patch'], '/status')),
     ...fn.owns.map((kind) => on(kind, [...reading(true), 'create', 'patch', 'delete'])),
     ...fn.reads.map((kind) =>
-      on(kind, [...reading(kind.watch), ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
+      on(kind, [...reading(!!kind.watch), ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
     ),
     ...(installation.watchNamespaces ? [] : crdGrants([...fn.owns, ...fn.reads])),
     ...fn.rbac.map((rule) => ({ rule, namespaces: withParents })),

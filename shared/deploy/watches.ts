@@ -22,7 +22,7 @@ export function watchesOf({ resource, owns, reads }: FunctionDefinition): Watch[
   return fewestWatches([
     watch(resource, 'Resource', resource.own ? {} : resource.labels),
     ...owns.map((kind) => ({ ...watch(kind, 'Resource', {}), children: true })),
-    ...reads.filter((kind) => kind.watch).map((kind) => watch(kind, 'Reference', kind.labels)),
+    ...reads.flatMap((kind) => (kind.watch ? watch(kind, 'Reference', kind.watch) : [])),
   ]);
 }
 

@@ -62,6 +62,13 @@ describe('the sources', () => {
     expect(rights('a')).toContain('*: get,list deployments');
   });
 
+  test('a kind that is read with labels in `watch` is in the source only with those, and its own', () => {
+    const reads = [{ ...DEPLOYMENT, labels: { team: 'a' }, watch: { wake: 'yes' } }];
+    expect(generate([functionNamed('a', { reads })]).source('Reference').resources).toEqual([
+      { ...DEPLOYMENT, selector: { matchLabels: { team: 'a', wake: 'yes' } } },
+    ]);
+  });
+
   test('a foreign parent is selected by its labels, and a Secret is only ever named', () => {
     const parent = (type) => functionNamed('a', { resource: { ...type, labels: { copy: 'yes' } }, owns: [] });
     const selector = { matchLabels: { copy: 'yes' } };

@@ -48,8 +48,8 @@ export interface OwnedInput extends TypeRef, Location {
 export interface ReadInput extends OwnedInput {
   /** Only objects with these labels are watched and seen. */
   labels?: Labels;
-  /** False for a kind that changes too often to wake the function, such as Node. The sweep still notices a change. */
-  watch?: boolean;
+  /** False, or the labels of the only objects that wake the function. The sweep still notices a change of the others. */
+  watch?: boolean | Labels;
   /** Allows children with `stillpoint: { patch: true }`. */
   patch?: boolean;
   /** Allows these objects in the result's `delete`. */

@@ -34,7 +34,7 @@ export function watchesOf(controller: Controller): Watch[] {
       isOfParents: true,
     })),
     ...owns.flatMap((kind) => watch(kind, { [FUNCTION_LABEL]: name })),
-    ...reads.flatMap((kind) => (kind.watch ? watch(kind, kind.labels) : [])),
+    ...reads.flatMap((kind) => (kind.watch ? watch(kind, kind.watch) : [])),
   ];
 }
 
