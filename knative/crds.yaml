@@ -2262,6 +2262,325 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: keycloakclients.keycloak.stillpoint.dev
+spec:
+  group: keycloak.stillpoint.dev
+  names:
+    kind: KeycloakClient
+    listKind: KeycloakClientList
+    plural: keycloakclients
+    singular: keycloakclient
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Realm
+          jsonPath: .spec.realm
+          type: string
+        - name: Client
+          jsonPath: .spec.clientId
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                keycloak:
+                  type: string
+                  maxLength: 52
+                  pattern: "^[a-z][-a-z0-9]*$"
+                  description: The Keycloak resource, in this namespace.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change. Make another resource
+                realm:
+                  type: string
+                  maxLength: 255
+                  pattern: "^\\w[\\-\\w.]*$"
+                  description: The realm's name in Keycloak.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change. Make another resource
+                    - rule: self.lowerAscii() != 'master'
+                      message: the master realm cannot be managed
+                adopt:
+                  type: boolean
+                  default: false
+                  description: Takes over one that exists, unless another resource has it.
+                deletionPolicy:
+                  type: string
+                  enum:
+                    - Retain
+                    - Delete
+                  default: Delete
+                  description: With Retain, the client and its Secret stay.
+                clientId:
+                  type: string
+                  minLength: 1
+                  maxLength: 255
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change. Make another resource
+                public:
+                  type: boolean
+                  default: false
+                  description: It has no secret, like an application in a browser.
+                serviceAccount:
+                  type: boolean
+                  default: false
+                  description: It may get tokens for itself, with its secret.
+                redirectUris:
+                  type: array
+                  items:
+                    type: string
+                  default: []
+                  description: With any, users may sign in to it.
+                webOrigins:
+                  type: array
+                  items:
+                    type: string
+                  default: []
+                secretName:
+                  type: string
+                  pattern: "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
+                  description: The Secret to make. Left out, NAME-client.
+                settings:
+                  type: object
+                  properties:
+                    attributes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                  default: {}
+                  description: Further fields, by their names in Keycloak's admin API.
+              required:
+                - keycloak
+                - realm
+                - clientId
+              x-kubernetes-validations:
+                - rule: "!self.public || !self.serviceAccount"
+                  message: a public client has no service account
+            status:
+              type: object
+              properties:
+                id:
+                  type: string
+                  description: Its ID in Keycloak.
+                issuer:
+                  type: string
+                  description: The realm's issuer, under which OpenID Connect discovery is.
+                ignored:
+                  type: array
+                  items:
+                    type: string
+                  description: The settings that Keycloak did not keep.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: keycloakrealms.keycloak.stillpoint.dev
+spec:
+  group: keycloak.stillpoint.dev
+  names:
+    kind: KeycloakRealm
+    listKind: KeycloakRealmList
+    plural: keycloakrealms
+    singular: keycloakrealm
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Issuer
+          jsonPath: .status.issuer
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                keycloak:
+                  type: string
+                  maxLength: 52
+                  pattern: "^[a-z][-a-z0-9]*$"
+                  description: The Keycloak resource, in this namespace.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change. Make another resource
+                realm:
+                  type: string
+                  maxLength: 255
+                  pattern: "^\\w[\\-\\w.]*$"
+                  description: The realm's name in Keycloak.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change. Make another resource
+                    - rule: self.lowerAscii() != 'master'
+                      message: the master realm cannot be managed
+                adopt:
+                  type: boolean
+                  default: false
+                  description: Takes over one that exists, unless another resource has it.
+                deletionPolicy:
+                  type: string
+                  enum:
+                    - Retain
+                    - Delete
+                  default: Retain
+                  description: With Delete, the realm and its users go too.
+                settings:
+                  type: object
+                  properties:
+                    attributes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                  default: {}
+                  description: Further fields, by their names in Keycloak's admin API.
+              required:
+                - keycloak
+                - realm
+            status:
+              type: object
+              properties:
+                id:
+                  type: string
+                  description: Its ID in Keycloak.
+                issuer:
+                  type: string
+                  description: The realm's issuer, under which OpenID Connect discovery is.
+                ignored:
+                  type: array
+                  items:
+                    type: string
+                  description: The settings that Keycloak did not keep.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: keycloaks.keycloak.stillpoint.dev
 spec:
   group: keycloak.stillpoint.dev
@@ -2460,6 +2779,1291 @@ spec:
                       pattern: "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
                       description: The certificate that the Ingress shows. Left out, spec.tlsSecret.
                   description: If set, an Ingress publishes the server under its hostname.
+                networkPolicy:
+                  type: object
+                  properties:
+                    from:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          podSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                  required:
+                                    - key
+                                    - operator
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                  required:
+                                    - key
+                                    - operator
+                          ipBlock:
+                            type: object
+                            properties:
+                              cidr:
+                                type: string
+                              except:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - cidr
+                      description: Who may reach the server, beside the operator. Left out, everyone.
+                    managementFrom:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          podSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                  required:
+                                    - key
+                                    - operator
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                  required:
+                                    - key
+                                    - operator
+                          ipBlock:
+                            type: object
+                            properties:
+                              cidr:
+                                type: string
+                              except:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - cidr
+                      description: Who may reach health and metrics. Left out, everyone.
+                  description: If set, a NetworkPolicy keeps the cache's ports to the server's own pods.
+                truststores:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        pattern: "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
+                      key:
+                        type: string
+                        pattern: "^[-.\\w]+$"
+                      kind:
+                        type: string
+                        enum:
+                          - Secret
+                          - ConfigMap
+                        default: Secret
+                    required:
+                      - name
+                      - key
+                  description: Certificates in PEM, which the server trusts.
+                env:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      value:
+                        type: string
+                      valueFrom:
+                        type: object
+                        properties:
+                          configMapKeyRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              optional:
+                                type: boolean
+                              key:
+                                type: string
+                            required:
+                              - key
+                          secretKeyRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              optional:
+                                type: boolean
+                              key:
+                                type: string
+                            required:
+                              - key
+                          fieldRef:
+                            type: object
+                            properties:
+                              apiVersion:
+                                type: string
+                              fieldPath:
+                                type: string
+                            required:
+                              - fieldPath
+                          resourceFieldRef:
+                            type: object
+                            properties:
+                              containerName:
+                                type: string
+                              divisor:
+                                x-kubernetes-int-or-string: true
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                              resource:
+                                type: string
+                            required:
+                              - resource
+                          fileKeyRef:
+                            type: object
+                            properties:
+                              optional:
+                                type: boolean
+                              key:
+                                type: string
+                              path:
+                                type: string
+                              volumeName:
+                                type: string
+                            required:
+                              - key
+                              - path
+                              - volumeName
+                      name:
+                        type: string
+                    required:
+                      - name
+                  description: Further variables, such as JAVA_OPTS_APPEND.
+                volumes:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      configMap:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          defaultMode:
+                            type: integer
+                          optional:
+                            type: boolean
+                          items:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                mode:
+                                  type: integer
+                                key:
+                                  type: string
+                                path:
+                                  type: string
+                              required:
+                                - key
+                                - path
+                      secret:
+                        type: object
+                        properties:
+                          secretName:
+                            type: string
+                          defaultMode:
+                            type: integer
+                          optional:
+                            type: boolean
+                          items:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                mode:
+                                  type: integer
+                                key:
+                                  type: string
+                                path:
+                                  type: string
+                              required:
+                                - key
+                                - path
+                      downwardAPI:
+                        type: object
+                        properties:
+                          defaultMode:
+                            type: integer
+                          items:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                mode:
+                                  type: integer
+                                fieldRef:
+                                  type: object
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    fieldPath:
+                                      type: string
+                                  required:
+                                    - fieldPath
+                                resourceFieldRef:
+                                  type: object
+                                  properties:
+                                    containerName:
+                                      type: string
+                                    divisor:
+                                      x-kubernetes-int-or-string: true
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                    resource:
+                                      type: string
+                                  required:
+                                    - resource
+                                path:
+                                  type: string
+                              required:
+                                - path
+                      projected:
+                        type: object
+                        properties:
+                          defaultMode:
+                            type: integer
+                          sources:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                configMap:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                    items:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          mode:
+                                            type: integer
+                                          key:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - key
+                                          - path
+                                secret:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                    items:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          mode:
+                                            type: integer
+                                          key:
+                                            type: string
+                                          path:
+                                            type: string
+                                        required:
+                                          - key
+                                          - path
+                                downwardAPI:
+                                  type: object
+                                  properties:
+                                    items:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          mode:
+                                            type: integer
+                                          fieldRef:
+                                            type: object
+                                            properties:
+                                              apiVersion:
+                                                type: string
+                                              fieldPath:
+                                                type: string
+                                            required:
+                                              - fieldPath
+                                          resourceFieldRef:
+                                            type: object
+                                            properties:
+                                              containerName:
+                                                type: string
+                                              divisor:
+                                                x-kubernetes-int-or-string: true
+                                                anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                                pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                              resource:
+                                                type: string
+                                            required:
+                                              - resource
+                                          path:
+                                            type: string
+                                        required:
+                                          - path
+                                serviceAccountToken:
+                                  type: object
+                                  properties:
+                                    audience:
+                                      type: string
+                                    expirationSeconds:
+                                      type: integer
+                                    path:
+                                      type: string
+                                  required:
+                                    - path
+                                clusterTrustBundle:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                    signerName:
+                                      type: string
+                                    labelSelector:
+                                      type: object
+                                      properties:
+                                        matchLabels:
+                                          type: object
+                                          additionalProperties:
+                                            type: string
+                                        matchExpressions:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                                enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                            required:
+                                              - key
+                                              - operator
+                                    optional:
+                                      type: boolean
+                                    path:
+                                      type: string
+                                  required:
+                                    - path
+                                podCertificate:
+                                  type: object
+                                  properties:
+                                    certificateChainPath:
+                                      type: string
+                                    credentialBundlePath:
+                                      type: string
+                                    keyPath:
+                                      type: string
+                                    maxExpirationSeconds:
+                                      type: integer
+                                    keyType:
+                                      type: string
+                                    signerName:
+                                      type: string
+                                  required:
+                                    - keyType
+                                    - signerName
+                      emptyDir:
+                        type: object
+                        properties:
+                          medium:
+                            type: string
+                          sizeLimit:
+                            x-kubernetes-int-or-string: true
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                      hostPath:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                          path:
+                            type: string
+                        required:
+                          - path
+                      image:
+                        type: object
+                        properties:
+                          reference:
+                            type: string
+                          pullPolicy:
+                            type: string
+                      persistentVolumeClaim:
+                        type: object
+                        properties:
+                          readOnly:
+                            type: boolean
+                          claimName:
+                            type: string
+                        required:
+                          - claimName
+                      ephemeral:
+                        type: object
+                        properties:
+                          volumeClaimTemplate:
+                            type: object
+                            properties:
+                              metadata:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  labels:
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  annotations:
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  creationTimestamp:
+                                    type: string
+                              spec:
+                                type: object
+                                properties:
+                                  accessModes:
+                                    type: array
+                                    items:
+                                      type: string
+                                  resources:
+                                    type: object
+                                    properties:
+                                      requests:
+                                        type: object
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                      limits:
+                                        type: object
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                                  selector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                          required:
+                                            - key
+                                            - operator
+                                  storageClassName:
+                                    type: string
+                                  volumeAttributesClassName:
+                                    type: string
+                                  volumeMode:
+                                    type: string
+                                  volumeName:
+                                    type: string
+                                  dataSource:
+                                    type: object
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                      - kind
+                                      - name
+                                  dataSourceRef:
+                                    type: object
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                      namespace:
+                                        type: string
+                                    required:
+                                      - kind
+                                      - name
+                            required:
+                              - spec
+                      csi:
+                        type: object
+                        properties:
+                          fsType:
+                            type: string
+                          readOnly:
+                            type: boolean
+                          nodePublishSecretRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                          volumeAttributes:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          driver:
+                            type: string
+                        required:
+                          - driver
+                      nfs:
+                        type: object
+                        properties:
+                          readOnly:
+                            type: boolean
+                          server:
+                            type: string
+                          path:
+                            type: string
+                        required:
+                          - server
+                          - path
+                      fc:
+                        type: object
+                        properties:
+                          fsType:
+                            type: string
+                          readOnly:
+                            type: boolean
+                          lun:
+                            type: integer
+                          targetWWNs:
+                            type: array
+                            items:
+                              type: string
+                          wwids:
+                            type: array
+                            items:
+                              type: string
+                      iscsi:
+                        type: object
+                        properties:
+                          fsType:
+                            type: string
+                          readOnly:
+                            type: boolean
+                          chapAuthDiscovery:
+                            type: boolean
+                          chapAuthSession:
+                            type: boolean
+                          initiatorName:
+                            type: string
+                          iscsiInterface:
+                            type: string
+                          portals:
+                            type: array
+                            items:
+                              type: string
+                          secretRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                          iqn:
+                            type: string
+                          lun:
+                            type: integer
+                          targetPortal:
+                            type: string
+                        required:
+                          - iqn
+                          - lun
+                          - targetPortal
+                      name:
+                        type: string
+                    required:
+                      - name
+                  description: Further volumes, as for themes and providers.
+                volumeMounts:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      readOnly:
+                        type: boolean
+                      recursiveReadOnly:
+                        type: string
+                      mountPropagation:
+                        type: string
+                      subPath:
+                        type: string
+                      subPathExpr:
+                        type: string
+                      name:
+                        type: string
+                      mountPath:
+                        type: string
+                    required:
+                      - name
+                      - mountPath
+                scheduling:
+                  type: object
+                  properties:
+                    nodeSelector:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    affinity:
+                      type: object
+                      properties:
+                        nodeAffinity:
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              type: object
+                              properties:
+                                nodeSelectorTerms:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                          required:
+                                            - key
+                                            - operator
+                                      matchFields:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                          required:
+                                            - key
+                                            - operator
+                              required:
+                                - nodeSelectorTerms
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                  preference:
+                                    type: object
+                                    properties:
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                          required:
+                                            - key
+                                            - operator
+                                      matchFields:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                          required:
+                                            - key
+                                            - operator
+                                required:
+                                  - weight
+                                  - preference
+                        podAffinity:
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  labelSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                          required:
+                                            - key
+                                            - operator
+                                  matchLabelKeys:
+                                    type: array
+                                    items:
+                                      type: string
+                                  mismatchLabelKeys:
+                                    type: array
+                                    items:
+                                      type: string
+                                  namespaceSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                          required:
+                                            - key
+                                            - operator
+                                  namespaces:
+                                    type: array
+                                    items:
+                                      type: string
+                                  topologyKey:
+                                    type: string
+                                required:
+                                  - topologyKey
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                  podAffinityTerm:
+                                    type: object
+                                    properties:
+                                      labelSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      matchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      mismatchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      namespaces:
+                                        type: array
+                                        items:
+                                          type: string
+                                      topologyKey:
+                                        type: string
+                                    required:
+                                      - topologyKey
+                                required:
+                                  - weight
+                                  - podAffinityTerm
+                        podAntiAffinity:
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  labelSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                          required:
+                                            - key
+                                            - operator
+                                  matchLabelKeys:
+                                    type: array
+                                    items:
+                                      type: string
+                                  mismatchLabelKeys:
+                                    type: array
+                                    items:
+                                      type: string
+                                  namespaceSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                          required:
+                                            - key
+                                            - operator
+                                  namespaces:
+                                    type: array
+                                    items:
+                                      type: string
+                                  topologyKey:
+                                    type: string
+                                required:
+                                  - topologyKey
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                  podAffinityTerm:
+                                    type: object
+                                    properties:
+                                      labelSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      matchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      mismatchLabelKeys:
+                                        type: array
+                                        items:
+                                          type: string
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                  enum:
+                                                    - In
+                                                    - NotIn
+                                                    - Exists
+                                                    - DoesNotExist
+                                              required:
+                                                - key
+                                                - operator
+                                      namespaces:
+                                        type: array
+                                        items:
+                                          type: string
+                                      topologyKey:
+                                        type: string
+                                    required:
+                                      - topologyKey
+                                required:
+                                  - weight
+                                  - podAffinityTerm
+                    tolerations:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                          value:
+                            type: string
+                          effect:
+                            type: string
+                          tolerationSeconds:
+                            type: integer
+                    topologySpreadConstraints:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          labelSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                  required:
+                                    - key
+                                    - operator
+                          matchLabelKeys:
+                            type: array
+                            items:
+                              type: string
+                          minDomains:
+                            type: integer
+                          nodeAffinityPolicy:
+                            type: string
+                          nodeTaintsPolicy:
+                            type: string
+                          maxSkew:
+                            type: integer
+                          topologyKey:
+                            type: string
+                          whenUnsatisfiable:
+                            type: string
+                            enum:
+                              - DoNotSchedule
+                              - ScheduleAnyway
+                        required:
+                          - maxSkew
+                          - topologyKey
+                          - whenUnsatisfiable
+                    priorityClassName:
+                      type: string
+                  description: As in a pod.
+                operatorSecret:
+                  type: string
+                  pattern: "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
+                  description: "An administrator for realms and clients: client-id and client-secret, or username and password."
               required:
                 - database
               x-kubernetes-validations:

@@ -10,7 +10,7 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: keycloak
   annotations:
-    stillpoint.dev/member: "{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/member: "{\"functions\":[{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-realm\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakRealm\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-client\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakClient\",\"namespaced\":true,\"own\":true}}],\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
     stillpoint.dev/release: "8BLLd-v8umsk"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -94,6 +94,16 @@ rules:
       - patch
       - delete
   - apiGroups:
+      - networking.k8s.io
+    resources:
+      - networkpolicies
+    verbs:
+      - get
+      - list
+      - create
+      - patch
+      - delete
+  - apiGroups:
       - ""
     resources:
       - secrets
@@ -103,9 +113,89 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakrealms
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakrealms/status
+    verbs:
+      - update
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakrealms/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloaks
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakrealms
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakclients
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apiextensions.k8s.io
+    resources:
+      - customresourcedefinitions
+    resourceNames:
+      - keycloakclients.keycloak.stillpoint.dev
+      - keycloakrealms.keycloak.stillpoint.dev
+      - keycloaks.keycloak.stillpoint.dev
+    verbs:
+      - get
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakclients
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakclients/status
+    verbs:
+      - update
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakclients/finalizers
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -142,6 +232,34 @@ rules:
       - pingsources
     resourceNames:
       - keycloak-alarm
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - sources.knative.dev
+    resources:
+      - pingsources
+    resourceNames:
+      - keycloak-realm-alarm
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+      - list
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - sources.knative.dev
+    resources:
+      - pingsources
+    resourceNames:
+      - keycloak-client-alarm
     verbs:
       - get
       - patch
@@ -295,8 +413,20 @@ spec:
             - prefix:
                 type: dev.knative.apiserver.resource.
             - exact:
+                apiversion: networking.k8s.io/v1
+                kind: NetworkPolicy
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
                 apiversion: policy/v1
                 kind: PodDisruptionBudget
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: ConfigMap
         - all:
             - prefix:
                 type: dev.knative.apiserver.ref.
@@ -321,6 +451,133 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: keycloak
+    uri: /functions/keycloak
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-client-changes
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - any:
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: Keycloak
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakClient
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakClient
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakRealm
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: Secret
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-client
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-client-pings
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - exact:
+        type: dev.knative.sources.ping
+    - any:
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/keycloak-client-sweep
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/keycloak-client-alarm
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/stillpoint-sweep-now
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-client
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-client-requeues
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - prefix:
+        type: dev.stillpoint.
+    - exact:
+        stillpointfunction: keycloak-client
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-client
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -354,6 +611,133 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: keycloak
+    uri: /functions/keycloak
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-realm-changes
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - any:
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: Keycloak
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakClient
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakRealm
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: keycloak.stillpoint.dev/v1alpha1
+                kind: KeycloakRealm
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
+                kind: Secret
+        - all:
+            - prefix:
+                name: apiserversource-
+            - exact:
+                apiversion: apps/v1
+                kind: Deployment
+                namespace: stillpoint
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-realm
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-realm-pings
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - exact:
+        type: dev.knative.sources.ping
+    - any:
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/keycloak-realm-sweep
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/keycloak-realm-alarm
+        - exact:
+            source: /apis/v1/namespaces/stillpoint/pingsources/stillpoint-sweep-now
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-realm
+  delivery:
+    retry: 10
+    backoffPolicy: exponential
+    backoffDelay: PT0.2S
+    timeout: PT300S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: keycloak-realm-requeues
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  broker: stillpoint
+  filters:
+    - prefix:
+        type: dev.stillpoint.
+    - exact:
+        stillpointfunction: keycloak-realm
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: keycloak
+    uri: /functions/keycloak-realm
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -382,6 +766,7 @@ spec:
       apiVersion: serving.knative.dev/v1
       kind: Service
       name: keycloak
+    uri: /functions/keycloak
   delivery:
     retry: 10
     backoffPolicy: exponential
@@ -401,6 +786,84 @@ metadata:
 spec:
   contentType: application/json
   data: "{\"alarm\":true}"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: keycloak-client-alarm
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  contentType: application/json
+  data: "{\"alarm\":true}"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: keycloak-client-sweep
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  schedule: "*/10 * * * *"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: keycloak-realm-alarm
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  contentType: application/json
+  data: "{\"alarm\":true}"
+  timezone: UTC
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: stillpoint
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: keycloak-realm-sweep
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: keycloak
+spec:
+  schedule: "*/10 * * * *"
   timezone: UTC
   sink:
     ref:

@@ -80,6 +80,22 @@ rules:
       - list
       - watch
   - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakclients
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - keycloak.stillpoint.dev
+    resources:
+      - keycloakrealms
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - networking.k8s.io
     resources:
       - ingresses
@@ -238,11 +254,22 @@ spec:
   resources:
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
+    - apiVersion: keycloak.stillpoint.dev/v1alpha1
+      kind: Keycloak
+    - apiVersion: keycloak.stillpoint.dev/v1alpha1
+      kind: KeycloakClient
+    - apiVersion: keycloak.stillpoint.dev/v1alpha1
+      kind: KeycloakRealm
     - apiVersion: v1
       kind: ConfigMap
       selector:
         matchLabels:
           kafka.stillpoint.dev/claim: topic
+    - apiVersion: v1
+      kind: ConfigMap
+      selector:
+        matchLabels:
+          keycloak.stillpoint.dev/watch: "true"
     - apiVersion: v1
       kind: PersistentVolumeClaim
       selector:
@@ -255,6 +282,25 @@ spec:
           app.kubernetes.io/managed-by: stillpoint-kafka
     - apiVersion: v1
       kind: Secret
+      selector:
+        matchLabels:
+          keycloak.stillpoint.dev/watch: "true"
+    - apiVersion: v1
+      kind: Secret
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - keycloak-client
+              - keycloak-realm
+              - schedule
+              - tenant
+              - website
   sink:
     ref:
       apiVersion: eventing.knative.dev/v1
@@ -286,6 +332,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -300,6 +348,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -314,6 +364,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -325,6 +377,10 @@ spec:
       kind: KafkaUser
     - apiVersion: keycloak.stillpoint.dev/v1alpha1
       kind: Keycloak
+    - apiVersion: keycloak.stillpoint.dev/v1alpha1
+      kind: KeycloakClient
+    - apiVersion: keycloak.stillpoint.dev/v1alpha1
+      kind: KeycloakRealm
     - apiVersion: networking.k8s.io/v1
       kind: Ingress
       selector:
@@ -336,6 +392,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -350,6 +408,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -364,6 +424,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -378,6 +440,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -396,6 +460,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -410,6 +476,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -424,6 +492,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website
@@ -438,6 +508,8 @@ spec:
               - kafka-topic
               - kafka-user
               - keycloak
+              - keycloak-client
+              - keycloak-realm
               - schedule
               - tenant
               - website

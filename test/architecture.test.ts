@@ -61,10 +61,9 @@ test('no subfolder imports itself by way of another', () => {
 });
 
 test('our functions use only what any author can', () => {
+  const libraries = ['croner', '@platformatic/kafka', '@peculiar/x509', '@keycloak/keycloak-admin-client', 'undici'];
   const isAllowed = ({ from, to, specifier }) =>
-    to
-      ? to === from
-      : /^(stillpoint(\/schemas)?|zod|croner|node:.+|@platformatic\/kafka|@peculiar\/x509)$/.test(specifier);
+    to ? to === from : libraries.includes(specifier) || /^(stillpoint(\/schemas)?|zod|node:.+)$/.test(specifier);
   expect(
     importsUnder('functions')
       .filter((entry) => !isAllowed(entry))

@@ -47,11 +47,39 @@ export function ingress(keycloak: Keycloak): Child<'Ingress'> | undefined {
   };
 }
 
-export function urlOf(keycloak: Keycloak): string {
-  const { metadata, spec } = keycloak;
-  if (spec.hostname?.includes('://')) return spec.hostname;
+export function networkPolicy(keycloak: Keycloak): Child<'NetworkPolicy'> | undefined {
+  if (!keycloak.spec.networkPolicy) return undefined;
+  const { from, managementFrom } = keycloak.spec.networkPolicy;
+  const members = { matchLabels: labelsOf(keycloak) };
+  const home = process.env.STILLPOINT_NAMESPACE ?? 'stillpoint';
+  const operator = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': home } } };
+  const rules = [
+    { from: [{ podSelector: members }], ports: [{ port: PORTS.jgroups }, { port: PORTS['jgroups-fd'] }] },
+    { from: from && [...from, operator], ports: [{ port: PORTS[schemeOf(keycloak)] }] },
+    { from: managementFrom, ports: [{ port: PORTS.management }] },
+  ];
+  return {
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'NetworkPolicy',
+    metadata: { name: keycloak.metadata.name, labels: labelsOf(keycloak) },
+    // To Kubernetes, a rule with no peers admits everyone.
+    spec: { podSelector: members, ingress: rules.filter((rule) => rule.from?.length !== 0) },
+  };
+}
+
+const pathOf = ({ spec }: Keycloak): string =>
+  String(spec.options['http-relative-path'] ?? '').replace(/^\/?(?=.)/, '/');
+
+/** By way of the Service, unless there is another host. */
+export function directUrlOf(keycloak: Keycloak, host?: string): string {
+  const { name, namespace } = keycloak.metadata;
   const scheme = schemeOf(keycloak);
-  const path = String(spec.options['http-relative-path'] ?? '').replace(/^\/?(?=.)/, '/');
-  if (spec.ingress) return `${spec.ingress.tlsSecret ? 'https' : scheme}://${spec.hostname}${path}`;
-  return `${scheme}://${spec.hostname ?? `${metadata.name}.${metadata.namespace}.svc`}:${PORTS[scheme]}${path}`;
+  return `${scheme}://${host ?? `${name}.${namespace}.svc`}:${PORTS[scheme]}${pathOf(keycloak)}`;
+}
+
+export function urlOf(keycloak: Keycloak): string {
+  const { hostname, ingress } = keycloak.spec;
+  if (hostname?.includes('://')) return hostname;
+  if (!ingress) return directUrlOf(keycloak, hostname);
+  return `${ingress.tlsSecret ? 'https' : schemeOf(keycloak)}://${hostname}${pathOf(keycloak)}`;
 }

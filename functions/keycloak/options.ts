@@ -1,6 +1,7 @@
 // The server's options, and the environment variables that carry them.
 import { type Container, PermanentError } from 'stillpoint';
-import { adminSecretName, PORTS, TLS_PATH } from './names.ts';
+import { adminSecretName, operatorSecretName, PORTS, TLS_PATH } from './names.ts';
+import { LATEST_REVISION } from './revision.ts';
 import type { Keycloak, SecretKey } from './spec.ts';
 
 type Value = string | number | boolean | SecretKey;
@@ -35,14 +36,18 @@ const OWNED: Record<string, string | undefined> = {
   'https-port': undefined,
 };
 
-export function optionsOf(keycloak: Keycloak): Options {
+export function optionsOf(keycloak: Keycloak, revision = LATEST_REVISION): Options {
   const { database, hostname, tlsSecret, ingress, options, secretOptions } = keycloak.spec;
   refuseBadOptions(keycloak);
-  const admin = adminSecretName(keycloak);
+  const [admin, operator] = [adminSecretName(keycloak), operatorSecretName(keycloak)];
   const all: Record<string, Value | undefined> = {
     'hostname-strict': hostname ? undefined : false,
     // Believed only behind an Ingress, since a client could otherwise forge its address.
     'proxy-headers': ingress && 'xforwarded',
+    ...(revision >= 2 && {
+      'bootstrap-admin-client-id': { name: operator, key: 'client-id' },
+      'bootstrap-admin-client-secret': { name: operator, key: 'client-secret' },
+    }),
     ...options,
     ...secretOptions,
     'bootstrap-admin-username': { name: admin, key: 'username' },
@@ -78,9 +83,6 @@ function refuseBadOptions({ spec }: Keycloak): void {
     if (!/^[a-z][a-z0-9]*(--?[a-z0-9]+)*$/.test(name)) return 'is not the name of an option, such as log-level';
     if (Object.hasOwn(OWNED, name))
       return `is set by the operator. ${OWNED[name] ? `Use spec.${OWNED[name]}` : 'Remove it'}`;
-    const value = spec.options[name];
-    if (Number.isInteger(value) && !Number.isSafeInteger(value))
-      return 'is too large to be held exactly. Put it in quotes';
     const isDoubled = Object.hasOwn(spec.options, name) && Object.hasOwn(spec.secretOptions, name);
     return isDoubled ? 'is given twice' : undefined;
   };
@@ -94,17 +96,28 @@ function refuseBadOptions({ spec }: Keycloak): void {
 
 export const isSecretKey = (value: Value): value is SecretKey => typeof value === 'object';
 
+/** Under KC_, the server rewrites `$$` and `${...}`. KCRAW_ is used only where it matters, since it is new in 26.6. */
+const variableFor = (option: string, text = ''): string =>
+  `${/\$[${]/.test(text) ? 'KCRAW' : 'KC'}_${option.toUpperCase().replaceAll('-', '_')}`;
+
 export function envOf(options: Options, secretText: (key: SecretKey) => string | undefined): Container['env'] {
-  // Under KC_, the server rewrites `$$` and `${...}`. KCRAW_ is used only where it matters, since it is new in 26.6.
-  const variable = (option: string, text = ''): string =>
-    `${/\$[${]/.test(text) ? 'KCRAW' : 'KC'}_${option.toUpperCase().replaceAll('-', '_')}`;
   return [
-    { name: variable(BIND_ADDRESS), valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } },
+    { name: variableFor(BIND_ADDRESS), valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } },
     ...[...options].map(([option, value]) =>
       isSecretKey(value)
-        ? { name: variable(option, secretText(value)), valueFrom: { secretKeyRef: value } }
+        ? { name: variableFor(option, secretText(value)), valueFrom: { secretKeyRef: value } }
         : // The kubelet expands `$(NAME)`, and reads `$$` as `$`.
-          { name: variable(option, String(value)), value: String(value).split('$').join('$$') },
+          { name: variableFor(option, String(value)), value: String(value).split('$').join('$$') },
     ),
   ];
+}
+
+/** The other way round. A Secret's name and key stand for its value. */
+export function optionsIn(env: Container['env'] = []): Map<string, string> {
+  const options = env.flatMap(({ name, value = '', valueFrom }) => {
+    const option = /^KC(?:RAW)?_(.+)/.exec(name)?.[1]?.toLowerCase().replaceAll('_', '-');
+    const secret = valueFrom?.secretKeyRef;
+    return option ? [[option, secret ? `${secret.name}/${secret.key}` : value] as const] : [];
+  });
+  return new Map(options);
 }

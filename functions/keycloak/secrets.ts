@@ -1,32 +1,49 @@
-// The user's Secrets, without which no pod could start.
+// The user's Secrets and ConfigMaps, without which no pod could start.
+import { randomBytes } from 'node:crypto';
 import type { Live } from 'stillpoint';
-import { adminSecretName } from './names.ts';
-import { isSecretKey, type Options } from './options.ts';
+import { adminSecretName, operatorSecretName } from './names.ts';
+import { isSecretKey, optionsOf } from './options.ts';
 import type { Keycloak, SecretKey } from './spec.ts';
 
-export interface Secrets {
-  /** One line for each Secret or key that is not there. */
+export const randomSecret = (): string => randomBytes(24).toString('base64url');
+
+export const textIn = (secret: Pick<Live<'Secret'>, 'data'> | undefined, key: string): string | undefined =>
+  secret?.data && Object.hasOwn(secret.data, key)
+    ? Buffer.from(secret.data[key] ?? '', 'base64').toString()
+    : undefined;
+
+type Kind = 'Secret' | 'ConfigMap';
+type Holder = Pick<Live<'ConfigMap'>, 'data' | 'binaryData'>;
+
+export interface Inputs {
+  /** One line for each object or key that is not there. */
   missing: string[];
   text(key: SecretKey): string | undefined;
 }
 
-export async function readSecrets(
-  keycloak: Keycloak,
-  options: Options,
-  get: (name: string) => Promise<Live<'Secret'> | undefined>,
-): Promise<Secrets> {
-  const { tlsSecret } = keycloak.spec;
-  const needed = [
-    ...[...options.values()].filter(isSecretKey).filter(({ name }) => name !== adminSecretName(keycloak)),
+function neededBy(keycloak: Keycloak): { kind: Kind; name: string; key: string }[] {
+  const { tlsSecret, truststores = [] } = keycloak.spec;
+  const generated = [adminSecretName(keycloak), operatorSecretName(keycloak)];
+  const secretKeys = [
+    ...[...optionsOf(keycloak).values()].filter(isSecretKey).filter(({ name }) => !generated.includes(name)),
     ...(tlsSecret ? ['tls.crt', 'tls.key'].map((key) => ({ name: tlsSecret, key })) : []),
   ];
-  const found = new Map(await Promise.all(needed.map(async ({ name }) => [name, await get(name)] as const)));
-  const text = ({ name, key }: SecretKey): string | undefined => {
-    const data = found.get(name)?.data ?? {};
-    return Object.hasOwn(data, key) ? atob(data[key] ?? '') : undefined;
+  return [...secretKeys.map((key) => ({ kind: 'Secret' as const, ...key })), ...truststores];
+}
+
+export async function readInputs(
+  keycloak: Keycloak,
+  get: (kind: Kind, name: string) => Promise<Holder | undefined>,
+): Promise<Inputs> {
+  const found = await Promise.all(
+    neededBy(keycloak).map(async (needed) => ({ ...needed, object: await get(needed.kind, needed.name) })),
+  );
+  const missing = found.flatMap(({ kind, name, key, object }) => {
+    if (!object) return `${kind} ${name} does not exist`;
+    return Object.hasOwn({ ...object.data, ...object.binaryData }, key) ? [] : `${kind} ${name} has no key ${key}`;
+  });
+  return {
+    missing: [...new Set(missing)],
+    text: ({ name, key }) => textIn(found.find((one) => one.kind === 'Secret' && one.name === name)?.object, key),
   };
-  const missing = needed
-    .filter((key) => text(key) === undefined)
-    .map(({ name, key }) => (found.get(name) ? `Secret ${name} has no key ${key}` : `Secret ${name} does not exist`));
-  return { missing: [...new Set(missing)], text };
 }

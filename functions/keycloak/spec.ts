@@ -1,8 +1,17 @@
 // The Keycloak resource.
 import type { Parent } from 'stillpoint';
+import {
+  affinity,
+  envVar,
+  labelSelector,
+  toleration,
+  topologySpreadConstraint,
+  volume,
+  volumeMount,
+} from 'stillpoint/schemas';
 import * as z from 'zod';
 
-const secretName = z.string().regex(/^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/);
+export const secretName = z.string().regex(/^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/);
 const secretKey = z.object({ name: secretName, key: z.string().regex(/^[-.\w]+$/) });
 const quantities = z.record(z.string(), z.union([z.string(), z.number()]));
 
@@ -25,6 +34,30 @@ const database = z
       },
     ],
   });
+
+const truststore = secretKey.extend({ kind: z.enum(['Secret', 'ConfigMap']).default('Secret') });
+
+// The operator must know every option, to tell which changes can roll.
+const extraVariable = envVar.refine(({ name }) => !/^KC(RAW)?_/i.test(name), {
+  message: 'is an option of the server. Give it in spec.options or spec.secretOptions',
+});
+
+const extraVolume = volume.refine(({ name }) => name !== 'tls' && name !== 'truststores', {
+  message: 'has a name that the operator uses',
+});
+
+const scheduling = z
+  .object({
+    nodeSelector: z.record(z.string(), z.string()),
+    affinity,
+    tolerations: z.array(toleration),
+    topologySpreadConstraints: z.array(topologySpreadConstraint),
+    priorityClassName: z.string(),
+  })
+  .partial();
+
+const ipBlock = z.object({ cidr: z.string(), except: z.array(z.string()).optional() });
+const peers = z.array(z.object({ podSelector: labelSelector, namespaceSelector: labelSelector, ipBlock }).partial());
 
 const spec = z
   .object({
@@ -56,6 +89,21 @@ const spec = z
       })
       .optional()
       .describe('If set, an Ingress publishes the server under its hostname.'),
+    networkPolicy: z
+      .object({
+        from: peers.optional().describe('Who may reach the server, beside the operator. Left out, everyone.'),
+        managementFrom: peers.optional().describe('Who may reach health and metrics. Left out, everyone.'),
+      })
+      .optional()
+      .describe("If set, a NetworkPolicy keeps the cache's ports to the server's own pods."),
+    truststores: z.array(truststore).optional().describe('Certificates in PEM, which the server trusts.'),
+    env: z.array(extraVariable).optional().describe('Further variables, such as JAVA_OPTS_APPEND.'),
+    volumes: z.array(extraVolume).optional().describe('Further volumes, as for themes and providers.'),
+    volumeMounts: z.array(volumeMount).optional(),
+    scheduling: scheduling.optional().describe('As in a pod.'),
+    operatorSecret: secretName
+      .optional()
+      .describe('An administrator for realms and clients: client-id and client-secret, or username and password.'),
   })
   .meta({ rules: [{ rule: '!has(self.ingress) || has(self.hostname)', message: 'ingress needs a hostname' }] });
 

@@ -1,26 +1,30 @@
-import type { Child, Container } from 'stillpoint';
-import { discoveryName, labelsOf, PORTS, schemeOf, TLS_PATH } from './names.ts';
+import type { Child, Container, PodSpec } from 'stillpoint';
+import { discoveryName, labelsOf, PORTS, schemeOf, TLS_PATH, TRUSTSTORES_PATH } from './names.ts';
+import type { ChosenTemplate, Template } from './revision.ts';
 import type { Keycloak } from './spec.ts';
-
-interface Run extends Pick<Container, 'image' | 'env'> {
-  replicas: number;
-}
 
 const health = (path: string) => ({ httpGet: { path: `/health/${path}`, port: PORTS.management }, timeoutSeconds: 5 });
 
-export function statefulSet(keycloak: Keycloak, { replicas, image, env }: Run): Child<'StatefulSet'> {
-  const { optimized, resources, tlsSecret, imagePullSecrets } = keycloak.spec;
-  const labels = labelsOf(keycloak);
+const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
+
+/** A change here that touches today's specs would restart their pods. See revision.ts. */
+export function podTemplate(keycloak: Keycloak, image: string, options: Container['env'] = []): Template {
+  const {
+    optimized,
+    resources,
+    imagePullSecrets,
+    env = [],
+    volumes = [],
+    volumeMounts = [],
+    scheduling,
+  } = keycloak.spec;
   const ports = [schemeOf(keycloak), 'management', 'jgroups', 'jgroups-fd'] as const;
-  const apart = (topologyKey: string, weight: number) => ({
-    weight,
-    podAffinityTerm: { topologyKey, labelSelector: { matchLabels: labels } },
-  });
+  const own = ownVolumes(keycloak);
   const server: Container = {
     name: 'keycloak',
     image,
     args: optimized ? ['start', '--optimized'] : ['start'],
-    env,
+    env: [...options, ...env],
     ports: ports.map((name) => ({ name, containerPort: PORTS[name] })),
     resources,
     // Twenty minutes, for a build and a migration of the database.
@@ -28,43 +32,66 @@ export function statefulSet(keycloak: Keycloak, { replicas, image, env }: Run): 
     livenessProbe: { ...health('live'), failureThreshold: 6 },
     readinessProbe: health('ready'),
     securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
-    volumeMounts: tlsSecret ? [{ name: 'tls', mountPath: TLS_PATH, readOnly: true }] : undefined,
+    volumeMounts: unlessEmpty([
+      ...own.map(({ volume, mountPath }) => ({ name: volume.name, mountPath, readOnly: true })),
+      ...volumeMounts,
+    ]),
   };
-  const items = ['tls.crt', 'tls.key'].map((key) => ({ key, path: key }));
   return {
-    apiVersion: 'apps/v1',
-    kind: 'StatefulSet',
-    metadata: { name: keycloak.metadata.name, labels },
+    metadata: { labels: labelsOf(keycloak) },
     spec: {
-      replicas,
-      serviceName: discoveryName(keycloak),
-      selector: { matchLabels: labels },
-      // In order, Kubernetes would never replace a pod that a bad edit has broken.
-      podManagementPolicy: 'Parallel',
-      template: {
-        metadata: { labels },
-        spec: {
-          containers: [server],
-          volumes: tlsSecret ? [{ name: 'tls', secret: { secretName: tlsSecret, items } }] : undefined,
-          imagePullSecrets,
-          automountServiceAccountToken: false,
-          // A Service called kc would set KC_PORT, which the server takes for an option.
-          enableServiceLinks: false,
-          securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
-          affinity: {
-            podAntiAffinity: {
-              preferredDuringSchedulingIgnoredDuringExecution: [
-                apart('topology.kubernetes.io/zone', 100),
-                apart('kubernetes.io/hostname', 50),
-              ],
-            },
-          },
-        },
-      },
+      containers: [server],
+      volumes: unlessEmpty([...own.map(({ volume }) => volume), ...volumes]),
+      imagePullSecrets,
+      automountServiceAccountToken: false,
+      // A Service called kc would set KC_PORT, which the server takes for an option.
+      enableServiceLinks: false,
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
+      ...scheduling,
+      affinity: { ...spread(keycloak), ...scheduling?.affinity },
     },
-    stillpoint: { rollOnChange: true },
   };
 }
+
+function ownVolumes({ spec }: Keycloak): { volume: NonNullable<PodSpec['volumes']>[number]; mountPath: string }[] {
+  const { tlsSecret: secretName, truststores = [] } = spec;
+  const items = ['tls.crt', 'tls.key'].map((key) => ({ key, path: key }));
+  const sources = truststores.map(({ kind, name, key }, index) => {
+    const source = { name, items: [{ key, path: `${index}-${key}` }] };
+    return kind === 'Secret' ? { secret: source } : { configMap: source };
+  });
+  const tls = { volume: { name: 'tls', secret: { secretName, items } }, mountPath: TLS_PATH };
+  const trusted = { volume: { name: 'truststores', projected: { sources } }, mountPath: `${TRUSTSTORES_PATH}/spec` };
+  return [...(secretName ? [tls] : []), ...(sources.length > 0 ? [trusted] : [])];
+}
+
+function spread(keycloak: Keycloak): PodSpec['affinity'] {
+  const apart = (topologyKey: string, weight: number) => ({
+    weight,
+    podAffinityTerm: { topologyKey, labelSelector: { matchLabels: labelsOf(keycloak) } },
+  });
+  const terms = [apart('topology.kubernetes.io/zone', 100), apart('kubernetes.io/hostname', 50)];
+  return { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: terms } };
+}
+
+export const statefulSet = (
+  keycloak: Keycloak,
+  { template, annotations }: ChosenTemplate,
+  replicas: number,
+): Child<'StatefulSet'> => ({
+  apiVersion: 'apps/v1',
+  kind: 'StatefulSet',
+  metadata: { name: keycloak.metadata.name, labels: labelsOf(keycloak), annotations },
+  spec: {
+    replicas,
+    serviceName: discoveryName(keycloak),
+    selector: { matchLabels: labelsOf(keycloak) },
+    // In order, Kubernetes would never replace a pod that a bad edit has broken.
+    podManagementPolicy: 'Parallel',
+    template,
+  },
+  stillpoint: { rollOnChange: true },
+});
 
 export const disruptionBudget = (keycloak: Keycloak): Child<'PodDisruptionBudget'> => ({
   apiVersion: 'policy/v1',

@@ -1,10 +1,17 @@
 import { readObjects, render, startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import keycloak from '../../functions/keycloak/index.ts';
+import { WATCHED } from '../../functions/keycloak/names.ts';
+import { differences } from '../../functions/keycloak/realms/representation.ts';
 import { DEFAULT_IMAGE } from '../../functions/keycloak/upgrade.ts';
 import { conditionIn, envIn } from './support.ts';
 
-const secret = (name: string, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+const secret = (name: string, stringData, labels: object = WATCHED) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name, labels },
+  stringData,
+});
 const LOGIN = { username: 'keycloak', password: 'first' };
 const CERTIFICATE = { 'tls.crt': 'certificate', 'tls.key': 'key' };
 
@@ -19,6 +26,12 @@ const server = (name: string, spec = {}) => ({
   kind: 'Keycloak',
   metadata: { name },
   spec: { database: databaseIn('db'), ...spec },
+});
+
+const managed = (kind: string, name: string, spec = {}) => ({
+  ...server(name),
+  kind,
+  spec: { keycloak: 'absent', realm: 'shop', ...(kind === 'KeycloakClient' && { clientId: 'cart' }), ...spec },
 });
 
 describe('in a cluster', () => {
@@ -72,6 +85,58 @@ describe('in a cluster', () => {
     expect(await generation(secret('extra', { token: 'b' }))).toBe(4);
     await cluster.sweep();
     expect(await generation()).toBe(4);
+  });
+
+  test('a Secret without the label wakes nothing, and is found by the timer or the sweep', async () => {
+    const generation = async (...objects) => (await settled('plain', ...objects)).set?.metadata.generation;
+    await settled('plain', server('plain', { database: databaseIn('unlabelled') }));
+    await cluster.apply(secret('unlabelled', LOGIN, {}));
+    await cluster.advance('15s');
+    expect(await generation()).toBe(1);
+    expect(await generation(secret('unlabelled', { ...LOGIN, password: 'second' }, {}))).toBe(1);
+    await cluster.sweep();
+    expect(await generation()).toBe(2);
+  });
+
+  test('truststores, variables, volumes, scheduling and a NetworkPolicy reach the cluster', async () => {
+    const scheduling = { nodeSelector: { pool: 'auth' }, tolerations: [{ key: 'auth', operator: 'Exists' }] };
+    const themes = { name: 'themes', mountPath: '/opt/keycloak/themes/shop' };
+    const gateway = { podSelector: { matchLabels: { app: 'gateway' } } };
+    const spec = {
+      truststores: [{ kind: 'ConfigMap', name: 'ca', key: 'ca.crt' }],
+      env: [{ name: 'TZ', value: 'UTC' }],
+      volumes: [{ name: 'themes', emptyDir: {} }],
+      volumeMounts: [themes],
+      scheduling: { ...scheduling, affinity: { nodeAffinity: {} } },
+      networkPolicy: { from: [gateway], managementFrom: [] },
+    };
+    const ca = (data) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'ca', labels: WATCHED }, data });
+    expect((await settled('full', ca({}), server('full', spec))).synced.message).toBe(
+      'ConfigMap ca has no key ca.crt.',
+    );
+    await settled('full', ca({ 'ca.crt': 'first' }));
+    const { set } = await settled('full', ca({ 'ca.crt': 'renewed' }));
+    expect([set.metadata.generation, envIn(set).TZ]).toEqual([2, 'UTC']);
+    expect(set.spec.template.spec).toMatchObject({
+      ...scheduling,
+      affinity: { nodeAffinity: {}, podAntiAffinity: {} },
+      volumes: [{ name: 'truststores' }, { name: 'themes' }],
+      containers: [{ volumeMounts: [{ name: 'truststores' }, themes] }],
+    });
+    expect((await cluster.get('NetworkPolicy', 'full')).spec.ingress).toMatchObject([
+      { from: [{ podSelector: set.spec.selector }], ports: [{ port: 7800 }, { port: 57800 }] },
+      { from: [gateway, { namespaceSelector: {} }], ports: [{ port: 8080 }] },
+    ]);
+  });
+
+  test.each(['KeycloakRealm', 'KeycloakClient'])('a %s waits for its server, and goes without it', async (kind) => {
+    await cluster.apply(managed(kind, 'lone', { deletionPolicy: 'Delete' }));
+    await cluster.settle();
+    expect(conditionIn(await cluster.get(kind, 'lone'), 'Synced').message).toContain('Keycloak absent does not exist');
+    await expect(cluster.apply(managed(kind, 'lone', { realm: 'other' }))).rejects.toThrow('cannot change');
+    await expect(cluster.apply(managed(kind, 'root', { realm: 'Master' }))).rejects.toThrow('master realm cannot');
+    await cluster.delete(kind, 'lone');
+    await expect.poll(() => cluster.get(kind, 'lone'), { timeout: 60_000 }).toBeUndefined();
   });
 
   test("the administrator's password is made once, and outlives the resource", async () => {
@@ -164,10 +229,88 @@ describe('options', () => {
       'spec.options["db-password"] is set by the operator. Use spec.database.passwordSecret',
     ],
     [{ options: { 'http-port': 80 } }, 'spec.options["http-port"] is set by the operator'],
-    [{ options: { 'spi-a--b--id': 2 ** 63 } }, 'spec.options["spi-a--b--id"] is too large'],
+    [{ options: { 'spi-a--b--id': 2 ** 63 } }, 'spec.options.spi-a--b--id is an integer beyond'],
     [{ options: { KC_LOG_LEVEL: 'x' } }, 'spec.options["KC_LOG_LEVEL"] is not the name of an option'],
     [{ options: { a: 1 }, secretOptions: { a: { name: 'db', key: 'password' } } }, 'spec.options["a"] is given twice'],
   ])('%j is refused by name', async (spec, message) => {
     await expect(envOf(spec)).rejects.toThrow(message);
   });
+});
+
+describe('a running server', () => {
+  const objects = [{ ...secret('db', undefined), data: { username: btoa('u'), password: btoa('p') } }];
+  const database = (fields) => ({ database: { ...databaseIn('db'), ...fields } });
+  const url = (rest: string) => database({ host: undefined, url: `jdbc:postgresql://${rest}` });
+  const options = (options) => ({ options });
+
+  const setFor = async (spec, ...live) =>
+    (await render(keycloak, server('k', spec), { objects: [...objects, ...live] })).child('StatefulSet');
+  const running = (set) => ({ ...set, status: { replicas: 1 } });
+
+  test.each([
+    ['stops', { image: 'k:26.7.10' }, { image: 'k:26.7.9' }],
+    ['rolls', { image: 'k:26.7.9' }, { image: 'mirror/k:26.7.10-2' }],
+    ['stops', { image: 'k:26.7.9' }, { image: 'k:latest' }],
+    ['stops', {}, database({ host: 'other' })],
+    ['stops', {}, database({ schema: 'auth' })],
+    ['stops', url('a/k'), url('b/k')],
+    ['rolls', url('a/k'), url('a/k?ssl=true')],
+    ['rolls', {}, options({ 'db-pool-max-size': 9, 'cache-embedded-users-max-count': 9 })],
+    ['stops', {}, options({ 'cache-stack': 'kubernetes' })],
+    ['stops', options({ 'cache-embedded-mtls-enabled': false }), {}],
+    ['stops', {}, options({ features: 'docker,multi-site:v1' })],
+    ['stops', {}, options({ 'spi-cache-embedded--default--sessions-owners': 3 })],
+    ['stops', {}, options({ features: 'preview' })],
+    ['stops', {}, options({ 'features-disabled': 'persistent-user-sessions' })],
+    ['stops', {}, options({ 'feature-login': 'v1' })],
+    ['rolls', options({ features: 'multi-site' }), options({ 'feature-multi-site': 'enabled' })],
+    ['rolls', {}, options({ features: 'docker,persistent-user-sessions' })],
+  ])('%s from %j to %j', async (verdict, old, next) => {
+    expect((await setFor(next, running(await setFor(old)))).spec.replicas).toBe(verdict === 'stops' ? 0 : 1);
+  });
+
+  test('is not stopped for a variable that someone else has added', async () => {
+    const set = running(await setFor({}));
+    set.spec.template.spec.containers[0].env.push({ name: 'KC_CACHE_STACK', value: 'kubernetes' });
+    expect((await setFor({}, set)).spec.replicas).toBe(1);
+  });
+
+  test("takes a newer release's template only with an edit that restarts its pods", async () => {
+    const released = running(await setFor({}));
+    delete released.metadata.annotations;
+    const upgraded = running(await setFor({}, released));
+    const scaled = running(await setFor({ instances: 3, networkPolicy: {} }, upgraded));
+    expect(envIn(scaled)).not.toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
+    const edit = options({ 'log-level': 'debug' });
+    expect(envIn(await setFor(edit, scaled))).toEqual(envIn(await setFor(edit)));
+    expect(envIn(await setFor(edit))).toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
+  });
+});
+
+test.each([
+  [server('k', { env: [{ name: 'KC_DB', value: 'mysql' }] }), 'spec.env[0]: is an option of the server'],
+  [server('k', { volumes: [{ name: 'tls', emptyDir: {} }] }), 'spec.volumes[0]: has a name'],
+  [managed('KeycloakRealm', 'r', { realm: 'master' }), 'the master realm cannot be managed'],
+  [managed('KeycloakRealm', 'r', { realm: '../master' }), 'spec.realm'],
+  [managed('KeycloakRealm', 'r', { settings: { realm: 'master' } }), 'spec.settings.realm: is set by'],
+  [managed('KeycloakClient', 'c', { settings: { secret: 'mine' } }), 'spec.settings.secret: is set by'],
+])('spec %# is refused by name', (parent, message) => expect(render(keycloak, parent)).rejects.toThrow(message));
+
+test('only what Keycloak would not have made of the settings is a difference', () => {
+  const desired = {
+    uris: ['a', 'b'],
+    none: [],
+    off: false,
+    map: { port: 25, password: 'x' },
+    mappers: [{ name: 'm' }],
+  };
+  const live = {
+    uris: ['b', 'a'],
+    map: { port: '25', password: '**********' },
+    mappers: [{ id: 1, name: 'm' }],
+    more: 1,
+  };
+  expect(differences(desired, live)).toEqual([]);
+  const drifted = { ...live, uris: ['a', 'b', 'c'], none: ['a'], off: true, map: { port: '26' }, mappers: [] };
+  expect(differences(desired, drifted)).toEqual(['uris', 'none', 'off', 'map.port', 'map.password', 'mappers']);
 });

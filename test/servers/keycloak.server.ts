@@ -1,131 +1,311 @@
-// Real Keycloak on real PostgreSQL, started with the arguments and environment that the function generated.
-import { chmod, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+// The operator against a real API server, and real Keycloak on real PostgreSQL. Each test goes on from the last.
+import dns from 'node:dns';
+import { chmod, mkdtemp, readFile, rm } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
-import { render } from 'stillpoint/testing';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startCluster, type TestCluster } from 'stillpoint/testing';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import keycloak from '../../functions/keycloak/index.ts';
-import { DEFAULT_IMAGE } from '../../functions/keycloak/upgrade.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
+import { conditionIn } from '../functions/support.ts';
 import { until } from '../support/until.ts';
+import { startPod, stopPods } from './keycloak-pod.ts';
 import { startPostgres } from './postgres.ts';
-import { environmentOf, fromMaven, isListening, loopbackAddresses, startProcess } from './support.ts';
+import { isListening, loopbackAddresses } from './support.ts';
 
-const VERSION = DEFAULT_IMAGE.split(':').at(-1);
 const PASSWORD = 'pa$$word $' + '{HOME} \\ "quoted"';
-const PATIENCE = 600_000;
+const [REALM, CLIENT] = ['KeycloakRealm', 'KeycloakClient'];
 
 const nextAddress = loopbackAddresses();
-const secrets = [];
-const servers = [];
 let folder: string;
-let archive: string;
 let postgres: Awaited<ReturnType<typeof startPostgres>>;
-let certificate: string;
+let cluster: TestCluster;
+let authority: string;
+/** The pod to which the Service leads. */
+let endpoint: string;
+let base: string;
 
-function addSecret(name: string, values: Record<string, string>) {
-  const data = Object.fromEntries(Object.entries(values).map(([key, value]) => [key, btoa(value)]));
-  secrets.push({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, data });
-}
+const secret = (name: string, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+const resource = (kind: string, name: string, spec) => ({
+  apiVersion: 'keycloak.stillpoint.dev/v1alpha1',
+  kind,
+  metadata: { name },
+  spec,
+});
+const realm = (name: string, spec = {}) => resource(REALM, name, { keycloak: 'login', realm: name, ...spec });
+const client = (name: string, spec = {}) =>
+  resource(CLIENT, name, { keycloak: 'login', realm: 'shop', clientId: name, serviceAccount: true, ...spec });
 
-async function startPod(spec) {
+function server(spec = {}) {
   const [usernameSecret, passwordSecret] = ['username', 'password'].map((key) => ({ name: 'database', key }));
-  const parent = {
-    apiVersion: 'keycloak.stillpoint.dev/v1alpha1',
-    kind: 'Keycloak',
-    metadata: { name: 'login' },
-    spec: { database: { host: postgres.address, name: 'postgres', usernameSecret, passwordSecret }, ...spec },
-  };
-  const rendered = await render(keycloak, parent, { objects: secrets });
-  if (!secrets.some(({ metadata }) => metadata.name === 'login-initial-admin')) secrets.push(rendered.child('Secret'));
-  const { containers, volumes = [] } = rendered.child('StatefulSet').spec.template.spec;
-  const [container] = containers;
-  const address = nextAddress();
-  const root = path.join(folder, address);
-  await mkdir(root);
-  await run('tar', ['--extract', '--gzip', '--file', archive, '--directory', root, '--strip-components', '1']);
-
-  for (const { name, mountPath } of container.volumeMounts ?? []) {
-    const { secretName, items } = volumes.find((volume) => volume.name === name).secret;
-    const { data } = secrets.find(({ metadata }) => metadata.name === secretName);
-    await mkdir(root + mountPath, { recursive: true });
-    for (const item of items) await writeFile(`${root}${mountPath}/${item.path}`, atob(data[item.key]));
-  }
-  const generated = Object.entries(environmentOf({ status: { podIP: address } }, container, secrets));
-  const env = Object.fromEntries(generated.map(([name, value]) => [name, value.replace(/^\/mnt\//, `${root}$&`)]));
-  // A pod has all addresses to itself. Here it gets one.
-  const addresses = { KC_HTTP_HOST: address, KC_HTTP_MANAGEMENT_HOST: address };
-  // In a group of its own, since kc.sh runs the build as a child process.
-  const server = startProcess([`${root}/bin/kc.sh`, ...container.args], { ...env, ...addresses }, { detached: true });
-  servers.push(server);
-
-  for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe]) {
-    const passes = async () => (await request(`http://${address}:${httpGet.port}${httpGet.path}`)).status === 200;
-    await until(async () => !server.isRunning || (await passes()), httpGet.path, PATIENCE);
-    expect(server.isRunning, server.output).toBe(true);
-  }
-  const [{ name: scheme, port }] = rendered.child('Service', 'login').spec.ports;
-  return { server, address, container, rendered, origin: `${scheme}://${address}:${port}` };
+  const database = { host: postgres.address, name: 'postgres', usernameSecret, passwordSecret };
+  // Spares the machine some compiling.
+  const env = [{ name: 'JAVA_OPTS_APPEND', value: '-XX:TieredStopAtLevel=1' }];
+  return resource('Keycloak', 'login', { database, env, ...spec });
 }
 
-function request(url: string, form?: Record<string, string>) {
-  const headers = form && { 'content-type': 'application/x-www-form-urlencoded' };
-  const options = { method: form ? 'POST' : 'GET', headers, ca: certificate, servername: 'login.example.com' };
-  return new Promise<{ status: number; body: string }>((resolve, reject) => {
+async function runServer(spec, relativePath = '') {
+  await cluster.apply(server(spec));
+  await cluster.settle();
+  const address = nextAddress();
+  const pod = await startPod(cluster, 'login', address, path.join(folder, address));
+  const [{ name: scheme, port }] = (await cluster.get('Service', 'login')).spec.ports;
+  [endpoint, base] = [address, `${scheme}://${address}:${port}${relativePath}`];
+  await cluster.markReady('StatefulSet', 'login');
+  return pod;
+}
+
+function request(method: string, url: string, headers = {}, body?: string) {
+  const options = { method, headers, ca: authority, servername: 'login.example.com' };
+  return new Promise<{ status: number; json }>((resolve, reject) => {
     (url.startsWith('https') ? https : http)
-      .request(url, options, async (response) => resolve({ status: response.statusCode, body: await text(response) }))
+      .request(url, options, async (response) =>
+        resolve({ status: response.statusCode, json: JSON.parse((await text(response)) || 'null') }),
+      )
       .on('error', reject)
-      .end(form && String(new URLSearchParams(form)));
+      .end(body);
   });
 }
 
-async function signIn(base: string, password?: string) {
-  const { data } = secrets.find(({ metadata }) => metadata.name === 'login-initial-admin');
-  const account = { username: atob(data.username), password: password ?? atob(data.password) };
-  const form = { grant_type: 'password', client_id: 'admin-cli', ...account };
-  return JSON.parse((await request(`${base}/realms/master/protocol/openid-connect/token`, form)).body);
+async function valuesOf(name: string) {
+  const { data } = await cluster.get('Secret', name);
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
 }
 
-const issuerAt = async (base: string) =>
-  JSON.parse((await request(`${base}/realms/master/.well-known/openid-configuration`)).body).issuer;
+async function token(realm: string, form) {
+  const url = `${base}/realms/${realm}/protocol/openid-connect/token`;
+  const headers = { 'content-type': 'application/x-www-form-urlencoded' };
+  return (await request('POST', url, headers, String(new URLSearchParams(form)))).json;
+}
+
+const signIn = async (account = {}) =>
+  token('master', {
+    grant_type: 'password',
+    client_id: 'admin-cli',
+    ...(await valuesOf('login-initial-admin')),
+    ...account,
+  });
+
+const clientToken = (values) =>
+  token('shop', {
+    grant_type: 'client_credentials',
+    client_id: values['client-id'],
+    client_secret: values['client-secret'],
+  });
+
+/** As a person in the console. */
+async function admin(method: string, path: string, body?: object) {
+  const headers = { authorization: `Bearer ${(await signIn()).access_token}`, 'content-type': 'application/json' };
+  const { status, json } = await request(method, `${base}/admin/realms${path}`, headers, body && JSON.stringify(body));
+  expect(status < 300 || (method === 'GET' && status === 404), `${status} ${JSON.stringify(json)}`).toBe(true);
+  return status === 404 ? undefined : json;
+}
+
+const liveClient = async (clientId: string, realm = 'shop') =>
+  (await admin('GET', `/${realm}/clients?clientId=${encodeURIComponent(clientId)}`))[0];
+
+/** Applies it, and waits until it is ready, or says this. */
+async function applied(object, problem?: string) {
+  await cluster.apply(object);
+  return until(async () => {
+    const live = await cluster.get(object.kind, object.metadata.name);
+    expect(live.status.observedGeneration).toBe(live.metadata.generation);
+    if (problem) expect(JSON.stringify(live.status.conditions)).toContain(problem);
+    else expect(conditionIn(live, 'Ready'), JSON.stringify(live.status.conditions)).toMatchObject({ status: 'True' });
+    return live;
+  }, `${object.kind} ${object.metadata.name}`);
+}
+
+async function deleted(kind: string, name: string) {
+  await cluster.delete(kind, name);
+  await until(async () => !(await cluster.get(kind, name)), `${kind} ${name} to go`);
+}
+
+const events = async (reason: string) =>
+  (await cluster.list('Event')).filter((event) => event.reason === reason).map(({ message }) => message);
 
 beforeAll(async () => {
-  const artifact = `org.keycloak:keycloak-quarkus-dist:${VERSION}:tar.gz`;
-  const downloads = await fromMaven(`keycloak-${VERSION}`, [artifact], { transitive: false });
-  archive = path.join(downloads, `keycloak-quarkus-dist-${VERSION}.tar.gz`);
   folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-keycloak-'));
   await chmod(folder, 0o755);
   postgres = await startPostgres(path.join(folder, 'postgres'), nextAddress(), 'keycloak', PASSWORD);
-  addSecret('database', { username: 'keycloak', password: PASSWORD });
 
-  const selfSigned = 'req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key -out crt -subj /CN=login.example.com';
-  await run('openssl', [...selfSigned.split(' '), '-addext', 'subjectAltName=DNS:login.example.com'], { cwd: folder });
-  certificate = await readFile(path.join(folder, 'crt'), 'utf8');
-  addSecret('tls', { 'tls.crt': certificate, 'tls.key': await readFile(path.join(folder, 'key'), 'utf8') });
+  const certify = (name: string, more: string) => {
+    const args = `req -x509 -newkey rsa:2048 -nodes -days 2 -keyout ${name}.key -out ${name}.crt -subj /CN=${name} ${more}`;
+    return run('openssl', args.trim().split(' '), { cwd: folder });
+  };
+  const read = (file: string) => readFile(path.join(folder, file), 'utf8');
+  await certify('ca', '');
+  const issued = '-CA ca.crt -CAkey ca.key -addext subjectAltName=DNS:login.example.com';
+  await Promise.all(['tls', 'other'].map((name) => certify(name, `${issued} -addext basicConstraints=CA:false`)));
+  authority = await read('ca.crt');
+
+  // Stands in for the cluster's DNS.
+  const { lookup } = dns;
+  vi.spyOn(dns, 'lookup').mockImplementation((host, ...rest) =>
+    lookup(host.endsWith('.svc') ? endpoint : host, ...rest),
+  );
+  const objects = [
+    secret('database', { username: 'keycloak', password: PASSWORD }),
+    secret('authority', { 'ca.crt': authority }),
+  ];
+  for (const name of ['tls', 'other'])
+    objects.push(
+      secret(name, { 'tls.crt': (await read(`${name}.crt`)) + authority, 'tls.key': await read(`${name}.key`) }),
+    );
+  cluster = await startCluster(keycloak, { objects, controllerManager: false });
 });
 
 afterAll(async () => {
-  for (const { child } of servers.filter(({ isRunning }) => isRunning)) process.kill(-child.pid, 'SIGKILL');
-  await Promise.all([...servers.map(({ exited }) => exited), postgres?.stop()]);
+  await cluster?.stop();
+  await Promise.all([stopPods(), postgres?.stop()]);
+  vi.restoreAllMocks();
   if (folder) await rm(folder, { recursive: true, force: true });
 });
 
-test('with only a database it passes its probes, and the generated administrator signs in', async () => {
-  const { origin } = await startPod({});
-  expect(await signIn(origin)).toHaveProperty('access_token');
-  expect(await signIn(origin, 'wrong')).toMatchObject({ error: 'invalid_grant' });
-  expect(await issuerAt(origin)).toBe(`${origin}/realms/master`);
+const shop = realm('shop', {
+  settings: {
+    displayName: 'Läden',
+    accessTokenLifespan: 120,
+    smtpServer: { host: 'mail', port: 25, from: 'shop@example.com', auth: true, user: 'shop', password: 'hidden' },
+  },
+});
+const audience = {
+  name: 'audience',
+  protocol: 'openid-connect',
+  protocolMapper: 'oidc-audience-mapper',
+  config: { 'included.custom.audience': 'stock', 'access.token.claim': true },
+};
+const cart = client('cart', {
+  clientId: 'cart & co/1',
+  redirectUris: ['https://b.example.com/*', 'https://a.example.com/*'],
+  settings: { protocolMappers: [audience] },
 });
 
-test('a second pod, with TLS, a hostname and options, joins the first', async () => {
-  const options = { 'http-relative-path': '/auth', 'metrics-enabled': true };
-  const pod = await startPod({ hostname: 'login.example.com', tlsSecret: 'tls', options });
-  expect(await signIn(`${pod.origin}/auth`)).toHaveProperty('access_token');
-  expect(await issuerAt(`${pod.origin}/auth`)).toBe(`${pod.rendered.status.url}/realms/master`);
-  expect((await request(`http://${pod.address}:9000/metrics`)).body).toMatch(/^vendor_cluster_size\{.*\} 2/m);
+test('it passes its probes, and the generated administrator signs in', async () => {
+  await cluster.apply(cart, shop);
+  await runServer({});
+  expect(await signIn()).toHaveProperty('access_token');
+  expect(await signIn({ password: 'wrong' })).toMatchObject({ error: 'invalid_grant' });
+  expect(await liveClient('stillpoint', 'master')).toMatchObject({ serviceAccountsEnabled: true });
+});
+
+test("a realm's client gets a token with the secret from its Secret", async () => {
+  await applied(shop);
+  expect((await applied(cart)).status.issuer).toBe('http://login.default.svc:8080/realms/shop');
+  const { access_token, expires_in } = await clientToken(await valuesOf('cart-client'));
+  expect(expires_in).toBeLessThanOrEqual(120);
+  expect(JSON.parse(Buffer.from(access_token.split('.')[1], 'base64url')).aud).toContain('stock');
+
+  await applied(client('page', { public: true, serviceAccount: false }));
+  expect([(await liveClient('page')).publicClient, await cluster.get('Secret', 'page-client')]).toEqual([
+    true,
+    undefined,
+  ]);
+});
+
+test("a check writes nothing, drift is repaired, and an administrator's other settings stay", async () => {
+  await admin('PUT', '/shop/events/config', { adminEventsEnabled: true });
+  await admin('DELETE', '/shop/admin-events');
+  await cluster.advance('12m');
+  expect(await admin('GET', '/shop/admin-events')).toEqual([]);
+
+  const [live, { id }] = [await admin('GET', '/shop'), await liveClient(cart.spec.clientId)];
+  const others = { rememberMe: true, webAuthnPolicyRpId: 'example.com', attributes: { ...live.attributes, team: 'a' } };
+  await admin('PUT', '/shop', { ...live, ...others, displayName: 'Defaced' });
+  await admin('PUT', `/shop/clients/${id}`, { secret: 'changed', redirectUris: ['*'] });
+  await admin('DELETE', `/shop/clients/${(await liveClient('page')).id}`);
+  await cluster.advance('12m');
+  expect(await admin('GET', '/shop')).toMatchObject({ ...others, displayName: 'Läden' });
+  expect(await clientToken(await valuesOf('cart-client'))).toHaveProperty('access_token');
+  expect(await liveClient('page')).toBeDefined();
+  expect((await events('Repaired')).sort()).toEqual([
+    'Client cart & co/1 differed in redirectUris, secret.',
+    'Realm shop differed in displayName.',
+  ]);
+});
+
+test('deleting its Secret gives a client a new secret', async () => {
+  const old = await valuesOf('cart-client');
+  await cluster.delete('Secret', 'cart-client');
+  await until(async () => (await clientToken(await valuesOf('cart-client'))).access_token);
+  expect(await clientToken(old)).not.toHaveProperty('access_token');
+});
+
+test('a setting that Keycloak refuses or passes over is named, and so is a missing realm', async () => {
+  await applied(realm('typo', { settings: { displayNam: 'x' } }), 'displayNam');
+  await applied(realm('typo', { settings: { groups: [{ name: 'staff' }] } }), 'did not keep these settings: groups');
+  await applied(realm('typo', { deletionPolicy: 'Delete' }));
+  await applied(client('lost', { realm: 'nowhere' }), 'Realm nowhere does not exist');
+  await deleted(CLIENT, 'lost');
+});
+
+test('what another resource has is refused, and what none has is taken only when asked', async () => {
+  const greedy = { adopt: true, deletionPolicy: 'Delete' };
+  await applied(realm('rival', { realm: 'shop', ...greedy }), 'Realm shop belongs to KeycloakRealm shop');
+  await applied(client('rival', { clientId: 'page', ...greedy }), 'Client page belongs to KeycloakClient page');
+  await Promise.all([deleted(REALM, 'rival'), deleted(CLIENT, 'rival')]);
+  expect(await liveClient('page')).toMatchObject({ publicClient: true });
+
+  await admin('POST', '/shop/clients', { clientId: 'till', secret: 'in use' });
+  await applied(client('till'), 'Client till exists already');
+  await applied(client('till', { adopt: true }));
+  expect((await valuesOf('till-client'))['client-secret']).toBe('in use');
+  expect(await clientToken(await valuesOf('till-client'))).toHaveProperty('access_token');
+});
+
+test('a deleted resource leaves its realm unless told otherwise, and takes its client', async () => {
+  await Promise.all([deleted(REALM, 'shop'), deleted(REALM, 'typo'), deleted(CLIENT, 'till')]);
+  expect([await admin('GET', '/typo'), await liveClient('till')]).toEqual([undefined, undefined]);
+  const { id } = await admin('GET', '/shop');
+  expect((await applied(shop)).status.id).toBe(id);
+  expect(await events('LeftBehind')).toEqual([]);
+});
+
+test("without the operator's account the first administrator serves, unless another is named", async () => {
+  await admin('DELETE', `/master/clients/${(await liveClient('stillpoint', 'master')).id}`);
+  await applied(client('older'));
+  await cluster.apply(server({ operatorSecret: 'database' }));
+  await applied(client('older'), 'Secret database holds no account that Keycloak login accepts');
+});
+
+test('a second pod, with TLS, a hostname, a truststore and options, joins the first and is managed', async () => {
+  const spec = {
+    hostname: 'login.example.com',
+    tlsSecret: 'tls',
+    truststores: [{ name: 'authority', key: 'ca.crt' }],
+    options: { 'http-relative-path': '/auth', 'metrics-enabled': true },
+  };
+  const pod = await runServer(spec, '/auth');
+  expect(pod.server.output).toMatch(/Found the following truststore files.*0-ca\.crt/);
+  expect(await (await fetch(`http://${pod.address}:9000/metrics`)).text()).toMatch(/^vendor_cluster_size\{.*\} 2/m);
   expect(await isListening(pod.address, 8080)).toBe(false);
   for (const { containerPort } of pod.container.ports) expect(await isListening(pod.address, containerPort)).toBe(true);
+
+  const { status } = await applied(client('secure'));
+  expect((await request('GET', `${base}/realms/shop/.well-known/openid-configuration`)).json.issuer).toBe(
+    status.issuer,
+  );
+  expect(await clientToken(await valuesOf('secure-client'))).toHaveProperty('access_token');
+
+  // Another certificate of the same authority.
+  await applied(server({ ...spec, tlsSecret: 'other' }), 'Synced');
+  await applied(client('secure'), 'cannot be reached at https://login.default.svc:8443/auth');
+});
+
+test('a deletion waits an hour for a server that is down, and not at all for one that is gone', async () => {
+  await stopPods();
+  // The operator's clock is 24 minutes ahead of the API server's.
+  await cluster.delete(CLIENT, 'secure');
+  await until(async () => JSON.stringify((await cluster.get(CLIENT, 'secure')).status).includes('To go without it'));
+  await cluster.apply(client('older', { deletionPolicy: 'Retain' }));
+  await deleted(CLIENT, 'older');
+  await deleted(REALM, 'shop');
+  await cluster.advance('45m');
+  expect(await cluster.get(CLIENT, 'secure')).toBeUndefined();
+  await cluster.delete('Keycloak', 'login');
+  await deleted(CLIENT, 'cart');
+  expect(await events('LeftBehind')).toHaveLength(2);
 });

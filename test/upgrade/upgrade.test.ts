@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { cluster as kafka } from '../../functions/kafka/cluster.ts';
-import keycloak from '../../functions/keycloak/index.ts';
+import { server as keycloak } from '../../functions/keycloak/server.ts';
 import website from '../../functions/website/index.ts';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';

@@ -1,0 +1,40 @@
+import { defineFunction } from 'stillpoint';
+import { type Admin, withAdmin } from './admin.ts';
+import { claim, converge, type Remote, release, report } from './lifecycle.ts';
+import { deletionPolicy, group, reads, settingsWithout, spec, status, version } from './spec.ts';
+
+type Realm = NonNullable<Awaited<ReturnType<Admin['realms']['findOne']>>>;
+
+const remoteRealm = ({ realms }: Admin, realm: string): Remote<Realm> => ({
+  title: `Realm ${realm}`,
+  read: async () => (await realms.findOne({ realm })) ?? undefined,
+  // Given more, a create would import users and roles, which no update keeps up.
+  create: ({ attributes }) => realms.create({ realm, attributes }),
+  update: (whole) => realms.update({ realm }, whole),
+  delete: () => realms.del({ realm }),
+});
+
+export const realm = defineFunction({
+  name: 'keycloak-realm',
+  resource: {
+    group,
+    version,
+    kind: 'KeycloakRealm',
+    spec: spec.extend({
+      settings: settingsWithout('id', 'realm'),
+      deletionPolicy: deletionPolicy.default('Retain').describe('With Delete, the realm and its users go too.'),
+    }),
+    status,
+    columns: [{ name: 'Issuer', jsonPath: '.status.issuer' }],
+  },
+  reads,
+  effect: (context) =>
+    withAdmin(context, async (admin, keycloak) => {
+      const { realm, settings } = context.parent.spec;
+      const remote = remoteRealm(admin, realm);
+      const live = await claim(context, remote);
+      return converge(context, { keycloak, remote, live }, { enabled: true, ...settings });
+    }),
+  reconcile: report,
+  finalize: (context) => release(context, (admin) => remoteRealm(admin, context.parent.spec.realm)),
+});
