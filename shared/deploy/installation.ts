@@ -16,6 +16,8 @@ export interface Installation {
   broker?: string;
   /** Left out, our own watcher has only the kinds that an ApiServerSource cannot watch. */
   source?: 'builtin';
+  /** For a chart, whose `watchNamespaces` only stand for the real ones: `namespace` is among those. */
+  isHomeWatched?: true;
 }
 
 export interface InstallationOptions extends Omit<Installation, 'name' | 'source'> {
@@ -34,7 +36,7 @@ const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const INSTALLATION_NAME = /^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$/;
 
 export function installationOf(options: InstallationOptions): Installation {
-  const { installation: name = DEFAULT_INSTALLATION, namespace, broker, source } = options;
+  const { installation: name = DEFAULT_INSTALLATION, namespace, broker, source, isHomeWatched } = options;
   const watched = [...new Set(options.watchNamespaces)].sort();
   if (!INSTALLATION_NAME.test(name)) throw badName('an installation', name, 40);
   for (const candidate of [namespace, ...watched]) {
@@ -46,6 +48,7 @@ export function installationOf(options: InstallationOptions): Installation {
     namespace,
     ...(watched.length > 0 && { watchNamespaces: watched }),
     ...(broker && { broker }),
+    ...(isHomeWatched && { isHomeWatched }),
     ...(source === 'builtin' && { source }),
   };
 }

@@ -77,7 +77,7 @@ function adaptersOf(
   const values = Object.values(SOURCE_SUFFIX).map((suffix) => `${name}-${suffix}`);
   const restarts = { ...DEPLOYMENT, selector: { matchExpressions: [{ key: ADAPTER_LABEL, operator: 'In', values }] } };
   // To add a namespace to a source would take rights there on all its kinds, Secrets among them.
-  const isHomeWatched = watchNamespaces?.includes(namespace) ?? true;
+  const isHomeWatched = installation.isHomeWatched ?? watchNamespaces?.includes(namespace) ?? true;
   return {
     adapters: isHomeWatched
       ? [{ ...first, resources: [...first.resources, restarts] }, ...others]

@@ -86,6 +86,7 @@ test.each([
   ['kubernetes', 'default', ['default', 'shop']],
   ['knative', 'ops', []],
   ['knative', 'ops', ['no', 'ops']],
+  ['knative', 'ops', ['shop']],
   ['knative', 'ops', ['no', 'shop'], '--source', 'builtin'],
 ])(
   'for %s, in %s and watching %j, a chart holds what `manifests` prints',

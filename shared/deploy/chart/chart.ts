@@ -2,6 +2,7 @@
 import { functionsOf, type OperatorDefinition } from '../../definition/operator.ts';
 import { toYaml } from '../../files/to-yaml.ts';
 import type { JsonObject } from '../../kube/json.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { usesKnative } from '../member.ts';
 import { RELEASE_NAMESPACE, WATCHED_NAMESPACE } from './holes.ts';
@@ -41,10 +42,12 @@ export function chartOf(operators: readonly OperatorDefinition[], { name: chart,
   const options = { ...given, namespace: RELEASE_NAMESPACE, installation: chart };
   const { objects: everywhere, warnings } = manifestsOf(operators, options);
   // The image and the author's variables come from the values.
-  const { objects: confined } = manifestsOf(
-    operators.map((operator) => ({ ...operator, settings: { ...operator.settings, env: {} } })),
-    { ...options, tag: undefined, watchNamespaces: [WATCHED_NAMESPACE] },
-  );
+  const confinedTo = (isHomeWatched?: true): KubeObject[] =>
+    manifestsOf(
+      operators.map((operator) => ({ ...operator, settings: { ...operator.settings, env: {} } })),
+      { ...options, tag: undefined, watchNamespaces: [WATCHED_NAMESPACE], isHomeWatched },
+    ).objects;
+  const [confined, withHome] = [confinedTo(), confinedTo(true)];
   const workloads = operators.flatMap((operator): Workload[] => {
     const at = operators.length === 1 ? '$.Values' : `(index $.Values.operators "${operator.name}")`;
     return confined
@@ -52,7 +55,9 @@ export function chartOf(operators: readonly OperatorDefinition[], { name: chart,
       .map((object) => ({ operator, object, at, chart }));
   });
 
-  const templates = Object.entries(templatesOf(chart, { everywhere, confined }, workloads)).filter(([, text]) => text);
+  const templates = Object.entries(templatesOf(chart, { everywhere, confined, withHome }, workloads)).filter(
+    ([, text]) => text,
+  );
   const values = { ...podValues(workloads, options), ...SHARED_VALUES, ...(!usesKnative(options) && MONITORING) };
   return {
     files: {

@@ -8,10 +8,12 @@ import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from '
 import { monitoringOf } from './monitoring.ts';
 import { accountAnnotations, isWorkload, type Workload, watcherWithValues, withValues } from './workload.ts';
 
-/** The installer chooses between these, so a chart holds both. */
+/** The installer chooses between these, so a chart holds them all. */
 export interface Variants {
   everywhere: KubeObject[];
   confined: KubeObject[];
+  /** Confined to namespaces that include the release's own. */
+  withHome: KubeObject[];
 }
 
 /** CRDs are templates, since Helm never upgrades those in crds/. Deleting one would delete users' resources. */
@@ -27,10 +29,9 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
   const texts = (objects: KubeObject[]): string[] =>
     objects.map((object) => toTemplate(relabelled(adapted(object, workloads), chart)));
   const byScope = (isWanted: (object: KubeObject) => boolean): string => {
-    const [narrow, wide] = [texts(variants.confined.filter(isWanted)), texts(variants.everywhere.filter(isWanted))];
-    const common = wide.filter((text) => narrow.includes(text));
-    const rest = (all: string[]): string => all.filter((text) => !common.includes(text)).join('');
-    return common.join('') + when('$.Values.watchNamespaces', rest(narrow), rest(wide));
+    const of = (variant: keyof Variants): string[] => texts(variants[variant].filter(isWanted));
+    const narrow = either('has $.Release.Namespace $.Values.watchNamespaces', of('withHome'), of('confined'));
+    return either('$.Values.watchNamespaces', narrow, of('everywhere')).join('');
   };
   const crds = byScope((object) => sameKind(object, CRD));
   const monitoring = workloads
@@ -44,6 +45,13 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     'eventing.yaml': byScope((object) => isKnative(object) && !isWorkload(object)),
     'monitoring.yaml': when('$.Values.serviceMonitor.enabled', monitoring.map(toTemplate).join('')),
   };
+}
+
+/** What both have, and then the rest of each under a condition. */
+function either(condition: string, then: string[], otherwise: string[]): string[] {
+  const common = otherwise.filter((text) => then.includes(text));
+  const rest = (all: string[]): string => all.filter((text) => !common.includes(text)).join('');
+  return [...common, when(condition, rest(then), rest(otherwise))];
 }
 
 /** Without an installation's labels, `deploy` and `undeploy` leave what is Helm's alone. */
