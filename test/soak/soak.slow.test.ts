@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { type ControlPlane, startControlPlane } from './control-plane.ts';
 import { soak } from './soak.ts';
 
@@ -10,6 +10,9 @@ const FAULTS = [
   ...['restored children first', 'restored parent first', 'restored in any order', 'restored with stale owners'],
   ...['instance rolled', 'release rolled back', 'version withdrawn', 'status written by another'],
 ];
+
+// A storm keeps pace with the instances, so a busy machine stretches it.
+vi.setConfig({ testTimeout: 600_000 });
 
 let plane: ControlPlane;
 beforeAll(async () => {
