@@ -5,6 +5,7 @@ import { addCrd } from './commands/crd.ts';
 import { addDeploy } from './commands/deploy.ts';
 import { addDev } from './commands/dev.ts';
 import { addManifests } from './commands/manifests.ts';
+import { addMigrate } from './commands/migrate.ts';
 import { addNew } from './commands/new.ts';
 import { addPlan } from './commands/plan.ts';
 import { addRender } from './commands/render.ts';
@@ -45,6 +46,7 @@ addManifests(program);
 addChart(program);
 addBuild(program);
 addDeploy(program);
+addMigrate(program);
 addUndeploy(program);
 
 // A reader such as `head` may leave early.

@@ -1,11 +1,15 @@
 import { UsageError } from '../kube/errors.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { groupOf, type KubeObject, type TypeRef } from '../kube/objects.ts';
 import type { Column, FunctionDefinition, OwnResource, Scale } from './definition.ts';
 import type { OperatorDefinition } from './operator.ts';
 import { resourceSchema } from './schema/resource-schema.ts';
 import { ANYTHING, fieldOf, type Structural } from './schema/structural.ts';
 import { didYouMean } from './spelling.ts';
 import { inVersion } from './versions.ts';
+
+export const CRD: TypeRef = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
+
+export const crdNameOf = (kind: TypeRef & { plural: string }): string => `${kind.plural}.${groupOf(kind)}`;
 
 /** The functions that have a kind of their own. If none has, the first, for which `crdOf` says why it has no CRD. */
 export function definersIn({ functions }: OperatorDefinition): FunctionDefinition[] {
@@ -27,9 +31,8 @@ export function crdOf({ name, resource }: FunctionDefinition, converter?: object
     ...converted.map((version) => [version, servedAs(withKnownPaths(inVersion(resource, version)))] as const),
   ];
   return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.${group}` },
+    ...CRD,
+    metadata: { name: crdNameOf(resource) },
     spec: {
       group,
       names: {

@@ -1,11 +1,14 @@
 // The kinds that an installation is made of.
+
+import { CRD } from '../definition/crd.ts';
 import type { TypeRef } from '../kube/objects.ts';
 import { MUTATING, VALIDATING } from '../webhooks/configuration.ts';
+
+export { CRD };
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
 
 export const NAMESPACE: TypeRef = { apiVersion: 'v1', kind: 'Namespace' };
-export const CRD: TypeRef = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 export const ACCOUNT: TypeRef = { apiVersion: 'v1', kind: 'ServiceAccount' };
 export const SECRET: TypeRef = { apiVersion: 'v1', kind: 'Secret' };
 export const CLUSTER_ROLE: TypeRef = { apiVersion: RBAC, kind: 'ClusterRole' };

@@ -2,11 +2,12 @@ import { finalizerOf } from '../definition/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { KubeError, MissingKindError, UsageError } from '../kube/errors.ts';
 import { qualifiedName } from '../kube/objects.ts';
-import { type InstallationOptions, installationOf, SERVES_LABEL } from './installation.ts';
+import { type InstallationOptions, installationOf } from './installation.ts';
 import { functionsIn, type Member, type MemberFunction } from './member.ts';
 import { type Goal, planRollout } from './rollout/plan.ts';
 import { type RolloutOptions, rollOut } from './rollout/roll-out.ts';
 import { survey } from './rollout/survey.ts';
+import { operatorServedBy } from './webhooks.ts';
 
 const MOST_NAMED = 5;
 
@@ -19,7 +20,7 @@ export async function undeploy(
 ): Promise<number> {
   const installation = installationOf(place);
   const { objects, members, hidden } = await survey(client, installation);
-  const installed = [...new Set(objects.flatMap(({ metadata }) => metadata.labels?.[SERVES_LABEL] ?? []))].sort();
+  const installed = [...new Set(objects.flatMap((object) => operatorServedBy(object) ?? []))].sort();
   const unknown = names.find((name) => !installed.includes(name));
   // With no function left, what remains is the shared part of an undeploy that was cut short.
   if (unknown !== undefined && (installed.length > 0 || objects.length === 0)) {

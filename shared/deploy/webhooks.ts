@@ -1,4 +1,5 @@
 // The objects that serve an operator's webhooks. Its pod makes the certificate, so they hold no key.
+import { crdNameOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { webhooksNameOf } from '../definition/names.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
@@ -15,7 +16,7 @@ import {
   VALIDATING,
   webhooksOf,
 } from '../webhooks/configuration.ts';
-import { headOf, type Installation, labelsOf } from './installation.ts';
+import { headOf, type Installation, labelsOf, SERVES_LABEL } from './installation.ts';
 import { ACCOUNT, CLUSTER_IP_SERVICE, CRD, DEPLOYMENT, SECRET } from './kinds.ts';
 import { podOf } from './pod.ts';
 import { type Grant, rolesOf } from './rbac.ts';
@@ -30,6 +31,10 @@ export const isWebhookConfiguration = (type: TypeRef): boolean =>
 /** The operator, if this is the Deployment that serves its webhooks, or the Service or RBAC for that. */
 export const webhooksServedBy = ({ metadata }: KubeObject): string | undefined => metadata.labels?.[WEBHOOKS_LABEL];
 
+/** The operator that an object of an installation belongs to. Shared objects have none. */
+export const operatorServedBy = (object: KubeObject): string | undefined =>
+  webhooksServedBy(object) ?? object.metadata.labels?.[SERVES_LABEL];
+
 const serviceOf = (operatorName: string, namespace: string): ServiceRef => ({
   namespace,
   name: webhooksNameOf(operatorName),
@@ -43,12 +48,13 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
   const service = serviceOf(operator.name, installation.namespace);
   const { name, namespace } = service;
   const labels = { [WEBHOOKS_LABEL]: operator.name };
-  const head = (type: TypeRef): KubeObject => headOf(type, name, installation, operator.name);
+  // They serve a name of their own. Otherwise a rollback by release 0.1.0 would take the pod's RBAC and leave the webhooks.
+  const head = (type: TypeRef): KubeObject => headOf(type, name, installation, name);
   const variables = { STILLPOINT_NAMESPACE: namespace, STILLPOINT_WEBHOOKS: name };
   const pod = { enableServiceLinks: false, ...podOf({ ...operator, name }, { image, variables }, PORT, 'HTTPS') };
   const workload: KubeObject[] = [
     head(ACCOUNT),
-    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, operator.name),
+    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, name),
     {
       ...head(CLUSTER_IP_SERVICE),
       spec: {
@@ -84,7 +90,7 @@ function grantsOf(functions: readonly FunctionDefinition[], service: ServiceRef,
     rule: { apiGroups: [groupOf(type)], resources: [`${type.kind.toLowerCase()}s`], resourceNames, verbs },
     namespaces,
   });
-  const crds = functions.filter(isConverted).map(({ resource }) => `${resource.plural}.${groupOf(resource)}`);
+  const crds = functions.filter(isConverted).map(({ resource }) => crdNameOf(resource));
   const admitting = functions.filter(({ admit }) => admit);
   return [
     // Unlike a plain create, one by server-side apply can be limited to a name.

@@ -24,12 +24,20 @@ export const isParentOf = ({ resource }: FunctionDefinition, object: KubeObject)
 export async function admit(fn: FunctionDefinition, manifest: Manifest): Promise<KubeObject> {
   if (!isOwn(fn)) return manifest.object;
   const sent = await validated(inVersion(fn.resource, versionOf(manifest.object)), manifest);
-  const object = await convert(fn.resource, sent, fn.resource.version);
-  if (!fn.admit) return object;
-  const { spec } = await admitChange(fn, { object }).catch((error: unknown) => {
-    throw isPermanent(error) ? new UsageError(`${manifest.source}: ${error.message}`) : error;
+  return convert(fn.resource, sent, fn.resource.version);
+}
+
+/** The parent as the function's own `admit` leaves it. Without `old`, it is being created. */
+export async function withAdmitHook(
+  fn: FunctionDefinition,
+  { object, source }: Manifest,
+  old?: KubeObject,
+): Promise<KubeObject> {
+  if (!isOwn(fn) || !fn.admit) return object;
+  const { spec } = await admitChange(fn, { object, old }).catch((error: unknown) => {
+    throw isPermanent(error) ? new UsageError(`${source}: ${error.message}`) : error;
   });
-  return spec ? validated(fn.resource, { ...manifest, object: { ...object, spec } }) : object;
+  return spec ? validated(fn.resource, { object: { ...object, spec }, source }) : object;
 }
 
 async function validated(resource: OwnResource, { object, source }: Manifest): Promise<KubeObject> {

@@ -21,6 +21,8 @@ export interface ListOptions {
   /** Every namespace, if left out. */
   namespace?: string;
   selector?: string;
+  /** Only the object of this name, for which a right on that name is enough. */
+  name?: string;
   pageSize?: number;
   /** The server sends each object's metadata and nothing else. */
   metadataOnly?: boolean;
@@ -115,10 +117,10 @@ export class KubeClient {
   }
 
   async *versionedPages({ apiVersion, kind }: TypeRef, options: ListOptions = {}): AsyncGenerator<Page> {
-    const { namespace, selector, pageSize, metadataOnly } = options;
+    const { namespace, selector, name, pageSize, metadataOnly } = options;
     const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
     const fetchPage: FetchPage = ({ limit, token, maxBytes }) => {
-      const query = { limit: String(limit), labelSelector: selector, continue: token };
+      const query = { limit: String(limit), labelSelector: selector, fieldSelector: byName(name), continue: token };
       return this.#send({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query, headers, maxBytes });
     };
     for await (const page of paginate(fetchPage, pageSize)) {
@@ -131,13 +133,14 @@ export class KubeClient {
   /** One watch. `read` is called once the server has accepted it, and the connection is closed when `read` ends. */
   async watch(
     { apiVersion, kind }: TypeRef,
-    { namespace, selector, metadataOnly, resourceVersion, timeoutSeconds }: WatchOptions,
+    { namespace, selector, name, metadataOnly, resourceVersion, timeoutSeconds }: WatchOptions,
     read: (events: AsyncIterable<WatchEvent>) => Promise<void>,
   ): Promise<void> {
     const query = {
       watch: 'true',
       allowWatchBookmarks: 'true',
       labelSelector: selector,
+      fieldSelector: byName(name),
       resourceVersion,
       timeoutSeconds: String(timeoutSeconds),
     };
@@ -239,6 +242,8 @@ export class KubeClient {
     return resources.some(({ name }) => name === plural);
   }
 }
+
+const byName = (name?: string): string | undefined => name && `metadata.name=${name}`;
 
 const acceptAs = (kind: string): Record<string, string> => ({
   accept: `application/json;as=${kind};g=meta.k8s.io;v=v1`,

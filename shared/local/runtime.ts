@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { sweepSourceOf } from '../definition/names.ts';
 import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
+import { hasWebhooks } from '../definition/versions.ts';
 import { PING_SOURCE } from '../deploy/kinds.ts';
 import { type Manifests, manifestsOf } from '../deploy/manifests.ts';
 import { isAlarm } from '../deploy/sources.ts';
@@ -94,7 +95,11 @@ export class LocalRuntime {
     await this.#knative.apply(objects);
     await this.#schedulePings(objects.filter((object) => sameKind(object, PING_SOURCE)));
     await this.sweep();
-    return warnings;
+    const unserved = this.#site.embedded ? [] : this.functions.filter(hasWebhooks);
+    return [
+      ...warnings,
+      ...unserved.map(({ name }) => `The webhooks of ${name} are served only to the embedded cluster.`),
+    ];
   }
 
   async sweep(): Promise<void> {

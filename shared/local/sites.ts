@@ -1,10 +1,10 @@
 // Where the local runtime runs: in an embedded cluster, which is ours, or in a real one, which is not.
 import path from 'node:path';
-import type { OperatorDefinition } from '../definition/operator.ts';
+import { functionsOf, type OperatorDefinition } from '../definition/operator.ts';
+import { crdWithoutWebhooks } from '../deploy/install-crd.ts';
 import { CRD, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
-import { refuseCrdLosses } from '../deploy/rollout/crd-losses.ts';
 import { KubeClient } from '../kube/client.ts';
-import { type KubeObject, refOf, sameKind } from '../kube/objects.ts';
+import { type KubeObject, sameKind } from '../kube/objects.ts';
 import type { Log } from '../telemetry/log.ts';
 import { accountToken } from './accounts.ts';
 import { applyAll } from './apply-all.ts';
@@ -69,10 +69,13 @@ export function realSite(client: KubeClient, namespace = client.connection.names
     namespace,
     watchNamespaces: [namespace],
     embedded: false,
-    async install(objects) {
-      const crds = objects.filter((each) => sameKind(each, CRD));
-      for (const crd of crds) refuseCrdLosses(await client.get(refOf(crd)), crd);
-      await applyAll(client, crds);
+    async install(_objects, operators) {
+      const definers = functionsOf(operators).filter(({ resource }) => resource.own);
+      const crds = await Promise.all(definers.map((fn) => crdWithoutWebhooks(client, fn)));
+      await applyAll(
+        client,
+        crds.map(({ desired }) => desired),
+      );
     },
     clientOf: async () => new KubeClient(client.connection),
     close: () => client.connection.close(),

@@ -4,13 +4,18 @@ import { UsageError } from '../kube/errors.ts';
 import { isOutsideProduction, standBy } from './standby.ts';
 import { type StartOptions, start } from './start.ts';
 
-export async function main(
+export function main(
   functions: FunctionDefinition | readonly FunctionDefinition[],
   options: StartOptions,
 ): Promise<void> {
+  const { env } = process;
+  return reporting(isOutsideProduction(env) ? standBy(options.name, env) : start(functions, env, options));
+}
+
+/** A mistake in the settings gets one line, and no stack. */
+export async function reporting(running: Promise<void>): Promise<void> {
   try {
-    if (isOutsideProduction(process.env)) await standBy(options.name, process.env);
-    else await start(functions, process.env, options);
+    await running;
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
     console.error(`error: ${error.message}`);

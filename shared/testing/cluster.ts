@@ -15,6 +15,7 @@ import { createLog } from '../telemetry/log.ts';
 import { advance } from './advance.ts';
 import { findFaults } from './faults.ts';
 import { declaredKinds, type Found, functionFor, type TestObject, typeNamed } from './objects.ts';
+import { roundTripFaults } from './round-trip.ts';
 import { type SettleOptions, settle } from './settle.ts';
 import { withCurrent } from './with-current.ts';
 
@@ -157,13 +158,19 @@ export class TestCluster {
     }
   }
 
-  /** Applies a parent, and rejects unless its function is deterministic and silent, repairs drift and survives a restore. */
+  /** Applies a parent, and rejects unless its function is deterministic and silent, repairs drift, and survives a restore and conversion. */
   async check(parent: TestObject): Promise<void> {
     const fn = functionFor(this.#runtime.functions, parent);
     if (!fn) throw new UsageError(`No function reconciles ${parent.kind} (${parent.apiVersion}).`);
     await this.apply(parent);
     const ref = refOf(await placed(this.#client, parent, 'default'));
-    const faults = await findFaults({ fn, ref, client: this.#client, runtime: this.#runtime });
+    const subject = {
+      fn,
+      ref: { ...ref, apiVersion: fn.resource.apiVersion },
+      client: this.#client,
+      runtime: this.#runtime,
+    };
+    const faults = [...(await findFaults(subject)), ...(await roundTripFaults(subject))];
     if (faults.length > 0) throw new Error([`${fn.name} has faults, given ${describe(ref)}:`, ...faults].join('\n- '));
   }
 

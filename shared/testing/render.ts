@@ -1,6 +1,6 @@
 import type { KindName } from '../definition/definition.ts';
 import { type Definition, functionsOf } from '../definition/operator.ts';
-import { admit } from '../files/admit.ts';
+import { admit, withAdmitHook } from '../files/admit.ts';
 import { UsageError } from '../kube/errors.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { type Condition, type KubeObject, sameKind } from '../kube/objects.ts';
@@ -46,9 +46,11 @@ export async function render(
     kinds.find((kind) => sameKind(kind, object))?.namespaced
       ? { ...object, metadata: { namespace: home, ...object.metadata } }
       : object;
+  const source = parent.metadata.name;
+  const object = await admit(fn, { object: placed(parent), source });
   const desired = await renderAlone(
     fn,
-    await admit(fn, { object: placed(parent), source: parent.metadata.name }),
+    await withAdmitHook(fn, { object, source }),
     objects.map(placed),
     now?.getTime(),
   );

@@ -181,7 +181,20 @@ const ACCEPTED = {
   ),
 };
 
+const versioned = (up) => `export default defineFunction({
+  name: 'app', reconcile() {},
+  resource: { group: 'example.com', version: 'v1', kind: 'App', spec: z.object({ size: z.int() }),
+    versions: { v1alpha1: { spec: z.object({ count: z.int() }), up: (old) => (${up}), down: (spec) => ({ count: spec.size }) } } },
+});`;
+
 const REFUSED = {
+  'a converter that reads an unknown field': [versioned('{ size: old.size }'), "'size' does not exist"],
+  'a converter that gives the wrong type': [versioned('{ size: String(old.count) }'), "'string' is not assignable"],
+  'a misspelt default from admit': [
+    hooks("reconcile() {}, admit: ({ parent }) => ({ spec: { hots: 'a', ...parent.spec } })"),
+    'spec.hots is not a known field',
+  ],
+  'an old object that is taken for granted': [hooks('reconcile() {}, admit({ old }) { old.spec; }'), 'possibly'],
   'a kind not in owns behind a condition': [
     child(`parent.spec.replicas > 0 && { apiVersion: 'v1', kind: 'Secret', metadata }`),
     'Secret (v1) is not in owns',

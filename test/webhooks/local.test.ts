@@ -83,3 +83,12 @@ test('a parent that was invalid before there was an admit can be relabelled and 
   await client.patch(ref(V1, 'd'), { metadata: { finalizers: null } });
   expect(await cluster.get('Disk', 'd')).toBeUndefined();
 });
+
+test('check passes converters that agree, and names the field of those that do not', async () => {
+  await cluster.check(object(OLD, 'e', { gigabytes: '5G' }));
+  const v1alpha1 = { ...disk.resource.versions.v1alpha1, down: ({ size }) => ({ gigabytes: `${size * 2}G` }) };
+  await cluster.deploy({ ...disk, resource: { ...disk.resource, versions: { v1alpha1 } } });
+  await expect(cluster.check(object(V1, 'f', { size: 5 }))).rejects.toThrow(
+    'No round trip through v1alpha1: spec.gigabytes would change.',
+  );
+});

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { Command } from 'commander';
+import { hasWebhooks } from '../../definition/versions.ts';
 import type { Bundle } from '../../deploy/bundle/bundle.ts';
 import type { Target } from '../../deploy/pod.ts';
 import { UsageError } from '../../kube/errors.ts';
@@ -45,7 +46,12 @@ async function build(file: string, { out, registry, tag, base, target }: BuildFl
   const { loadFunction } = await import('../../files/load-function.ts');
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
   const loaded = await loadFunction(file);
-  const bundle = await bundleOf(loaded.file, target, warn);
+  const bundle = await bundleOf(
+    loaded.file,
+    target,
+    warn,
+    target !== 'deno' && loaded.operator.functions.some(hasWebhooks),
+  );
   if (out) await write(bundle, out, loaded.sources);
   if (!registry) return;
   const { imageOf, tagImage } = await import('../../deploy/image.ts');

@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import type { OperatorDefinition } from '../../definition/operator.ts';
+import { hasWebhooks } from '../../definition/versions.ts';
 import type { Image } from '../../deploy/image.ts';
 import { baseOption, findCrane } from '../image-options.ts';
 import {
@@ -32,7 +34,7 @@ export function addDeploy(program: Command): void {
       const loaded = await loadFunctions(files);
       const deployables = loaded.map(({ operator, file }) => ({
         operator,
-        image: options.url ? undefined : () => imageFor(file, `${flags.registry}/${operator.name}`, flags.base),
+        image: options.url ? undefined : () => imageFor(file, operator, flags),
       }));
       const client = await connect(flags);
       const changes = await deploy(client, deployables, options, rolloutOptionsOf(flags));
@@ -42,8 +44,13 @@ export function addDeploy(program: Command): void {
     });
 }
 
-async function imageFor(file: string, repository: string, base: string): Promise<Image> {
+async function imageFor(
+  file: string,
+  { name, functions }: OperatorDefinition,
+  { registry, base }: DeployFlags,
+): Promise<Image> {
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
   const { imageOf } = await import('../../deploy/image.ts');
-  return imageOf(await bundleOf(file, 'knative', warn), { crane: await findCrane(), base, repository });
+  const bundle = await bundleOf(file, 'knative', warn, functions.some(hasWebhooks));
+  return imageOf(bundle, { crane: await findCrane(), base, repository: `${registry}/${name}` });
 }

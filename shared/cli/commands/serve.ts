@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { hasWebhooks } from '../../definition/versions.ts';
 import { targetOption } from '../install-options.ts';
 import { examples } from '../options.ts';
 
@@ -18,6 +19,10 @@ export function addServe(program: Command): void {
       const { KubeClient } = await import('../../kube/client.ts');
       const { start } = await import('../../runtime/start.ts');
       const { operator, build } = await loadFunction(file);
+      if (process.env.STILLPOINT_WEBHOOKS)
+        return (await import('../../runtime/webhooks.ts')).serveWebhooks(operator.functions, process.env);
+      if (flags.installCrd && operator.functions.some(hasWebhooks))
+        console.error('warning: serve installs no webhooks. For admit and versions, use deploy, manifests or chart.');
       const client = await KubeClient.connect();
       if (flags.installCrd) await (await import('../../deploy/install-crd.ts')).installCrds(client, operator);
       await start(

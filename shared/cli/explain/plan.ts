@@ -1,6 +1,7 @@
 import { isRejection } from '../../apply/write.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
+import { withAdmitHook } from '../../files/admit.ts';
 import { loadFunction } from '../../files/load-function.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { KubeError, MissingKindError, unlessKindIsMissing } from '../../kube/errors.ts';
@@ -12,6 +13,7 @@ import { storeOf } from '../../reconcile/parent/store.ts';
 import { preview } from '../../reconcile/preview.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { type ParentInput, readInputs } from './inputs.ts';
+import { type InstalledVersion, installedVersion } from './installed-version.ts';
 import { type ParentPlan, reportOf, type Verdict, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
 import { toJson } from './terminal.ts';
@@ -48,7 +50,8 @@ async function planLive(
 ): Promise<ParentPlan[]> {
   // Read to the end first, since the token for the next page would expire during a long plan.
   const lists = functions.map(async (fn) => {
-    const listing = client.list(fn.resource, {
+    const installed = await installedVersion(client, fn);
+    const listing = client.list(installed.type, {
       namespace,
       selector: toSelector(storeOf(fn).labels),
     });
@@ -58,7 +61,9 @@ async function planLive(
       console.error(`${fn.name} is left out. ${error.message}`);
       return [];
     });
-    return parents.filter(storeOf(fn).isSelected).map((parent) => ({ fn, parent }));
+    return (await Promise.all(parents.map(installed.up)))
+      .filter(storeOf(fn).isSelected)
+      .map((parent) => ({ fn, parent }));
   });
   const all = (await Promise.all(lists)).flat();
   return inParallel(
@@ -78,9 +83,13 @@ async function planFiles(
   for (const { object, source } of others) {
     console.error(`${source}: ${describe(refOf(object))} is left out. A plan sees what the cluster holds.`);
   }
-  const planOne = async ({ fn, object: written }: ParentInput): Promise<ParentPlan> => {
+  const versions = new Map<FunctionDefinition, InstalledVersion>();
+  for (const { fn } of parents) versions.set(fn, versions.get(fn) ?? (await installedVersion(client, fn)));
+  const planOne = async (input: ParentInput): Promise<ParentPlan> => {
+    const { fn, object: written } = input;
+    const installed = fn.resource.own && versions.get(fn);
     try {
-      const parent = await (fn.resource.own ? edited(client, written, fn) : client.apply(written, { dryRun: true }));
+      const parent = await (installed ? edited(client, input, installed) : client.apply(written, { dryRun: true }));
       return reportOf(written, await preview(fn, client, parent));
     } catch (error) {
       if (!(error instanceof KubeError && (error.missingResource || isRejection(error)))) throw error;
@@ -95,20 +104,27 @@ async function planFiles(
  * The parent with the file's spec. The dry run is there for CEL rules and webhooks. Its answer is not used, because
  * the installed CRD may be older than the function, and would drop new fields.
  */
-async function edited(client: KubeClient, given: KubeObject, { resource }: FunctionDefinition): Promise<KubeObject> {
-  const { status: _, ...written }: KubeObject = { ...given, apiVersion: resource.apiVersion };
-  const live = await client.get(refOf(written)).catch(unlessKindIsMissing);
-  if (!live) {
-    await client.create(written, { dryRun: true }).catch(unlessKindIsMissing);
-    return written;
+async function edited(
+  client: KubeClient,
+  { fn, object: given, source }: ParentInput,
+  { type, up, down }: InstalledVersion,
+): Promise<KubeObject> {
+  const { status: _, ...written }: KubeObject = given;
+  const stored = await client.get({ ...refOf(written), apiVersion: type.apiVersion }).catch(unlessKindIsMissing);
+  if (!stored) {
+    const created = await withAdmitHook(fn, { object: written, source });
+    await client.create(await down(created), { dryRun: true }).catch(unlessKindIsMissing);
+    return created;
   }
+  const live = await up(stored);
   const { labels, annotations, generation = 1 } = live.metadata;
   const metadata = {
     ...live.metadata,
     labels: { ...labels, ...written.metadata.labels },
     annotations: { ...annotations, ...written.metadata.annotations },
   };
-  const parent: LiveObject = { ...live, metadata, spec: written.spec };
-  await client.replace(parent, { dryRun: true });
-  return { ...parent, metadata: { ...metadata, generation: generation + (sameJson(live.spec, written.spec) ? 0 : 1) } };
+  const { spec } = await withAdmitHook(fn, { object: { ...live, metadata, spec: written.spec }, source }, live);
+  const parent: LiveObject = { ...live, metadata, spec };
+  await client.replace(await down(parent), { dryRun: true });
+  return { ...parent, metadata: { ...metadata, generation: generation + (sameJson(live.spec, spec) ? 0 : 1) } };
 }

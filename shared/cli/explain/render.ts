@@ -1,5 +1,6 @@
 import { normalize } from '../../apply/normalize.ts';
 import { isSecret, redact } from '../../apply/secrets.ts';
+import { withAdmitHook } from '../../files/admit.ts';
 import { describeThrow, loadFunction } from '../../files/load-function.ts';
 import { toYaml } from '../../files/to-yaml.ts';
 import { UsageError } from '../../kube/errors.ts';
@@ -23,7 +24,8 @@ export async function printChildren(file: string, { filename, namespace, output 
   const objects = [...new Set([...parents, ...others].map(({ object }) => object))];
   const given = objects.filter(isSecret).map((secret) => normalize(secret));
   const items: KubeObject[] = [];
-  for (const { fn, object: parent, source } of parents) {
+  for (const { fn, object, source } of parents) {
+    const parent = await withAdmitHook(fn, { object, source });
     const subject = describe(refOf(parent));
     const desired = await renderAlone(fn, parent, objects).catch((error: unknown) => {
       throw new UsageError(`${source}: ${subject}: ${redact(describeThrow(error, sources), given)}`);

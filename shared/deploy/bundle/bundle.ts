@@ -40,12 +40,17 @@ const requiredBuiltins: Plugin = {
 };
 
 /** The same sources give the same bytes, wherever and whenever they are built. */
-export async function bundleOf(file: string, target: Target, onWarning?: (message: string) => void): Promise<Bundle> {
+export async function bundleOf(
+  file: string,
+  target: Target,
+  onWarning?: (message: string) => void,
+  withWebhooks = false,
+): Promise<Bundle> {
   const cargo: Cargo = { files: new Map(), warnings: new Set() };
   const parts: Metafile[] = [];
   const { outputFiles, metafile } = await build({
     ...bundleOptions,
-    stdin: { contents: entryOf(file, target), resolveDir: path.dirname(file) },
+    stdin: { contents: entryOf(file, target, withWebhooks), resolveDir: path.dirname(file) },
     plugins: [
       ...bundleOptions.plugins,
       requiredBuiltins,
@@ -99,10 +104,18 @@ export async function watcherBundle(): Promise<string> {
   return outputFiles[0]?.text ?? '';
 }
 
-const entryOf = (file: string, target: Target): string => `
+/** One image serves both pods of an operator that has webhooks. Any other holds none of their code. */
+const WEBHOOKS_ENTRY = `
+  if (process.env.STILLPOINT_WEBHOOKS) {
+    const { serveWebhooks } = await import(${JSON.stringify(ownModule('runtime/webhooks'))});
+    await reporting(serveWebhooks(functionsOf([definition]), process.env));
+  } else`;
+
+const entryOf = (file: string, target: Target, withWebhooks: boolean): string => `
   import definition from ${JSON.stringify(file)};
   import { functionsOf } from ${JSON.stringify(ownModule('definition/operator'))};
-  import { main } from ${JSON.stringify(ownModule('runtime/main'))};
+  import { main, reporting } from ${JSON.stringify(ownModule('runtime/main'))};
+  ${withWebhooks ? WEBHOOKS_ENTRY : ''}
   await main(functionsOf([definition]), { name: definition.name, isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
 
 function packagesIn(metafiles: Metafile[]): string[] {

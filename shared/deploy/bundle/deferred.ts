@@ -4,7 +4,9 @@ import path from 'node:path';
 import { build, type Metafile, type Plugin } from 'esbuild';
 import { bundleOptions, ownModule } from '../../files/bundling.ts';
 
-const RARE_MODULES = ['telemetry/otel', 'kube/auth-provider', 'kube/proxy-agent'].map(ownModule);
+const RARE_MODULES = ['telemetry/otel', 'kube/auth-provider', 'kube/proxy-agent', 'webhooks/certificates/issue'].map(
+  ownModule,
+);
 const KUBECONFIG = ownModule('kube/kubeconfig');
 
 /** `onBuilt` learns what went into each part. What an author imports is bundled as usual. */

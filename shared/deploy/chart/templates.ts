@@ -1,8 +1,11 @@
 // What goes into a chart's templates/, and how the objects there differ from those that `manifests` prints.
-import { type JsonObject, valueAt } from '../../kube/json.ts';
+
+import { isConverted } from '../../definition/versions.ts';
+import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
-import { ACCOUNT, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { isWebhookConfiguration, webhooksServedBy } from '../webhooks.ts';
 import { helmLabels, helpersOf } from './helpers.ts';
 import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
 import { monitoringOf } from './monitoring.ts';
@@ -27,12 +30,16 @@ const CRD_ANNOTATIONS = {
 /** Text by file name. Some may be empty. */
 export function templatesOf(chart: string, variants: Variants, workloads: Workload[]): Record<string, string> {
   const texts = (objects: KubeObject[]): string[] =>
-    objects.map((object) => toTemplate(relabelled(adapted(object, workloads), chart)));
+    objects.map((object) => toTemplate(relabelled(adapted(keptWithCrds(object, workloads), workloads), chart)));
   const byScope = (isWanted: (object: KubeObject) => boolean): string => {
     const of = (variant: keyof Variants): string[] => texts(variants[variant].filter(isWanted));
     const narrow = either('has $.Release.Namespace $.Values.watchNamespaces', of('withHome'), of('confined'));
     return either('$.Values.watchNamespaces', narrow, of('everywhere')).join('');
   };
+  const webhookDeployment = (workload: Workload): KubeObject[] =>
+    variants.confined
+      .filter((object) => sameKind(object, DEPLOYMENT) && webhooksServedBy(object) === workload.operator.name)
+      .map((object) => withValues({ ...workload, object }));
   const crds = byScope((object) => sameKind(object, CRD));
   const monitoring = workloads
     .filter(({ object }) => sameKind(object, DEPLOYMENT))
@@ -42,6 +49,9 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     'crds.yaml': when('$.Values.crds.install', crds),
     'rbac.yaml': byScope((object) => sameKind(object, ACCOUNT) || groupOf(object) === groupOf(ROLE)),
     'workloads.yaml': texts(workloads.map(withValues)).join(''),
+    'webhooks.yaml':
+      byScope((object) => isWebhookConfiguration(object) || sameKind(object, CLUSTER_IP_SERVICE)) +
+      texts(workloads.flatMap(webhookDeployment)).join(''),
     'eventing.yaml': byScope((object) => isKnative(object) && !isWorkload(object)),
     'monitoring.yaml': when('$.Values.serviceMonitor.enabled', monitoring.map(toTemplate).join('')),
   };
@@ -62,6 +72,13 @@ function relabelled(object: KubeObject, chart: string): KubeObject {
   return { ...object, metadata: { ...object.metadata, labels } };
 }
 
+/** A CRD that stays needs its conversion webhook, or its objects and their namespaces could never be deleted. */
+function keptWithCrds(object: KubeObject, workloads: Workload[]): KubeObject {
+  const served = workloads.find(({ operator }) => operator.name === webhooksServedBy(object));
+  if (!served?.operator.functions.some(isConverted)) return object;
+  return { ...object, metadata: { ...object.metadata, annotations: CRD_ANNOTATIONS } };
+}
+
 function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
   const { metadata } = object;
   const spec = object.spec as JsonObject;
@@ -75,8 +92,13 @@ function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
     return { ...object, metadata: { ...metadata, name }, roleRef };
   }
   if (sameKind(object, CONTAINER_SOURCE)) return watcherWithValues(object, workloads);
-  const selection = valueAt(spec, ['namespaceSelector', 'matchExpressions', 0]);
-  if (!selection) return object;
+  if (isWebhookConfiguration(object)) return { ...object, webhooks: recordsAt(object, ['webhooks']).map(withWatched) };
+  return spec ? { ...object, spec: withWatched(spec) } : object;
+}
+
+function withWatched(holder: JsonObject): JsonObject {
+  const selection = valueAt(holder, ['namespaceSelector', 'matchExpressions', 0]);
+  if (!selection) return holder;
   const matchExpressions = [{ ...selection, values: scalar('toJson $.Values.watchNamespaces') }];
-  return { ...object, spec: { ...spec, namespaceSelector: { matchExpressions } } };
+  return { ...holder, namespaceSelector: { matchExpressions } };
 }

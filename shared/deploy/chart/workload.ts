@@ -1,11 +1,14 @@
 // An operator's workload and ServiceAccount, with values in place of what an installer may change.
+
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
+import { hasWebhooks } from '../../definition/versions.ts';
 import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/outline.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
 import { DEPLOYMENT, SERVICE } from '../kinds.ts';
 import { envValue } from '../pod.ts';
+import { webhooksServedBy } from '../webhooks.ts';
 import { entriesOf, optional, scalar, spliced } from './holes.ts';
 import { OBJECT, OBJECTS, TEXT, TEXTS, type Values } from './values.ts';
 
@@ -41,7 +44,11 @@ function partsOf(object: KubeObject) {
 }
 
 /** The author's settings are the defaults. */
-export function workloadValues({ operator: { settings }, object }: Workload, repository: string, tag: string): Values {
+export function workloadValues(
+  { operator: { settings, functions }, object }: Workload,
+  repository: string,
+  tag: string,
+): Values {
   const { spec, metadata, pod, container, variables } = partsOf(object);
   const copied = (fields: Record<string, { type: string }>, from: JsonObject, whose: string): Values =>
     Object.fromEntries(
@@ -77,6 +84,13 @@ export function workloadValues({ operator: { settings }, object }: Workload, rep
         about: 'All replicas work; none is a leader.',
         schema: { type: 'integer', minimum: 0 },
         initial: spec.replicas,
+      },
+    }),
+    ...(functions.some(hasWebhooks) && {
+      webhookReplicaCount: {
+        about: 'Of the pod that serves the webhooks, which takes the other values too.',
+        schema: { type: 'integer', minimum: 1 },
+        initial: 1,
       },
     }),
     env: {
@@ -135,7 +149,13 @@ export function withValues(workload: Workload): KubeObject {
   };
   return {
     ...object,
-    spec: { ...spec, ...('replicas' in spec && { replicas: scalar(`int ${at}.replicaCount`) }), template },
+    spec: {
+      ...spec,
+      ...('replicas' in spec && {
+        replicas: scalar(`int ${at}.${webhooksServedBy(object) ? 'webhookReplicaCount' : 'replicaCount'}`),
+      }),
+      template,
+    },
   };
 }
 

@@ -7,21 +7,24 @@ import { sameJson } from '../../kube/json.ts';
 import {
   describe,
   type KubeObject,
+  type LiveObject,
   type ObjectRef,
   objectKey,
   refOf,
   sameKind,
   type TypeRef,
 } from '../../kube/objects.ts';
-import { type Installation, installationOf, SERVES_LABEL } from '../installation.ts';
+import { type Installation, installationOf } from '../installation.ts';
 import { ACCOUNT, BROKER, isKnative, NAMESPACE, SERVICE } from '../kinds.ts';
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
+import { operatorServedBy, webhooksServedBy } from '../webhooks.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
-import { planStep, type Step } from './steps.ts';
+import { objectOf, planStep, type Step } from './steps.ts';
 import { servedKey, servedKinds, survey } from './survey.ts';
+import { stageOf, strandedCrds } from './webhooks.ts';
 
 export interface Goal {
   add: readonly OperatorDefinition[];
@@ -35,6 +38,8 @@ export interface Plan {
   wanted: KubeObject[];
   /** Without those that change nothing. */
   steps: Step[];
+  /** CRDs whose conversion webhook is about to go. */
+  stranded: LiveObject[];
   /** Set if a sweep is owed: the creation of its source, or `none` if an earlier rollout left it there. */
   sweep?: Step;
   warnings: string[];
@@ -63,7 +68,7 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
   }
   const kept = new Set([...wanted, ...sweepSources].map(keyOf).concat(sharedBroker ? objectKey(sharedBroker) : []));
   const stale = installed.objects
-    .filter(({ metadata }) => [undefined, ...touched].includes(metadata.labels?.[SERVES_LABEL]))
+    .filter((object) => [undefined, ...touched].includes(operatorServedBy(object)))
     .filter((object) => !kept.has(keyOf(object)))
     .sort(byInstallOrder)
     .reverse();
@@ -79,10 +84,16 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
     planStep(client, object, installation, await isTestable(object));
   const changes = (await Promise.all(wanted.map(plan))).filter(({ action }) => action !== 'none');
   const [sweep] = await Promise.all(sweepSources.map(plan));
+  const losesWebhooks = ({ name }: Member): boolean =>
+    touched.includes(name) && installed.objects.some((object) => webhooksServedBy(object) === name);
   return {
     installation,
     wanted,
-    steps: [...changes, ...stale.map((live): Step => ({ action: 'delete', live }))],
+    stranded: await strandedCrds(client, installed.members.filter(losesWebhooks), installation.namespace, wanted),
+    steps: [
+      ...changes.sort((a, b) => stageOf(objectOf(a)) - stageOf(objectOf(b))),
+      ...stale.map((live): Step => ({ action: 'delete', live })),
+    ],
     sweep: changes.length > 0 || sweep?.action !== 'create' ? sweep : undefined,
     warnings,
   };

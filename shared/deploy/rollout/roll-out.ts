@@ -8,6 +8,7 @@ import { causeSweep } from './first-sweep.ts';
 import { type Goal, type Plan, planRollout } from './plan.ts';
 import { objectOf, type Step, takeStep } from './steps.ts';
 import { type WaitOptions, waitUntilReady } from './wait.ts';
+import { stopConverting, untilAnswerable, untilTrusted } from './webhooks.ts';
 
 export interface RolloutOptions extends WaitOptions {
   /** Reports each step, and takes none. */
@@ -22,6 +23,10 @@ const ROUNDS = 3;
 export async function rollOut(client: KubeClient, goal: Goal, first: Plan, options: RolloutOptions): Promise<number> {
   const { installation, wanted } = first;
   for (const warning of first.warnings) options.onWarning(warning);
+  for (const crd of first.stranded) {
+    options.onProgress(`${options.dryRun ? 'would leave' : 'leaving'} only the stored version of ${crd.metadata.name}`);
+    if (!options.dryRun) await stopConverting(client, crd);
+  }
   if (options.dryRun) {
     for (const step of first.steps) options.onStep(step);
     if (first.sweep) options.onProgress('would start a sweep');
@@ -59,8 +64,11 @@ async function takeSteps(
       owed = undefined;
     }
     if (step.action === 'create' && sameKind(object, SERVICE)) await awaitBinding(client, object);
+    if (step.action !== 'delete') await untilAnswerable(client, object, options);
     await takeStep(client, step, installation);
     options.onStep(step);
+    const distrust = step.action !== 'delete' && (await untilTrusted(client, object));
+    if (distrust) options.onWarning(distrust);
     // An adapter never watches a kind that is served late, and a Service gets no K_SINK until its Broker and binding are ready.
     const isNeededNext = step.action !== 'delete' && [CRD, BROKER, SINK_BINDING].some((kind) => sameKind(kind, object));
     if (isNeededNext) await waitUntilReady(client, [refOf(object)], options);

@@ -6,6 +6,7 @@ import { hasCode, UsageError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { controllerOf, describe, groupOf, type LiveObject, type ObjectRef, type TypeRef } from '../../kube/objects.ts';
+import { MUTATING, VALIDATING } from '../../webhooks/configuration.ts';
 import { type Installation, identityOf } from '../installation.ts';
 import * as kinds from '../kinds.ts';
 import {
@@ -17,6 +18,7 @@ import {
 } from '../knative-features.ts';
 import { type ManifestOptions, usesServing } from '../manifests.ts';
 import { type Member, recordedMember, usesKnative } from '../member.ts';
+import { webhooksServedBy } from '../webhooks.ts';
 
 export interface Survey {
   objects: LiveObject[];
@@ -122,8 +124,13 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   ]);
   // Accounts are written first and read last, so an object that a concurrent deploy made never lacks its member.
   const accounts = await list(kinds.ACCOUNT, home);
+  // An installation without webhooks takes no rights on their kinds.
+  const webhookKinds = accounts.some(webhooksServedBy) ? [kinds.CLUSTER_IP_SERVICE, MUTATING, VALIDATING] : [];
+  const admission = await Promise.all(webhookKinds.map((type) => list(type, home)));
   // Knative copies labels to some of the objects that it makes for ours.
-  const objects = [...found, accounts].flatMap((each) => each ?? []).filter((object) => !controllerOf(object));
+  const objects = [...found, ...admission, accounts]
+    .flatMap((each) => each ?? [])
+    .filter((object) => !controllerOf(object));
   const members = membersOf(accounts);
   // Rights on a target's kinds matter only once something is installed on it. Its workload would be left running.
   const isUnseen = ({ kind }: TypeRef): boolean => hidden.includes(kind);

@@ -19,6 +19,8 @@ export interface ClusterOptions extends BinaryOptions {
   withoutControllers?: readonly string[];
   /** The port to try first. */
   port?: number;
+  /** Such as `HTTPS_PROXY`, through which it would call webhooks. */
+  apiServerEnv?: NodeJS.ProcessEnv;
 }
 
 const START_TIMEOUT_MS = 180_000;
@@ -34,6 +36,7 @@ export class EmbeddedCluster {
   readonly #token = randomBytes(24).toString('hex');
   readonly #daemons: Daemon[] = [];
   readonly #withoutControllers: readonly string[];
+  readonly #apiServerEnv?: NodeJS.ProcessEnv;
   #apiServer?: Daemon;
   #controllers?: Daemon;
   #client?: KubeClient;
@@ -44,6 +47,7 @@ export class EmbeddedCluster {
     this.hasControllerManager = options.controllerManager !== false && !!binaries.controllerManager;
     this.kubeconfig = path.join(folder.path, plane.ADMIN_KUBECONFIG);
     this.#folder = folder;
+    this.#apiServerEnv = options.apiServerEnv;
     this.#withoutControllers = options.withoutControllers ?? [];
   }
 
@@ -83,7 +87,13 @@ export class EmbeddedCluster {
 
   /** On the same port and data as before. */
   async startApiServer(): Promise<void> {
-    const daemon = plane.startApiServer(this.binaries, this.folder, this.#port, this.hasControllerManager);
+    const daemon = plane.startApiServer(
+      this.binaries,
+      this.folder,
+      this.#port,
+      this.hasControllerManager,
+      this.#apiServerEnv,
+    );
     this.#apiServer = daemon;
     await this.#await(daemon, async () => {
       await this.#probe('/readyz');

@@ -41,6 +41,7 @@ export function startApiServer(
   folder: string,
   port: number,
   withControllers: boolean,
+  env?: NodeJS.ProcessEnv,
 ): Daemon {
   const args = [
     `--etcd-servers=unix://${ETCD_SOCKET}`,
@@ -63,7 +64,7 @@ export function startApiServer(
   // With this gate on, a watch without a resourceVersion needs etcd 3.4.31, and conda-forge's is 3.4.16.
   // It is first on by default in 1.32. A later release may lock it, and the flag would then be fatal.
   if (/^1\.3[2-5]\./.test(version)) args.push('--feature-gates=WatchList=false');
-  return startDaemon(apiServer, args, folder);
+  return startDaemon(apiServer, args, folder, env);
 }
 
 export function startControllerManager(program: string, folder: string, without: readonly string[]): Daemon {

@@ -1,0 +1,58 @@
+// The process of the pod that serves an operator's webhooks. It reconciles nothing.
+import type { Server } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CRD, crdNameOf } from '../definition/crd.ts';
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { isConverted } from '../definition/versions.ts';
+import { KubeClient } from '../kube/client.ts';
+import { Connection } from '../kube/connection.ts';
+import { messageOf, UsageError } from '../kube/errors.ts';
+import { createLog } from '../telemetry/log.ts';
+import { certificates } from '../webhooks/certificates/keeper.ts';
+import { configurationNameOf, MUTATING, VALIDATING } from '../webhooks/configuration.ts';
+import { listenForReviews } from '../webhooks/server.ts';
+import { type Environment, readPort } from './config.ts';
+
+/** The Service still sends reviews for a moment after the pod is told to stop. */
+const DRAINING_MS = 5000;
+
+/** `STILLPOINT_WEBHOOKS` names the Service. Resolves when the process is told to stop. */
+export async function serveWebhooks(functions: readonly FunctionDefinition[], env: Environment): Promise<void> {
+  const log = createLog(env);
+  const address = { port: readPort(env), host: env.HOST || undefined };
+  const client = new KubeClient(await Connection.open({}, env));
+  const service = {
+    name: env.STILLPOINT_WEBHOOKS ?? '',
+    namespace: env.STILLPOINT_NAMESPACE || client.connection.namespace,
+  };
+  const configurations = functions.some(({ admit }) => admit) ? [MUTATING, VALIDATING] : [];
+  const callers = [
+    ...configurations.map((type) => ({ ...type, name: configurationNameOf(service) })),
+    ...functions.filter(isConverted).map(({ resource }) => ({ ...CRD, name: crdNameOf(resource) })),
+  ];
+  const stopping = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+  process.on('unhandledRejection', (error) =>
+    log({ level: 'error', message: `A promise failed and nothing awaited it: ${messageOf(error)}` }),
+  );
+
+  let server: Server | undefined;
+  try {
+    for await (const { cert, key } of certificates({ client, service, callers, log, signal: stopping.signal })) {
+      if (server) {
+        server.setSecureContext({ cert, key });
+        log({ level: 'info', message: 'Serving a new certificate.' });
+        continue;
+      }
+      server = await listenForReviews({ functions, client, log }, { cert, key }, address).catch((error: unknown) => {
+        throw new UsageError(`Could not listen on port ${address.port}: ${messageOf(error)}. Set PORT or HOST.`);
+      });
+      log({ level: 'info', message: `Listening on port ${(server.address() as AddressInfo).port}.` });
+    }
+  } finally {
+    stopping.abort();
+  }
+  await sleep(DRAINING_MS);
+  process.exit(0);
+}

@@ -1,0 +1,44 @@
+// The Secret through which all the pods of a Deployment share one certificate.
+import type { KubeClient } from '../../kube/client.ts';
+import { sameJson, valueAt } from '../../kube/json.ts';
+import type { LiveObject, ObjectRef } from '../../kube/objects.ts';
+import type { ServiceRef } from '../configuration.ts';
+import { type Credentials, renewed } from './renewal.ts';
+
+export const MANAGER = 'stillpoint.webhooks';
+
+export const secretRefOf = (service: ServiceRef): ObjectRef => ({ apiVersion: 'v1', kind: 'Secret', ...service });
+
+export const hostOf = ({ name, namespace }: ServiceRef): string => `${name}.${namespace}.svc`;
+
+/** Makes or renews the certificate if that is due. */
+export async function currentCredentials(
+  client: KubeClient,
+  service: ServiceRef,
+  serving?: string,
+): Promise<Credentials> {
+  const live = await client.get(secretRefOf(service));
+  const stored = credentialsIn(live);
+  const wanted = await renewed(stored, hostOf(service), client.serverTime(), serving);
+  if (sameJson(wanted, stored)) return stored;
+  // The Secret is in no manifest, so it is removed with the ServiceAccount, which is.
+  const owner = { apiVersion: 'v1', kind: 'ServiceAccount', name: service.name };
+  const account = await client.get({ ...owner, ...service });
+  const secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: {
+      ...service,
+      resourceVersion: live?.metadata.resourceVersion,
+      ownerReferences: account && [{ ...owner, uid: account.metadata.uid }],
+    },
+    type: live?.type ?? 'kubernetes.io/tls',
+    data: { 'tls.crt': btoa(wanted.cert), 'tls.key': btoa(wanted.key), 'previous.crt': btoa(wanted.previous ?? '') },
+  };
+  return credentialsIn(await client.apply(secret, { manager: MANAGER }));
+}
+
+function credentialsIn(secret: LiveObject | undefined): Credentials {
+  const text = (key: string): string => atob(String(valueAt(secret, ['data', key]) ?? ''));
+  return { cert: text('tls.crt'), key: text('tls.key'), previous: text('previous.crt') || undefined };
+}

@@ -1,0 +1,289 @@
+// The webhooks as they are installed. No kubelet runs here, so the built bundle is run as a process under the
+// Deployment's ServiceAccount, and the API server reaches it through a proxy that stands for the Service.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import http from 'node:http';
+import net from 'node:net';
+import path from 'node:path';
+import { pipeline } from 'node:stream';
+import tls from 'node:tls';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { deploy } from '../../shared/deploy/deploy.ts';
+import { CRD, DEPLOYMENT, SECRET } from '../../shared/deploy/kinds.ts';
+import { undeploy } from '../../shared/deploy/undeploy.ts';
+import { loadFunction } from '../../shared/files/load-function.ts';
+import { containerVariables } from '../../shared/local/knative/service.ts';
+import { markReady } from '../../shared/local/simulate.ts';
+import { issue } from '../../shared/webhooks/certificates/issue.ts';
+import { hasMatchConditions, MUTATING, VALIDATING } from '../../shared/webhooks/configuration.ts';
+import { useFolder } from '../cli/support.ts';
+import { useHelm } from '../deploy/support/helm.ts';
+import { useCluster } from '../support/cluster.ts';
+import { until } from '../support/until.ts';
+
+/** The ports of the pods that are ready, by the Service's address. */
+const endpoints = new Map<string, number[]>();
+const proxy = http.createServer().on('connect', ({ url }, socket) => {
+  const port = endpoints.get(url)?.at(-1);
+  if (!port) return socket.destroy();
+  socket.write('HTTP/1.1 200 OK\r\n\r\n');
+  pipeline(socket, net.connect(port, '127.0.0.1'), socket, () => {});
+});
+await once(proxy.listen(0, '127.0.0.1'), 'listening');
+afterAll(() => proxy.close());
+
+const cluster = useCluster({ apiServerEnv: { HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}` } });
+const { folder, write, stillpoint } = useFolder();
+const helm = useHelm(cluster, folder);
+
+const current = readFileSync(path.join(import.meta.dirname, 'disk.ts'), 'utf8');
+const FILES = {
+  'first.ts': `import { defineFunction } from 'stillpoint';
+import { z } from 'zod';
+export default defineFunction({
+  name: 'disk',
+  resource: { group: 'hooks.example.com', version: 'v1alpha1', kind: 'Disk', spec: z.object({ gigabytes: z.string() }), status: z.object({ used: z.int() }) },
+  reconcile() {},
+});`,
+  'second.ts': current,
+  'third.ts': current.replace(/ {4}versions: \{.*?\n {4}\},\n/s, '').replace(/ {2}admit\(.*?\n {2}\},\n/s, ''),
+};
+const CRD_REF = { ...CRD, name: 'disks.hooks.example.com' };
+const ref = (version, name) => ({
+  apiVersion: `hooks.example.com/${version}`,
+  kind: 'Disk',
+  namespace: 'default',
+  name,
+});
+const disk = (version, name, spec, metadata = {}) => ({
+  apiVersion: `hooks.example.com/${version}`,
+  kind: 'Disk',
+  metadata: { namespace: 'default', name, ...metadata },
+  spec,
+});
+const cli = (...args) => stillpoint(args, { env: { KUBECONFIG: cluster.kubeconfig, HOST: '127.0.0.1', PORT: '0' } });
+const refusal = (writing) => writing.then(() => 'allowed', String);
+const tryToCreate = (size) => refusal(cluster.client.create(disk('v1', 'tried', { size }), { dryRun: true }));
+const untilAdmitting = () => until(async () => (await tryToCreate(13)).includes('unlucky'), 'a refusal');
+
+beforeAll(async () => {
+  for (const [name, text] of Object.entries(FILES)) write(name, text);
+  expect(await cli('build', 'second.ts', '--out', 'second')).toMatchObject({ code: 0 });
+});
+
+/** Resolves once the pod is ready. */
+async function runPod(namespace) {
+  const deployment = await until(() => cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk-webhooks' }));
+  const { client, kubeconfig } = await cluster.asAccount(namespace, deployment.spec.template.spec.serviceAccountName);
+  const env = {
+    ...(await containerVariables(deployment, cluster.client)),
+    KUBECONFIG: kubeconfig,
+    HOST: '127.0.0.1',
+    PORT: '0',
+  };
+  const pod = spawn(process.execPath, ['second/main.mjs'], { cwd: folder, env });
+  const closed = once(pod, 'close');
+  let log = '';
+  for (const stream of [pod.stdout, pod.stderr]) {
+    stream.on('data', (chunk) => {
+      log += chunk;
+    });
+  }
+  const address = `disk-webhooks.${namespace}.svc:443`;
+  const stop = () => pod.kill('SIGKILL') && closed;
+  onTestFinished(stop);
+  const port = Number(await until(() => /Listening on port (\d+)/.exec(log)?.[1]).catch(() => expect.fail(log)));
+  endpoints.set(address, [...(endpoints.get(address) ?? []), port]);
+  closed.then(() =>
+    endpoints.set(
+      address,
+      endpoints.get(address).filter((each) => each !== port),
+    ),
+  );
+  await until(async () =>
+    markReady(cluster.client, await cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk-webhooks' })).then(
+      () => true,
+    ),
+  );
+  return { client, port, stop, log: () => log };
+}
+
+/** The operator's own pod is only said to be ready. */
+async function rollOut(namespace, file) {
+  const warnings = [];
+  const options = { timeoutMs: 90_000, onStep() {}, onProgress() {}, onWarning: (line) => warnings.push(line) };
+  const ready = setInterval(async () => {
+    const live = await cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk' });
+    if (live) await markReady(cluster.client, live);
+  }, 200);
+  const image = async () => ({ reference: 'registry.example/disk:1', isPushed: true });
+  const work = file
+    ? deploy(
+        cluster.client,
+        [{ operator: (await loadFunction(path.join(folder, file))).operator, image }],
+        { namespace, target: 'kubernetes' },
+        options,
+      )
+    : undeploy(cluster.client, ['disk'], { namespace }, options);
+  const changes = await work.finally(() => clearInterval(ready));
+  expect(warnings).toEqual([]);
+  return changes;
+}
+
+async function removeCrd() {
+  await cluster.kubectl(['delete', 'crd', CRD_REF.name]);
+}
+
+const configurations = async () => [
+  ...(await cluster.client.list(MUTATING)),
+  ...(await cluster.client.list(VALIDATING)),
+];
+
+test('deploy takes an operator from no webhooks to a new version, and migrate lets it drop the old one', async () => {
+  const { client } = cluster;
+  await rollOut('ops', 'first.ts');
+  await client.apply(disk('v1alpha1', 'a', { gigabytes: '5G' }), { manager: 'user' });
+  await client.apply(disk('v1alpha1', 'held', { gigabytes: '13G' }, { finalizers: ['example.com/hold'] }));
+  expect(await client.get({ ...DEPLOYMENT, namespace: 'ops', name: 'disk-webhooks' })).toBeUndefined();
+
+  const edit = JSON.stringify(disk('v1alpha1', 'a', { gigabytes: '7G' }));
+  const plans = await Promise.all([cli('plan', 'second.ts'), cli('plan', 'second.ts', '-f', write('edit.json', edit))]);
+  expect(plans[0]).toMatchObject({
+    stdout: expect.stringContaining('ConfigMap'),
+    stderr: expect.stringContaining('stored as v1'),
+  });
+  expect(plans[1]).toMatchObject({ code: 1, stdout: expect.stringContaining('ConfigMap') });
+  expect((await cli('serve', 'second.ts', '--install-crd')).stderr).toContain('takes their webhook');
+
+  const upgrade = rollOut('ops', 'second.ts');
+  await until(() => client.get({ ...DEPLOYMENT, namespace: 'ops', name: 'disk-webhooks' }));
+  await client.patch(ref('v1alpha1', 'a'), { spec: { gigabytes: '6G' } });
+  const pod = await runPod('ops');
+  await upgrade;
+  await untilAdmitting();
+  expect((await client.get(ref('v1', 'a'))).spec).toEqual({ size: 6, tier: 'slow' });
+  expect(await rollOut('ops', 'second.ts')).toBe(0);
+  expect(await refusal(client.patch(ref('v1', 'a'), { spec: { replicas: 1 } }, { subresource: 'scale' }))).toContain(
+    'shrink',
+  );
+  expect(await refusal(pod.client.list(SECRET, { namespace: 'ops' }))).toContain('forbidden');
+
+  await expect(rollOut('ops', 'third.ts')).rejects.toThrow(/stored version v1alpha1.*stillpoint migrate/);
+  expect(await cli('migrate', 'second.ts')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('2 now stored as v1'),
+  });
+  expect((await client.get(CRD_REF)).status.storedVersions).toEqual(['v1']);
+  expect(pod.log()).not.toMatch(/"level":"(warn|error)"/);
+
+  await pod.stop();
+  expect(await tryToCreate(1)).toContain('failed calling webhook');
+  const shrinking = await refusal(client.patch(ref('v1', 'a'), { spec: { size: 1 } }, { dryRun: true }));
+  expect(shrinking).toContain((await hasMatchConditions(client)) ? 'failed calling webhook' : 'allowed');
+  await client.delete(await client.get(ref('v1', 'held')));
+  await client.patch(ref('v1', 'held'), { metadata: { finalizers: null } });
+  expect(await client.get(ref('v1', 'held'))).toBeUndefined();
+
+  await rollOut('ops', 'third.ts');
+  expect(await configurations()).toEqual([]);
+  expect(await client.get({ ...DEPLOYMENT, namespace: 'ops', name: 'disk-webhooks' })).toBeUndefined();
+  await until(() => client.apply(disk('v1', 'a', { size: 2 }), { manager: 'user' }));
+  await rollOut('ops');
+  await removeCrd();
+});
+
+test('undeploy leaves resources that were stored in an old version usable', async () => {
+  const { client } = cluster;
+  await rollOut('leaving', 'first.ts');
+  await client.apply(disk('v1alpha1', 'a', { gigabytes: '5G' }));
+  const [, pod] = await Promise.all([rollOut('leaving', 'second.ts'), runPod('leaving')]);
+  await untilAdmitting();
+  await rollOut('leaving');
+  await pod.stop();
+  expect(await configurations()).toEqual([]);
+  expect((await until(() => client.apply(disk('v1', 'a', { size: 8 })))).spec.size).toBe(8);
+  await removeCrd();
+});
+
+test('under manifests, two pods share a certificate, and renew it with no failed call', async () => {
+  const { client } = cluster;
+  const apply = async (file) => {
+    const { stdout } = await cli(
+      'manifests',
+      file,
+      '-n',
+      'plain',
+      '--target',
+      'kubernetes',
+      '--registry',
+      'registry.example',
+    );
+    expect(stdout).not.toMatch(/PRIVATE KEY|tls\.key|caBundle/);
+    await cluster.kubectl(['apply', '--server-side', '-f', '-'], stdout);
+  };
+  await apply('second.ts');
+  const pods = await Promise.all([runPod('plain'), runPod('plain')]);
+  await untilAdmitting();
+  await apply('second.ts');
+  const secretRef = { ...SECRET, namespace: 'plain', name: 'disk-webhooks' };
+  const stored = async () => atob((await client.get(secretRef)).data['tls.crt']);
+  /** As a new connection of the API server would, which keeps its old ones. */
+  const served = async ({ port }) => {
+    const bundle = (await client.list(VALIDATING))[0].webhooks[0].clientConfig.caBundle;
+    const socket = tls.connect({ host: '127.0.0.1', port, servername: 'disk-webhooks.plain.svc', ca: atob(bundle) });
+    await once(socket, 'secureConnect');
+    const pem = socket.getPeerX509Certificate().toString();
+    socket.destroy();
+    return pem;
+  };
+  const isServed = async () => (await Promise.all(pods.map(served))).join('') === (await stored()).repeat(2);
+  await until(isServed);
+
+  const aging = await issue('disk-webhooks.plain.svc', Date.now() - 300 * 86_400_000);
+  for (const cause of [
+    async () => client.delete(await client.get(secretRef)),
+    () => client.patch(secretRef, { data: { 'tls.crt': btoa(aging.cert), 'tls.key': btoa(aging.key) } }),
+  ]) {
+    const before = await stored();
+    await cause();
+    await until(async () => ![before, aging.cert].includes(await stored()));
+    while (!(await isServed())) expect(await tryToCreate(1)).toBe('allowed');
+  }
+  await client.create(disk('v1alpha1', 'a', { gigabytes: '5G' }));
+  for (const pod of pods) expect(pod.log()).not.toMatch(/"level":"(warn|error)"/);
+
+  await apply('third.ts');
+  expect((await client.get(CRD_REF)).spec.conversion).toEqual({ strategy: 'None' });
+  await cluster.kubectl(['delete', 'mutatingwebhookconfigurations,validatingwebhookconfigurations', '--all']);
+  await removeCrd();
+});
+
+test('Helm confines admission to the watched namespaces, and keeps conversion with the CRD', async () => {
+  const { client } = cluster;
+  const [home, other] = [await cluster.namespace('helm'), await cluster.namespace('other')];
+  expect(await cli('chart', 'second.ts', '--out', 'chart', '--registry', 'registry.example')).toMatchObject({
+    code: 0,
+  });
+  await helm('install', 'disk', 'chart', '-n', home, '--set', 'watchNamespaces={default}');
+  const pod = await runPod(home);
+  await untilAdmitting();
+  await client.create(disk('v1', 'a', { size: 13 }, { namespace: other }));
+  await helm('upgrade', 'disk', 'chart', '-n', home, '--set', 'webhookReplicaCount=2');
+  await untilAdmitting();
+  await helm('uninstall', 'disk', '-n', home);
+  expect(await configurations()).toEqual([]);
+  expect(
+    (await client.list(DEPLOYMENT, { namespace: home })).map(({ metadata, spec }) => [metadata.name, spec.replicas]),
+  ).toEqual([['disk-webhooks', 2]]);
+  await pod.stop();
+  await runPod(home);
+  await until(() => client.create(disk('v1alpha1', 'b', { gigabytes: '1G' })));
+});
+
+test('an operator without webhooks is bundled without their code', async () => {
+  await cli('build', 'third.ts', '--out', 'third');
+  const [plain, hooked] = ['third', 'second'].map((name) => readFileSync(path.join(folder, name, 'main.mjs'), 'utf8'));
+  for (const mark of ['createSelfSigned', 'AdmissionReview'])
+    expect([plain.includes(mark), hooked.includes(mark)]).toEqual([false, true]);
+});
