@@ -11,7 +11,7 @@ export interface Loss {
 
 /** Both values, without the fields in which they agree. `merge` needs no more. */
 export function lossBetween(base: unknown, original: unknown): Loss | undefined {
-  if (sameJson(base, original)) return undefined;
+  if (same(base, original)) return undefined;
   if (!isRecord(base) || !isRecord(original)) return { base, original };
   const losses = keysOf(base, original).map((key) => ({
     key,
@@ -23,7 +23,7 @@ export function lossBetween(base: unknown, original: unknown): Loss | undefined 
 
 /** `original`, with the change from `base` to `edited`. */
 export function merge(edited: unknown, { base, original }: Loss): unknown {
-  if (sameJson(edited, base)) return original;
+  if (same(edited, base)) return original;
   if (Array.isArray(edited) && Array.isArray(original) && Array.isArray(base))
     return mergeLists(edited, base, original);
   if (!isRecord(edited) || !isRecord(original)) return edited;
@@ -81,6 +81,9 @@ function likeness(a: unknown, b: unknown): number {
   if (a.name !== undefined && b.name !== undefined) return sameJson(a.name, b.name) ? Number.MAX_SAFE_INTEGER : 0;
   return Object.keys(a).filter((key) => sameJson(a[key], valueAt(b, [key]))).length;
 }
+
+/** A null is not a field that is left out. */
+const same = (a: unknown, b: unknown): boolean => (a === undefined) === (b === undefined) && sameJson(a, b);
 
 const keysOf = (a: JsonObject, b: JsonObject): string[] => [...new Set([...Object.keys(a), ...Object.keys(b)])];
 
