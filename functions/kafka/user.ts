@@ -95,6 +95,9 @@ export const user = defineFunction({
     await inCluster(context, async (admin) => {
       await admin.deletePassword(name);
       await admin.setAcls(name, []);
+    }).catch((error: unknown) => {
+      // A user who never got a login does not wait for a cluster that may never start.
+      if (context.parent.status?.secret) throw error;
     });
   },
 });

@@ -62,7 +62,10 @@ export class Kubelet {
   async #takeUp(set, updateRevision: string) {
     const { generation: observedGeneration, resourceVersion } = set.metadata;
     if (set.status.observedGeneration === observedGeneration) return;
-    const status = { observedGeneration, updateRevision, replicas: set.spec.replicas };
+    // The counts run ahead of the pods, which the operator must judge for itself.
+    const { replicas } = set.spec;
+    const counts = { replicas, readyReplicas: replicas, updatedReplicas: replicas, availableReplicas: replicas };
+    const status = { observedGeneration, updateRevision, currentRevision: updateRevision, ...counts };
     await this.#client.patch(refOf(set), { metadata: { resourceVersion }, status }, STATUS);
   }
 

@@ -114,7 +114,13 @@ describe('a cluster with TLS', () => {
 
   test("starts, and a broker has its node's rack and each setting exactly as it was written", async () => {
     const resources = { limits: { memory: '768Mi' } };
-    const spec = { resources, rack: { topologyKey: ZONE }, config, tls: {}, external: { domain: DOMAIN } };
+    const spec = {
+      resources,
+      rack: { topologyKey: ZONE },
+      config,
+      tls: {},
+      external: { domain: DOMAIN, type: 'ClusterIP' },
+    };
     ({ status } = await it.ready(kafkaCluster('events', spec)));
     const settings = await it.tool(CONFIGS, `${it.asNode} --describe --all --entity-type brokers --entity-name 1`);
     const expected = { ...config, 'broker.rack': 'zone-1', 'node.id': 1, 'min.insync.replicas': 2 };
