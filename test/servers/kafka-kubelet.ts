@@ -29,7 +29,7 @@ export class Kubelet {
     this.#loops = [...pods.keys()].map(async (name) => {
       while (this.#isRunning) {
         await this.#step(name).catch((error) => {
-          if (error.code !== 409) this.failure ??= error;
+          if (error.code !== 409 && !error.transient) this.failure ??= error;
         });
         await sleep(1000);
       }
