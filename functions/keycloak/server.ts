@@ -31,7 +31,7 @@ export const server = defineFunction({
     await once(adminSecretName(parent), () => ({ username: 'temp-admin', password: randomSecret() }), kept);
     await once(
       operatorSecretName(parent),
-      () => ({ 'client-id': 'stillpoint', 'client-secret': randomSecret() }),
+      () => ({ 'client-id': 'stillpoint-operator', 'client-secret': randomSecret() }),
       kept,
     );
 

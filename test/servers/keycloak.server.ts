@@ -189,7 +189,7 @@ test('it passes its probes, and the generated administrator signs in', async () 
   await runServer({});
   expect(await signIn()).toHaveProperty('access_token');
   expect(await signIn({ password: 'wrong' })).toMatchObject({ error: 'invalid_grant' });
-  expect(await liveClient('stillpoint', 'master')).toMatchObject({ serviceAccountsEnabled: true });
+  expect(await liveClient('stillpoint-operator', 'master')).toMatchObject({ serviceAccountsEnabled: true });
 });
 
 test("a realm's client gets a token with the secret from its Secret", async () => {
@@ -222,8 +222,8 @@ test("a check writes nothing, drift is repaired, and an administrator's other se
   expect(await clientToken(await valuesOf('cart-client'))).toHaveProperty('access_token');
   expect(await liveClient('page')).toBeDefined();
   expect((await events('Repaired')).sort()).toEqual([
-    'Client cart & co/1 differed in redirectUris, secret.',
     'Realm shop differed in displayName.',
+    'The client differed in redirectUris, secret.',
   ]);
 });
 
@@ -245,12 +245,12 @@ test('a setting that Keycloak refuses or passes over is named, and so is a missi
 test('what another resource has is refused, and what none has is taken only when asked', async () => {
   const greedy = { adopt: true, deletionPolicy: 'Delete' };
   await applied(realm('rival', { realm: 'shop', ...greedy }), 'Realm shop belongs to KeycloakRealm shop');
-  await applied(client('rival', { clientId: 'page', ...greedy }), 'Client page belongs to KeycloakClient page');
+  await applied(client('rival', { clientId: 'page', ...greedy }), 'The client belongs to KeycloakClient page');
   await Promise.all([deleted(REALM, 'rival'), deleted(CLIENT, 'rival')]);
   expect(await liveClient('page')).toMatchObject({ publicClient: true });
 
   await admin('POST', '/shop/clients', { clientId: 'till', secret: 'in use' });
-  await applied(client('till'), 'Client till exists already');
+  await applied(client('till'), 'The client exists already');
   await applied(client('till', { adopt: true }));
   expect((await valuesOf('till-client'))['client-secret']).toBe('in use');
   expect(await clientToken(await valuesOf('till-client'))).toHaveProperty('access_token');
@@ -265,7 +265,7 @@ test('a deleted resource leaves its realm unless told otherwise, and takes its c
 });
 
 test("without the operator's account the first administrator serves, unless another is named", async () => {
-  await admin('DELETE', `/master/clients/${(await liveClient('stillpoint', 'master')).id}`);
+  await admin('DELETE', `/master/clients/${(await liveClient('stillpoint-operator', 'master')).id}`);
   await applied(client('older'));
   await cluster.apply(server({ operatorSecret: 'database' }));
   await applied(client('older'), 'Secret database holds no account that Keycloak login accepts');

@@ -28,7 +28,8 @@ const spec = common.spec.extend({
 type Spec = z.output<typeof spec>;
 
 const remoteClient = ({ clients }: Admin, { realm, clientId }: Spec): Remote<Client> => ({
-  title: `Client ${clientId}`,
+  // Its ID is in its Secret, and so would be masked in a message.
+  title: 'The client',
   read: async () => (await clients.find({ realm, clientId }).catch(unlessNotFound))?.[0],
   create: (desired) => clients.create({ ...desired, realm }),
   update: (whole) => clients.update({ realm, id: String(whole.id) }, whole),
