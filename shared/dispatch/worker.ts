@@ -25,7 +25,7 @@ export type Conclude<Done> = (job: Job, outcome: Outcome) => Promise<Done>;
 // Enough for a burst of events for one parent. Beyond it a search by label is cheaper than a read of each.
 const MAX_CANDIDATES = 50;
 // Time for the instance that created a child to store its parent's status, and for the siblings' events to merge.
-const CREATOR_LEAD_MS = 250;
+const CREATOR_LEAD_MS = 500;
 
 function merge(earlier: Job, later: Job): Job {
   const candidates = [...(earlier.candidates ?? []), ...(later.candidates ?? [])];

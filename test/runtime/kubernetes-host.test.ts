@@ -170,3 +170,21 @@ test('kinds that arrive later are picked up, whatever their plural', async () =>
   await it.given({ ...customKind('Lane'), metadata: { name: 'a' } });
   await until(async () => conditionOf(await it.parent(), 'Ready').status === 'True');
 });
+
+test('a new parent is not read again, whether it was listed or watched', async () => {
+  const fn = thingFunction({
+    owns: [kind('ConfigMap')],
+    reconcile: ({ parent }) => ({ children: [configMap(parent.metadata.name)] }),
+  });
+  const it = await scene(cluster, proxy, fn);
+  const isSynced = async (name) => conditionOf(await it.get(it.parentRef, name), 'Synced')?.status === 'True';
+  await thing(it, 'listed');
+  await watch(fn, it);
+  await until(() => isSynced('listed'));
+  await thing(it, 'watched');
+  await until(() => isSynced('watched'));
+  expect(proxy.requests.filter(({ path }) => /\/(listed|watched)$/.test(path)).map(({ method }) => method)).toEqual([
+    'PATCH',
+    'PATCH',
+  ]);
+});

@@ -135,14 +135,21 @@ export class KubernetesHost implements Host {
     if (!this.#instance.draining.aborted) this.#timers.sweep.set('', due, () => void this.#sweeps.add('', undefined));
   }
 
+  /** A sweep's page may be old, so its parent is trusted only if the watch knows no later version. */
+  #withParent(job: Job, listed: LiveObject | undefined): Job {
+    const isLatest = listed && [...this.#indexes.values()].some((index) => index.isLatest(listed));
+    if (!isLatest || this.#worker.isBusyWith(job)) return job;
+    return { ...job, hints: hintsOf(this.#instance.controller.fn, 'add', listed) };
+  }
+
   async #sweep(): Promise<void> {
     const { controller, clock, log, draining } = this.#instance;
     this.#sweepAt(clock.now() + sweepIntervalOf(controller.fn.settings));
     try {
       const slow: Job[] = [];
-      for await (const { jobs, afterwards, timers } of sweep(this.#instance)) {
+      for await (const { jobs, afterwards, timers, newParents } of sweep(this.#instance)) {
         if (draining.aborted) return;
-        for (const job of jobs) void this.#worker.run(job);
+        for (const job of jobs) void this.#worker.run(this.#withParent(job, newParents.get(job)));
         for (const timer of timers)
           if (timer.due > clock.now()) this.#timers.parents.add(qualifiedName(timer), timer.due, this.#onTimer);
         slow.push(...afterwards);
