@@ -93,9 +93,8 @@ test('a `when` that throws prunes nothing, and a built-in kind takes conditions 
     conditions: [{ type: 'example.com/open', status: 'True' }],
   });
   await it.tamper('Pod', 'a', { metadata: { labels: null } });
-  expect(await it.send(refEvent(pod))).toMatchObject({
-    status: 503,
-    text: expect.stringContaining('`when` failed on Pod'),
-  });
+  expect((await it.send(refEvent(pod))).logs).toContainEqual(
+    expect.objectContaining({ level: 'warn', message: expect.stringContaining('`when` failed on Pod') }),
+  );
   expect(await it.get('ConfigMap', 'gate')).toBeDefined();
 });
