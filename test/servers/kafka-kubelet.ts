@@ -18,13 +18,15 @@ export class Kubelet {
   readonly held = new Set<string>();
   /** Why it gave up. */
   failure: unknown;
+  readonly #cluster;
   readonly #client;
   readonly #pods: Map<string, KafkaPod>;
   readonly #loops: Promise<void>[];
   #isRunning = true;
 
-  constructor(client, pods: Map<string, KafkaPod>) {
-    this.#client = client;
+  constructor(cluster, pods: Map<string, KafkaPod>) {
+    this.#cluster = cluster;
+    this.#client = cluster.client;
     this.#pods = pods;
     this.#loops = [...pods.keys()].map(async (name) => {
       while (this.#isRunning) {
@@ -80,11 +82,10 @@ export class Kubelet {
     });
   }
 
-  async #terminate(object) {
-    await this.#pods.get(object.metadata.name).server?.stop();
-    this.stopped.push(object.metadata.name);
-    // A pod that has ended goes at once.
-    await this.#client.delete(await this.#client.patch(refOf(object), { status: { phase: 'Succeeded' } }, STATUS));
+  async #terminate({ metadata: { name } }) {
+    await this.#pods.get(name).server?.stop();
+    await this.#cluster.kubectl(['delete', 'pod', name, '--namespace', namespace, '--force', '--wait=false']);
+    this.stopped.push(name);
   }
 
   /** The probes run only until they pass, to spare the machine. */

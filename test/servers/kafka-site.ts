@@ -157,7 +157,7 @@ export function useKafka(name: string, podNames: string[]) {
       const metadata = { name: `node-of-${pod}`, labels: { [ZONE]: `zone-${pod.at(-1)}` } };
       await cluster.client.apply({ apiVersion: 'v1', kind: 'Node', metadata }, { manager: 'test' });
     }
-    it.kubelet = new Kubelet(cluster.client, it.pods);
+    it.kubelet = new Kubelet(cluster, it.pods);
   });
 
   afterAll(async () => {

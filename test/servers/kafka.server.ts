@@ -149,7 +149,7 @@ describe('a cluster with TLS', () => {
     const withoutKey = await it.file('keyless.properties', 'security.protocol=SSL', ...trust);
     const keyless = it.startTool('TopicCommand', `${it.asNode.replace(/\S+$/, withoutKey)} --list`);
     expect(await keyless.exited).not.toBe(0);
-    expect(keyless.output).toMatch(/SSL|bad_certificate/);
+    expect(keyless.output).toMatch(/handshake/);
   });
 
   test("repairs a topic's settings and a user's ACLs, and adds partitions", async () => {
