@@ -7,5 +7,6 @@ resources:
   - kafka.yaml
   - keycloak.yaml
   - schedule.yaml
+  - schedule-webhooks.yaml
   - tenant.yaml
   - website.yaml

@@ -13,18 +13,6 @@ metadata:
     stillpoint.dev/member: "{\"name\":\"schedule\",\"parent\":{\"apiVersion\":\"schedule.stillpoint.dev/v1\",\"kind\":\"ScheduledJob\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"batch/v1\",\"children\":true,\"kind\":\"Job\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"jobs\"},{\"apiVersion\":\"schedule.stillpoint.dev/v1\",\"children\":false,\"kind\":\"ScheduledJob\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"scheduledjobs\"}]}"
     stillpoint.dev/release: H7o98VjCbeV5
 ---
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: schedule-webhooks
-  namespace: stillpoint
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -73,51 +61,6 @@ rules:
       - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-rules:
-  - apiGroups:
-      - apiextensions.k8s.io
-    resources:
-      - customresourcedefinitions
-    resourceNames:
-      - scheduledjobs.schedule.stillpoint.dev
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
-  - apiGroups:
-      - admissionregistration.k8s.io
-    resources:
-      - mutatingwebhookconfigurations
-    resourceNames:
-      - schedule-webhooks.stillpoint.stillpoint.dev
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
-  - apiGroups:
-      - admissionregistration.k8s.io
-    resources:
-      - validatingwebhookconfigurations
-    resourceNames:
-      - schedule-webhooks.stillpoint.stillpoint.dev
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
-metadata:
-  name: stillpoint:stillpoint:schedule-webhooks
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: stillpoint:stillpoint:schedule
@@ -134,25 +77,6 @@ subjects:
   - kind: ServiceAccount
     name: schedule
     namespace: stillpoint
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: stillpoint:stillpoint:schedule-webhooks
-subjects:
-  - kind: ServiceAccount
-    name: schedule-webhooks
-    namespace: stillpoint
-metadata:
-  name: stillpoint:stillpoint:schedule-webhooks
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -184,39 +108,6 @@ rules:
       - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-rules:
-  - apiGroups:
-      - ""
-    resources:
-      - secrets
-    resourceNames:
-      - schedule-webhooks
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
-      - create
-  - apiGroups:
-      - ""
-    resources:
-      - serviceaccounts
-    resourceNames:
-      - schedule-webhooks
-    verbs:
-      - get
-metadata:
-  name: stillpoint:stillpoint:schedule-webhooks
-  namespace: stillpoint
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: stillpoint:stillpoint:schedule
@@ -234,111 +125,6 @@ subjects:
   - kind: ServiceAccount
     name: schedule
     namespace: stillpoint
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: stillpoint:stillpoint:schedule-webhooks
-subjects:
-  - kind: ServiceAccount
-    name: schedule-webhooks
-    namespace: stillpoint
-metadata:
-  name: stillpoint:stillpoint:schedule-webhooks
-  namespace: stillpoint
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
----
-apiVersion: v1
-kind: Service
-spec:
-  type: ClusterIP
-  selector:
-    stillpoint.dev/webhooks: schedule
-  ports:
-    - name: https
-      port: 443
-      targetPort: 9443
-      protocol: TCP
-metadata:
-  name: schedule-webhooks
-  namespace: stillpoint
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
----
-apiVersion: apps/v1
-kind: Deployment
-spec:
-  replicas: 1
-  selector:
-    matchLabels:
-      stillpoint.dev/webhooks: schedule
-  template:
-    metadata:
-      labels:
-        stillpoint.dev/webhooks: schedule
-    spec:
-      enableServiceLinks: false
-      serviceAccountName: schedule-webhooks
-      containers:
-        - name: function
-          image: registry.example/stillpoint/schedule:latest
-          ports:
-            - name: https
-              containerPort: 9443
-              protocol: TCP
-          env:
-            - name: STILLPOINT_NAMESPACE
-              value: stillpoint
-            - name: STILLPOINT_WEBHOOKS
-              value: schedule-webhooks
-            - name: PORT
-              value: "9443"
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-            limits:
-              memory: 512Mi
-          readinessProbe:
-            httpGet:
-              path: /health/readiness
-              port: 9443
-              scheme: HTTPS
-          livenessProbe:
-            httpGet:
-              path: /health/liveness
-              port: 9443
-              scheme: HTTPS
-            timeoutSeconds: 5
-          securityContext:
-            runAsNonRoot: true
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-                - ALL
-            seccompProfile:
-              type: RuntimeDefault
-metadata:
-  name: schedule-webhooks
-  namespace: stillpoint
-  labels:
-    app.kubernetes.io/managed-by: stillpoint
-    stillpoint.dev/installation: stillpoint
-    stillpoint.dev/installation-namespace: stillpoint
-    stillpoint.dev/serves: schedule
-    stillpoint.dev/webhooks: schedule
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
