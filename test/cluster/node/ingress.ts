@@ -9,17 +9,15 @@ import type { Services } from './services.ts';
 
 const INGRESS = { apiVersion: 'networking.internal.knative.dev/v1alpha1', kind: 'Ingress' };
 const BALANCER = { ingress: [{ domainInternal: NODE_HOST }] };
-const READY = {
-  conditions: ['LoadBalancerReady', 'NetworkConfigured', 'Ready'].map((type) => ({ type, status: 'True' })),
-  privateLoadBalancer: BALANCER,
-  publicLoadBalancer: BALANCER,
-};
+const CONDITIONS = ['LoadBalancerReady', 'NetworkConfigured', 'Ready'];
 
 export function serveIngress(client: KubeClient, services: Services): void {
   const ingresses = mirror(client, INGRESS, async (ingress, isGone) => {
     const observedGeneration = ingress.metadata.generation;
     if (isGone || ingress.status?.observedGeneration === observedGeneration) return;
-    const status = { ...READY, observedGeneration };
+    const lastTransitionTime = new Date().toISOString();
+    const conditions = CONDITIONS.map((type) => ({ type, status: 'True', lastTransitionTime }));
+    const status = { observedGeneration, conditions, privateLoadBalancer: BALANCER, publicLoadBalancer: BALANCER };
     await client.patch(refOf(ingress), { status }, { subresource: 'status' }).catch(console.error);
   });
 

@@ -16,7 +16,8 @@ export function passes({ httpGet, tcpSocket }, container, host: string, timeoutS
     // Knative knows the kubelet by its user agent.
     const headers = { 'user-agent': 'kube-probe/1.34' };
     for (const { name, value } of httpGet.httpHeaders ?? []) headers[name] = value;
-    const options = { host, port, path: httpGet.path, headers, signal, agent: false, rejectUnauthorized: false };
+    const path = httpGet.path.replace(/^\/?/, '/');
+    const options = { host, port, path, headers, signal, agent: false, rejectUnauthorized: false };
     (httpGet.scheme === 'HTTPS' ? https : http)
       .get(options, (response) => resolve(response.resume().statusCode < 400))
       .on('error', () => resolve(false));
