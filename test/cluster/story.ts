@@ -3,12 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { until } from '../support/until.ts';
-import { numbered, secondsOf, useUser } from './user.ts';
+import { numbered, plays, secondsOf, useUser } from './user.ts';
 
 const REVISION = { apiVersion: 'serving.knative.dev/v1', kind: 'Revision' };
 const PING_SOURCE = { apiVersion: 'sources.knative.dev/v1', kind: 'PingSource' };
-
-const plays = (target: string): boolean => (process.env.STORY_TARGET ?? target) === target;
 
 describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) => {
   const user = useUser(['--target', target]);
@@ -85,8 +83,7 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     await user.removeAll('pollers');
   });
 
-  // The echo of each status write runs it once more.
-  test.fails('a failing parent runs at most 1.5 times as often as the backoff says', async ({ annotate }) => {
+  test('a failing parent runs at most 1.5 times as often as the backoff says', async ({ annotate }) => {
     await user.write('Poller', ['failing'], { fail: true });
     await until(async () => (await calls()).failing, 'a first run');
     await sleep(36_000);
@@ -117,11 +114,7 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     // Their creation is a burst, and the autoscaler takes a while to forget one.
     await sleep(90_000);
     const before = await calls();
-    let pods = 0;
-    for (let second = 0; second < 65; second++) {
-      pods = Math.max(pods, (await user.pods('poller')).length);
-      await sleep(1000);
-    }
+    const pods = await user.mostPods('poller', 65);
     const after = await calls();
     const runs = names.map((name) => after[name].length - before[name].length);
     await user.removeAll('pollers');

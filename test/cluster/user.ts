@@ -18,6 +18,8 @@ const LONG_MS = 300_000;
 const fileOf = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
 const typeOf = (kind: string) => ({ apiVersion: `${GROUP}/v1`, kind });
 
+export const plays = (target: string): boolean => (process.env.STORY_TARGET ?? target) === target;
+
 export const numbered = (prefix: string, count: number) => Array.from({ length: count }, (_, n) => `${prefix}-${n}`);
 
 export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
@@ -34,7 +36,8 @@ export function useUser(flags: string[]) {
 
   const stillpoint = async (...args: string[]) =>
     (await run(process.execPath, [fileOf('../../bin/stillpoint.js'), ...args])).stdout;
-  const files = (names: string[]) => names.map((name) => fileOf(`functions/${name}.ts`));
+  const files = (words: string[]) =>
+    words.map((word) => (word.startsWith('--') ? word : fileOf(`functions/${word}.ts`)));
   const install = ['--namespace', operators, '--registry', registry, ...flags];
 
   const user = {
@@ -43,8 +46,9 @@ export function useUser(flags: string[]) {
     get client() {
       return client;
     },
-    deploy: (...names: string[]) => stillpoint('deploy', ...files(names), ...install, '--base', base),
-    undeploy: (...names: string[]) => stillpoint('undeploy', ...names, '--namespace', operators),
+    /** These two take the names of functions, and flags. */
+    deploy: (...words: string[]) => stillpoint('deploy', ...files(words), ...install, '--base', base),
+    undeploy: (...words: string[]) => stillpoint('undeploy', ...words, '--namespace', operators),
 
     /** As GitOps does it: `build`, then `manifests` into a server-side apply. */
     async applyManifests(name: string, tag: string) {
@@ -78,13 +82,20 @@ export function useUser(flags: string[]) {
       await until(check, `every ${kind} to be Synced`, 120_000);
     },
 
-    /** A function's pods, those that are stopping included. */
+    /** The pods of a function or another account, those that are stopping included. */
     pods: async (name: string) =>
       (await client.list({ apiVersion: 'v1', kind: 'Pod' }, { namespace: operators })).filter(
         ({ spec }) => spec.serviceAccountName === name,
       ),
     hasPods: (name: string, count: number) =>
       until(async () => (await user.pods(name)).length === count || sleep(400), `${count} pods of ${name}`, LONG_MS),
+    async mostPods(name: string, seconds: number) {
+      let most = 0;
+      for (const end = performance.now() + seconds * 1000; performance.now() < end; await sleep(1000)) {
+        most = Math.max(most, (await user.pods(name)).length);
+      }
+      return most;
+    },
   };
 
   beforeAll(async () => {
@@ -92,9 +103,10 @@ export function useUser(flags: string[]) {
     await user.createNamespace('apps');
   });
   afterAll(async () => {
-    // A story that failed may or may not have left them installed, with their cluster-wide roles.
-    for (const name of ['greeting', 'poller']) await user.undeploy(name).catch(() => {});
-    await run('kubectl', ['delete', 'crd', `greetings.${GROUP}`, `pollers.${GROUP}`, '--ignore-not-found']);
+    const installed = `stillpoint.dev/installation-namespace=${operators}`;
+    await run('kubectl', ['delete', 'clusterrolebindings,clusterroles', '--selector', installed]);
+    const crds = ['greetings', 'pollers', 'surveys'].map((plural) => `${plural}.${GROUP}`);
+    await run('kubectl', ['delete', 'crd', ...crds, '--ignore-not-found']);
     await run('kubectl', ['delete', 'namespace', '--selector', `${GROUP}=${id}`, '--wait=false']);
     await run('kubectl', ['delete', 'namespace', operators, '--ignore-not-found', '--wait=false']);
     client.connection.close();

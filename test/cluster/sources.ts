@@ -1,0 +1,61 @@
+// What wakes a function on Knative and what must not, told once for each source. Each step builds on those before it.
+import { describe, expect, test } from 'vitest';
+import { inParallel } from '../../shared/kube/parallel.ts';
+import { numbered, plays, secondsOf, useUser } from './user.ts';
+
+describe.runIf(plays('knative')).each(['apiserver', 'builtin'])('--source %s', (source) => {
+  const user = useUser(['--source', source]);
+  const apart = '--installation=apart';
+
+  test.for([
+    ['--oidc', 'authentication-oidc'],
+    ['--retry-after', 'delivery-retryafter'],
+  ])('stock Knative lacks what %s needs, so nothing is installed', async ([flag, feature]) => {
+    await expect(user.deploy('greeting', flag)).rejects.toThrow(`needs Knative's feature ${feature}`);
+    expect(await user.client.get({ apiVersion: 'v1', kind: 'Namespace', name: user.operators })).toBeUndefined();
+  });
+
+  test('a kind with an irregular plural is watched, and so is what it reads', async () => {
+    await user.deploy('greeting');
+    await user.deploy('survey', apart);
+    await user.write('Survey', ['count'], {});
+    await user.sees('count', '0 pods');
+    await user.startTally();
+    await user.sees('count', '1 pods');
+  });
+
+  test('a function that reads Pods stays at zero, whatever another installation does to its ConfigMaps', async () => {
+    await user.hasPods('survey', 0);
+    await user.write('Greeting', ['calm'], { text: 'hello' });
+    await user.sees('calm', 'hello');
+    expect(await user.mostPods('survey', 20)).toBe(0);
+  });
+
+  test('what changes while a source restarts is reconciled within a minute', async ({ annotate }) => {
+    await user.hasPods('greeting', 0);
+    const pods = await user.pods('stillpoint-sources');
+    expect(pods).not.toEqual([]);
+    await Promise.all(pods.map((pod) => user.client.delete(pod)));
+    const seconds = await secondsOf(async () => {
+      await user.write('Greeting', numbered('meanwhile', 50), { text: 'hello' });
+      await user.settled('Greeting');
+    });
+    await annotate(`${seconds} s`);
+    expect(seconds).toBeLessThanOrEqual(60);
+  });
+
+  test.runIf(source === 'builtin')('200 namespaces at most double the time of a deploy', async ({ annotate }) => {
+    await user.undeploy('survey', apart);
+    await user.undeploy('greeting');
+    const timeDeploy = async () => {
+      const seconds = await secondsOf(() => user.deploy('greeting', 'poller', 'survey'));
+      await user.undeploy('greeting', 'poller', 'survey');
+      return seconds;
+    };
+    const amongNone = await timeDeploy();
+    await inParallel(numbered('tenant', 200), user.createNamespace);
+    const amongMany = await timeDeploy();
+    await annotate(`${amongNone} s among none, and ${amongMany} s among 200`);
+    expect(amongMany).toBeLessThanOrEqual(2 * amongNone);
+  });
+});
