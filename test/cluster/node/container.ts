@@ -29,10 +29,10 @@ export async function startContainer(launch: Launch): Promise<{ child: ChildProc
     ...(launch.command ?? Entrypoint),
     ...(launch.args ?? (launch.command ? [] : Cmd)),
   ];
-  // runc sets HOME too.
+  // runc too sets HOME, and starts a session.
   const env = { HOME: '/', ...Object.fromEntries(Env.map((entry) => entry.split(/=(.*)/s))), ...launch.variables };
   const log = await open(launch.logFile, 'a');
-  const child = spawn(NSENTER, line, { env, stdio: ['ignore', log.fd, log.fd] });
+  const child = spawn(NSENTER, line, { env, detached: true, stdio: ['ignore', log.fd, log.fd] });
   const exited = once(child, 'exit').then(() => rm(root, { recursive: true }));
   await log.close();
   return { child, exited };
