@@ -48,14 +48,15 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
   });
 
   onKnative('a sweep costs at most 45 s of pod time', async ({ annotate }) => {
-    // The installed one would keep us waiting for minutes, so a copy of it fires in a few seconds.
+    // The installed one would keep us waiting for minutes, so a copy fires soon, under a name that its Trigger passes.
     const { spec } = await user.client.get({ ...PING_SOURCE, name: 'greeting-sweep', namespace: user.operators });
-    const soon = new Date(user.client.serverTime() + 5000);
+    const soon = new Date(user.client.serverTime() + 8000);
     const schedule = `${soon.getUTCSeconds()} ${soon.getUTCMinutes()} * * * *`;
-    const metadata = { name: 'sweep-soon', namespace: user.operators };
+    const metadata = { name: 'stillpoint-sweep-now', namespace: user.operators };
     await user.client.create({ ...PING_SOURCE, metadata, spec: { ...spec, schedule, timezone: 'UTC' } });
     await user.hasPods('greeting', 1);
     const seconds = await secondsOf(() => user.hasPods('greeting', 0));
+    await user.client.delete(await user.client.get({ ...PING_SOURCE, ...metadata }));
     await annotate(`${seconds} s from the pod's creation to its removal`);
     expect(seconds).toBeLessThanOrEqual(45);
   });
