@@ -67,8 +67,11 @@ export function networkPolicy(keycloak: Keycloak): Child<'NetworkPolicy'> | unde
   };
 }
 
-const pathOf = ({ spec }: Keycloak): string =>
-  String(spec.options['http-relative-path'] ?? '').replace(/^\/?(?=.)/, '/');
+/** Empty, or with one slash in front, so that nothing in it can be taken for a host. */
+function pathOf({ spec }: Keycloak): string {
+  const path = String(spec.options['http-relative-path'] ?? '').replace(/^\/+/, '');
+  return path && `/${path}`;
+}
 
 /** By way of the Service, unless there is another host. */
 export function directUrlOf(keycloak: Keycloak, host?: string): string {

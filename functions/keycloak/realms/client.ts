@@ -1,4 +1,4 @@
-import { defineFunction } from 'stillpoint';
+import { defineFunction, PermanentError } from 'stillpoint';
 import * as z from 'zod';
 import { randomSecret } from '../secrets.ts';
 import { secretName } from '../spec.ts';
@@ -30,7 +30,9 @@ type Spec = z.output<typeof spec>;
 const remoteClient = ({ clients }: Admin, { realm, clientId }: Spec): Remote<Client> => ({
   // Its ID is in its Secret, and so would be masked in a message.
   title: 'The client',
-  read: async () => (await clients.find({ realm, clientId }).catch(unlessNotFound))?.[0],
+  // For a blank ID, Keycloak lists them all.
+  read: async () =>
+    (await clients.find({ realm, clientId }).catch(unlessNotFound))?.find((one) => one.clientId === clientId),
   create: (desired) => clients.create({ ...desired, realm }),
   update: (whole) => clients.update({ realm, id: String(whole.id) }, whole),
   delete: ({ id }) => clients.del({ realm, id: String(id) }),
@@ -78,11 +80,14 @@ export const client = defineFunction({
 
       // A client that is taken over keeps its secret. After that, deleting the Secret makes a new one.
       const inherited = status?.id ? undefined : live?.secret;
-      const { 'client-secret': secret } = await context.once(
+      const { 'client-id': storedId, 'client-secret': secret } = await context.once(
         spec.secretName ?? `${metadata.name}-client`,
         () => ({ 'client-id': spec.clientId, 'client-secret': inherited ?? randomSecret() }),
         { retain: spec.deletionPolicy === 'Retain' },
       );
+      // An earlier resource of this name may have left it.
+      if (storedId !== spec.clientId)
+        throw new PermanentError('Its Secret is for another client. Delete that, or set spec.secretName.');
       return converge(context, { keycloak, remote, live }, { ...fieldsOf(spec), secret });
     }),
   reconcile: report,

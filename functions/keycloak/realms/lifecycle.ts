@@ -22,6 +22,11 @@ export interface Remote<Held extends Representation = Representation> {
   delete(live: Held): Promise<unknown>;
 }
 
+function subjectOf(spec: unknown): string {
+  const { realm, clientId = '' } = spec as { realm: string; clientId?: string };
+  return `${realm.toLowerCase()}/${clientId}`;
+}
+
 /** Reads it, and refuses one that this resource has no right to. */
 export async function claim<Held extends Representation>(
   { parent, get }: Context,
@@ -30,7 +35,9 @@ export async function claim<Held extends Representation>(
   const live = await remote.read();
   const holder = live?.attributes?.[HOLDER];
   if (!live || holder === parent.metadata.name) return live;
-  if (holder && (await get(parent.kind, String(holder))))
+  const rival = holder ? await get(parent.kind, String(holder)) : undefined;
+  // The name may since have gone to a resource for something else.
+  if (rival && subjectOf(rival.spec) === subjectOf(parent.spec))
     throw new PermanentError(`${remote.title} belongs to ${parent.kind} ${holder}.`, { reason: 'Taken' });
   if (!parent.spec.adopt)
     throw new PermanentError(`${remote.title} exists already. To take it over, set spec.adopt.`, { reason: 'Taken' });
