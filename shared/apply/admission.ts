@@ -45,6 +45,12 @@ export async function withAdmittedValues(
   );
 }
 
+/** Whether a list or a map that is applied whole holds more than we applied, which the next apply would take out. */
+export const holdsAdditions = (applied: KubeObject, live: LiveObject, manager: string): boolean =>
+  unitsOf(appliedFields(live, manager), live).some(
+    (path) => !isEmpty(fieldAt(applied, path)) && !agreeAt(path, applied, live),
+  );
+
 /** Our single fields, and whole maps or items where the live object lacks them. */
 const unitsOf = (ours: FieldSet, live: LiveObject, parent: FieldPath = []): FieldPath[] =>
   membersOf(ours).flatMap(([element, inner]) => {

@@ -30,9 +30,26 @@ export function allocationsOf(object: KubeObject): Allocation[] {
 
 /** What the Service asks for, does not have, and could be given if nothing else had it. */
 export function allocationsWanted(desired: KubeObject, live: LiveObject | undefined): Allocation[] {
+  if (kindKey(desired) !== '/Service' || misplacesAllocation(desired, !live)) return [];
   if (!live) return allocationsOf(desired);
   const held = allocationsOf(live);
   return nodePortsOf(desired).filter((port) => !held.includes(port));
+}
+
+/** The server would refuse it in any case, and a dry run without its allocations cannot show that. */
+function misplacesAllocation(service: KubeObject, isNew: boolean): boolean {
+  const { type, externalTrafficPolicy, healthCheckNodePort, clusterIP, clusterIPs } = specOf(service);
+  const ports = portsOf(service).filter(({ nodePort }) => nodePort);
+  // Two protocols may share a node port, but in a new Service only for the same port.
+  const clash = (a: JsonObject, b: JsonObject): boolean =>
+    a.nodePort === b.nodePort && ((a.protocol ?? 'TCP') === (b.protocol ?? 'TCP') || (isNew && a.port !== b.port));
+  const isChecked = type === 'LoadBalancer' && externalTrafficPolicy === 'Local';
+  const [firstAddress = clusterIP] = [clusterIPs ?? []].flat();
+  return (
+    ports.some((port, at) => ports.slice(0, at).some((other) => clash(port, other))) ||
+    (!!healthCheckNodePort && (!isChecked || ports.some(({ nodePort }) => nodePort === healthCheckNodePort))) ||
+    (!!firstAddress && (type === 'ExternalName' || firstAddress !== clusterIP))
+  );
 }
 
 /** The same Service, with these left for the server to choose. */

@@ -103,7 +103,7 @@ async function planContent(client: KubeClient, intent: Intent): Promise<Change> 
   if (failsOnOldVersion(answer, live)) return blindUpdate(existing, { migrate: true });
   const { repair, causes } = await findWayAround(client, existing, intent.desired, answer);
   if (repair) return blindUpdate(existing, repair);
-  const loss = intent.recreate ? lossByRecreating(intent.desired, live) : undefined;
+  const loss = intent.recreate ? lossByRecreating(intent.desired, live, manager) : undefined;
   if (!intent.recreate || loss) throw immutableChange(existing.desired, live, causes, loss);
   return { ...intent, live, action: 'recreate', differences: estimate(existing) };
 }

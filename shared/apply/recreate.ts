@@ -5,13 +5,30 @@ import type { KubeClient } from '../kube/client.ts';
 import { isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject, refOf } from '../kube/objects.ts';
 import { replicasOf, withLiveReplicas } from './decided.ts';
+import { appliedFields } from './managed-fields.ts';
 import { isCustom } from './normalize.ts';
 
 const STATEFUL_SET = 'apps/StatefulSet';
 const POLL_MS = 100;
 const MAX_POLLS = 100;
 
-const LOSSES: Record<string, (desired: KubeObject, live: LiveObject) => string | false> = {
+type Loss = (desired: KubeObject, live: LiveObject, manager: string) => string | false;
+
+const othersKeys: Loss = (desired, live, manager) => {
+  const [key] = ['data', 'binaryData'].flatMap((field) =>
+    Object.keys(live[field] ?? {}).filter(
+      (key) =>
+        valueAt(desired, [field, key]) === undefined && !appliedFields(live, manager)[`f:${field}`]?.[`f:${key}`],
+    ),
+  );
+  return !!key && `its key ${key}, which someone else has stored, would be lost`;
+};
+
+const LOSSES: Record<string, Loss> = {
+  '/ConfigMap': othersKeys,
+  // The control plane fills a token in again.
+  '/Secret': (desired, live, manager) =>
+    live.type !== 'kubernetes.io/service-account-token' && othersKeys(desired, live, manager),
   '/Namespace': () => 'all that is in it would be deleted',
   'apiextensions.k8s.io/CustomResourceDefinition': () => 'every object of its kind would be deleted',
   '/PersistentVolumeClaim': (_, live) => !!valueAt(live, ['spec', 'volumeName']) && 'its data would be lost',
@@ -29,10 +46,10 @@ const LOSSES: Record<string, (desired: KubeObject, live: LiveObject) => string |
 };
 
 /** Why the object must not be recreated, if there is a reason. */
-export function lossByRecreating(desired: KubeObject, live: LiveObject): string | undefined {
+export function lossByRecreating(desired: KubeObject, live: LiveObject, manager: string): string | undefined {
   const isRetained = isCustom(live) && !!desired.metadata.annotations?.[KEEP_ANNOTATION];
   if (isRetained) return 'it is retained, and its controller may delete what it stands for';
-  return LOSSES[kindKey(live)]?.(desired, live) || undefined;
+  return LOSSES[kindKey(live)]?.(desired, live, manager) || undefined;
 }
 
 function selects(selector: unknown, labels: unknown): boolean {

@@ -1,6 +1,7 @@
 // Recognizes the change that needs no dry run: values are set or replaced, and nothing else happens.
 import { isRecord, valueAt } from '../kube/json.ts';
 import type { KubeObject, LiveObject } from '../kube/objects.ts';
+import { holdsAdditions } from './admission.ts';
 import { type Difference, differences, isEmpty } from './diff.ts';
 import { receiptFor, sameDesire } from './digest.ts';
 import { appliedEntry } from './managed-fields.ts';
@@ -28,6 +29,7 @@ export function replacedValues(
   if (isShared || ours?.apiVersion !== desired.apiVersion) return undefined;
   const before = withLiveValues(desired, live) as KubeObject;
   if (!sameDesire(receipt, receiptFor(before, { uid: live.metadata.uid, digest: '' }))) return undefined;
+  if (holdsAdditions(before, live, manager)) return undefined;
   const found = differences(before, desired);
   // The server may take an empty value for a missing one.
   return found.length > 0 && !found.some(({ after }) => isEmpty(after)) ? found : undefined;

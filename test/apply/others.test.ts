@@ -10,10 +10,20 @@ import { planChange } from '../../shared/apply/plan.ts';
 import { valueAt } from '../../shared/kube/json.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { useCluster } from '../support/cluster.ts';
-import { configMap, customKind, customResourceDefinition, object, workload } from '../support/operator.ts';
+import {
+  configMap,
+  customKind,
+  customResourceDefinition,
+  installThings,
+  object,
+  scene,
+  workload,
+} from '../support/operator.ts';
+import { useProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 
 const cluster = useCluster();
+const proxy = useProxy(cluster);
 const manager = 'stillpoint-test';
 const POD = ['spec', 'template', 'spec'];
 const APP = [...POD, 'containers', 0];
@@ -228,6 +238,10 @@ describe('a value that a webhook set at creation', () => {
     StatefulSet: CLASS,
     PersistentVolumeClaim: ['spec', 'storageClassName'],
   };
+  const ADDITIONS = [
+    { op: 'add', path: '/spec/template/spec/tolerations/-', value: { key: 'added' } },
+    { op: 'add', path: '/spec/template/spec/nodeSelector/pool', value: 'added' },
+  ];
   const pod = (image, more) => object('Pod', 'x', { spec: { containers: [{ name: 'a', image, ...more }] } });
 
   beforeAll(async () => {
@@ -239,7 +253,10 @@ describe('a value that a webhook set at creation', () => {
       const removal = request.object.spec.containers?.[0].env
         ? [{ op: 'remove', path: '/spec/containers/0/env/0' }]
         : [];
-      const patch = btoa(JSON.stringify([prefix(request.object, PLACES[request.kind.kind], text), ...removal]));
+      const addition = ADDITIONS.find(({ path }) => valueAt(request.object, path.split('/').slice(1, -1)));
+      const patch = btoa(
+        JSON.stringify(addition ? [addition] : [prefix(request.object, PLACES[request.kind.kind], text), ...removal]),
+      );
       const response = { uid: request.uid, allowed: true, patchType: 'JSONPatch', patch };
       outgoing.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, response }));
     });
@@ -282,6 +299,16 @@ describe('a value that a webhook set at creation', () => {
     const after = await it.apply(labelled(source, { later: 'change' }), { recreate: true });
     expect(valueAt(after, PLACES[source.kind])).toMatch(/^mirror\./);
     expect([after.metadata.uid, after.spec]).toEqual([before.metadata.uid, before.spec]);
+  });
+
+  test('stays in a list or a map that is applied whole, through an edit of one value', async () => {
+    await installThings(cluster);
+    for (const pod of [{ tolerations: [{ key: 'ours' }] }, { nodeSelector: { disk: 'ours' } }]) {
+      const it = await scene(cluster, proxy);
+      for (const replicas of [1, 2]) await it.desire([deployment({ pod, spec: { replicas } })]);
+      const { spec } = await it.get('Deployment', 'x');
+      expect([spec.replicas, JSON.stringify(spec.template)]).toEqual([2, expect.stringContaining('added')]);
+    }
   });
 
   test('gives way when the function changes that very field', async () => {
@@ -335,6 +362,15 @@ describe('a CRD that has lost a version', () => {
 
 describe('recreate', () => {
   const recreate = { recreate: true };
+
+  test('takes no key that someone else has stored', async () => {
+    const it = await place();
+    const secret = (type, stringData) => object('Secret', 'x', { type, stringData });
+    await it.apply(secret('a', { dropped: '1' }));
+    await it.apply(secret('b', { ours: '1' }), recreate);
+    await it.patch(secret(), { stringData: { theirs: 'key' } });
+    await expect(it.plan(secret('c', { ours: '1' }), recreate)).rejects.toThrow(/type.*key theirs.* would be lost/);
+  });
   const set = (storage, spec) =>
     workload('StatefulSet', 'x', {
       spec: { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim(storage).spec }], ...spec },

@@ -95,6 +95,8 @@ describe('a node port', () => {
       [[exposed('new', [30050]), configMap('c', { 'a b': '' })], 'a b'],
       [[exposed('new', [30050, 30051])], '30051: provided port is already allocated'],
       [[exposed('new', [30050, 30052])], '30052: provided port is already allocated'],
+      [[exposed('new', [30050, 30050])], '30050: provided port is already allocated'],
+      [[exposed('new', [30053], { healthCheckNodePort: 30050 })], 'healthCheckNodePort'],
       [[exposed('new', [30050]), exposed('twin', [30050])], '30050: provided port is already allocated'],
     ]) {
       const refusal = { message: expect.stringContaining(cause) };
@@ -192,6 +194,12 @@ describe('`replaces`', () => {
       synced: { reason: 'Forbidden', message: expect.stringContaining("[{ kind: 'ConfigMap', name: 'old' }]") },
       childWrites: [],
     });
+  });
+
+  test('prunes first for an edit of one value too', async () => {
+    const it = await settled([configMap('old'), configMap('new', { active: 'no' })]);
+    const next = configMap('new', { active: 'yes' }, { stillpoint: { replaces: [configMap('old')] } });
+    expect(await it.goTo([next])).toEqual(['DELETE old', 'PATCH new']);
   });
 
   test('never takes what is still returned, retained or not ours', async () => {

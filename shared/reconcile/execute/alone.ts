@@ -20,6 +20,7 @@ export async function applyIfAlone(
   const receipt = child?.entry?.receipt;
   if (!receipt || another || plan.observed.isSameRevision || journal.isBlocked(child.desired.ref)) return;
   const { ref, object, options } = child.desired;
+  if (options.replaces?.length && plan.replaceable.length > 0) return;
   const intent = await intentOf(plan.observed, child);
   const replaced = !options.patch && intent.live && replacedValues(object, intent.live, intent.manager, receipt);
   if (!replaced) return;
