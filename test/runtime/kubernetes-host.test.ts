@@ -97,6 +97,21 @@ test('what changed while a watch was broken is found, and a reconcile that could
   expect(failures).toEqual([]);
 });
 
+test('a creation that a watch delivers late is not taken for the present', async () => {
+  const it = await scene(cluster, proxy, copying);
+  const { logs } = await watch(copying, it);
+  await until(() => logs.some(({ cause }) => cause === 'sweep'));
+  proxy.intercept = ({ url }) => (url.includes('watch=') ? { code: 500 } : undefined);
+  proxy.disconnect();
+  await until(() => proxy.requests.filter(({ code }) => code === 500).length >= 4);
+  const parent = await it.setSpec({ n: 1 });
+  await cluster.client.delete(parent);
+  await until(() => Date.now() > Date.parse(parent.metadata.creationTimestamp) + 2000);
+  proxy.intercept = undefined;
+  await until(() => logs.some(({ outcome }) => outcome === 'gone'));
+  expect(proxy.writes.map(({ path }) => path)).toEqual([]);
+});
+
 test('a timer is not rounded, and survives a restart', async () => {
   const calls = [];
   const reconcile = ({ parent }) => calls.push(Date.now()) && { children: [], requeueAfter: parent.spec.wait };

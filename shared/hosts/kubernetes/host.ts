@@ -1,6 +1,5 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
 import { sweepIntervalOf } from '../../definition/check-settings.ts';
-import type { FunctionDefinition } from '../../definition/definition.ts';
 import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { ParentIndex } from '../../dispatch/parent-index.ts';
 import { type ObjectChange, route } from '../../dispatch/route.ts';
@@ -9,6 +8,7 @@ import { WorkQueue } from '../../dispatch/work-queue.ts';
 import { type Job, Worker } from '../../dispatch/worker.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName, refOf } from '../../kube/objects.ts';
+import type { Controller } from '../../reconcile/context/controller.ts';
 import { type Hints, hintsIn } from '../../reconcile/hints.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
@@ -25,6 +25,8 @@ const SWEEP_AFTER_LIST_MS = 100;
 const MAX_DOUBLINGS = 6;
 // A larger parent is read again at its turn, so that a burst of them does not fill the memory.
 const MAX_HELD_CHARACTERS = 4096;
+// A watch that resumes replays creations of parents that have changed or gone since. Timestamps are cut to the second.
+const MAX_NEW_AGE_MS = 2000;
 
 export class KubernetesHost implements Host {
   readonly #instance: Instance;
@@ -87,7 +89,7 @@ export class KubernetesHost implements Host {
         else if (watch.isOfParents) this.#note(index, object, operation === 'list');
         // What a list holds is the sweep's to check, at a fraction of the cost.
         if (operation === 'list') return;
-        const hints = watch.isOfParents ? hintsOf(controller.fn, operation, object) : undefined;
+        const hints = watch.isOfParents ? hintsOf(controller, operation, object) : undefined;
         this.#onChange({ operation, ref: refOf(object), object: metadataOf(object), hints }).catch((error: unknown) => {
           log({ level: 'error', message: explainError(controller, error) });
           this.#sweepAt(clock.now() + retryWait(MAX_DOUBLINGS, 0));
@@ -163,10 +165,11 @@ export class KubernetesHost implements Host {
   }
 }
 
-function hintsOf(fn: FunctionDefinition, operation: string, parent: LiveObject): Hints | undefined {
+function hintsOf({ fn, client }: Controller, operation: string, parent: LiveObject): Hints | undefined {
   if (!storeOf(fn).keepsInventory) return undefined;
   if (operation !== 'add') return hintsIn(operation, parent);
-  if (parent.status) return undefined;
+  const age = client.serverTime() - Date.parse(parent.metadata.creationTimestamp ?? '');
+  if (parent.status || !(age < MAX_NEW_AGE_MS)) return undefined;
   const newParent = { ...parent, ...metadataOf(parent) };
   return JSON.stringify(newParent).length <= MAX_HELD_CHARACTERS ? { newParent } : undefined;
 }
