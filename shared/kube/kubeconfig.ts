@@ -74,11 +74,16 @@ export async function loadClusterAccess(choice: ClusterChoice, env: Environment)
   const files = named ? named.split(path.delimiter) : defaultFiles();
   const present = files.filter((file) => existsSync(file));
   if (present.length > 0) return routed(await fromFiles(present, choice.context), env);
+  if (named && files.some(isContent))
+    throw new UsageError("The kubeconfig must be given as a file's path, and not as its content.");
   if (named) throw new UsageError(`The kubeconfig ${named} does not exist.`);
   // A pod's HTTPS_PROXY is meant for the function's own calls, and seldom reaches the cluster's inner address.
   if (env.KUBERNETES_SERVICE_HOST) return fromPod(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
   throw new UsageError('No cluster is configured. Set KUBECONFIG, or run `stillpoint dev` for a local one.');
 }
+
+/** YAML, JSON, PEM or base64 that stands where a path should. It must not be quoted as a missing file. */
+const isContent = (text: string): boolean => /\n|\{ *"|[A-Za-z\d+/]{150}/.test(text);
 
 function defaultFiles(): string[] {
   try {
@@ -159,7 +164,12 @@ function entryOf(files: KubeconfigFile[], kind: string, wanted: unknown): JsonOb
 function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
   // `token-file` is how @kubernetes/client-node spells it.
   const resolved: JsonObject = { tokenFile: entry['token-file'], ...entry };
-  for (const field of PATH_FIELDS) resolved[field] &&= path.resolve(folder, String(resolved[field]));
+  for (const field of PATH_FIELDS) {
+    const file = resolved[field] && path.resolve(folder, String(resolved[field]));
+    if (typeof file === 'string' && isContent(file) && !existsSync(file))
+      throw new UsageError(`The kubeconfig's ${field} must be a file's path, and not its content.`);
+    resolved[field] = file;
+  }
   const { exec } = entry;
   // A bare name is looked up in PATH.
   if (isRecord(exec) && /[/\\]/.test(String(exec.command))) {

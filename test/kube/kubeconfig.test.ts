@@ -151,6 +151,16 @@ describe('credentials', () => {
     await expect(client.get(DEFAULT)).rejects.toThrow(/credentials could not be loaded.*no-such-plugin.*Ask Ops/);
   });
 
+  test('content that stands in place of a path is not quoted', async () => {
+    const yaml = `users:\n- name: u\n  user:\n    token: ${'hunter2'.repeat(30)}\n`;
+    const json = JSON.stringify({ users: [{ user: { token: 'hunter2' } }] });
+    for (const KUBECONFIG of [yaml, json, btoa(yaml), kubeconfig('inline', { 'client-key': btoa(yaml) })]) {
+      await expect(loadClusterAccess({}, { KUBECONFIG })).rejects.toThrow(
+        /^[\w' -]+ path, and not (as )?its content\.$/,
+      );
+    }
+  });
+
   test('a mistake in a kubeconfig is named, and its tokens are not quoted', async () => {
     const broken = save('broken', 'users:\n- user: {token: hunter2\n  oops');
     const error = await KubeClient.connect({ kubeconfig: broken }).catch((thrown) => thrown);
