@@ -63,13 +63,13 @@ interface Compiled extends Pick<LoadedFunction, 'sources' | 'build'> {
 async function compile(file: string, entry: string, outfile: string): Promise<Compiled> {
   const inputs = new Set<string>();
   // Their paths are noted too, since a file that is missing now may arrive.
-  const named = new Set<string>();
+  const named: { target: string; module: string }[] = [];
   const noteInputs: Plugin = {
     name: 'note-inputs',
     setup: (bundler) => bundler.onLoad({ filter: /./, namespace: 'file' }, (input) => void inputs.add(input.path)),
   };
   const keepLocations = onLocatedModule(({ file: module, references }, source) => {
-    for (const { target } of references) if (!holds(target, module)) named.add(target);
+    for (const { target } of references) if (!holds(target, module)) named.push({ target, module });
     return pinnedInPlace(module, source);
   });
   try {
@@ -83,11 +83,15 @@ async function compile(file: string, entry: string, outfile: string): Promise<Co
       sourcemap: 'inline',
       sourcesContent: false,
     });
-    const shipped = [...named].flatMap(pathsAt);
+    const shipped = named.flatMap(({ target, module }) => pathsAt(target, module));
     return {
       code: outputFiles[0]?.text ?? '',
-      sources: authorsFiles(entry, [...inputs, ...named, ...shipped.map((each) => each.path)]),
-      build: digestOfFiles([...inputs, ...shipped.flatMap((each) => (each.isFolder ? [] : each.path))]),
+      sources: authorsFiles(entry, [
+        ...inputs,
+        ...named.map(({ target }) => target),
+        ...shipped.map((each) => each.path),
+      ]),
+      build: digestOfFiles([...inputs, ...new Set(shipped.flatMap((each) => (each.isFolder ? [] : each.path)))]),
     };
   } catch (error) {
     if (!isBuildFailure(error)) throw error;

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { loadFunction } from '../../shared/files/load-function.ts';
@@ -70,6 +70,19 @@ test.each([
   write('lost/index.ts', source(`export const file = ${expression};`));
   expect((await stillpoint(['build', 'lost', '--out', 'lost-out'])).stderr).toContain(`lost/index.ts ${warning}`);
   expect(shippedIn('lost-out')).toEqual([]);
+});
+
+test('neither a hidden folder nor a link ships a secret, and a private key is pointed out', async () => {
+  write('leaky/.kube/config', 'token');
+  write('leaky/notes.txt', 'private');
+  write('leaky/data/tls.key', '-----BEGIN EC PRIVATE KEY-----');
+  for (const [name, to] of Object.entries({ 'kube.yaml': '../.kube/config', project: '..', again: '.', self: 'self' }))
+    symlinkSync(to, path.join(folder, 'leaky/data', name));
+  const files = "[new URL('.kube/config', import.meta.url), new URL('data/', import.meta.url)]";
+  write('leaky/index.ts', source(`export const files = ${files};`));
+  const { stderr } = await stillpoint(['build', 'leaky', '--out', 'leaky-out']);
+  expect(stderr).toMatch(/names leaky\/.kube\/config, where there is no file.*ships leaky\/data\/tls.key, which may/s);
+  expect(shippedIn('leaky-out')).toEqual(['files/data/tls.key']);
 });
 
 test('the digest of the code follows its files, and not its folder', async () => {

@@ -13,6 +13,7 @@ export interface Cargo {
 }
 
 const FILES_FOLDER = 'files';
+const CREDENTIAL = /-----BEGIN [A-Z ]*PRIVATE KEY-----|\bclient-key-data"?: *\S{64}/;
 const ADVICE = "Name each file or subfolder as new URL('manifests/', import.meta.url).";
 
 /** Fills `cargo` as the bundler runs. */
@@ -32,8 +33,15 @@ export function shipFiles(entry: string, cargo: Cargo): Plugin {
         warn(`names a folder that holds it, which is not shipped. ${ADVICE}`);
         continue;
       }
-      const files = pathsAt(target).filter(({ isFolder }) => !isFolder);
-      for (const each of files) cargo.files.set(bundlePathOf(each.path), await readFile(each.path));
+      const files = pathsAt(target, file).filter(({ isFolder }) => !isFolder);
+      for (const each of files) {
+        const data = await readFile(each.path);
+        cargo.files.set(bundlePathOf(each.path), data);
+        if (each.path.endsWith('.env') || CREDENTIAL.test(data.toString('latin1')))
+          warn(
+            `ships ${path.relative('', each.path)}, which may hold a credential. Whoever pulls the image can read it.`,
+          );
+      }
       if (files.length === 0)
         warn(`names ${path.relative('', target)}, where there is no file to ship. Hidden files are left out.`);
       else moved = moved.replace(expression, () => movedTo(bundlePathOf(target)));
