@@ -109,6 +109,7 @@ test.each([
 test.each([
   ['replicas=2', /replicas/],
   ['replicaCount=-1', /replicaCount/],
+  ['replicaCount=null', /replicaCount/],
   ['watchNamespaces={Shop}', /watchNamespaces/],
   ['env.STILLPOINT_RELEASE=a', /STILLPOINT_RELEASE/],
 ])('the schema refuses %s', async (value, message) => {

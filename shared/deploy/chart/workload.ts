@@ -140,6 +140,7 @@ export function withValues(workload: Workload): KubeObject {
     env: [spliced(`include "${chart}.env" (list $ ${at})`), ...env],
     ...holes(CONTAINER_FIELDS),
   };
+  const count = webhooksServedBy(object) ? 'webhookReplicaCount' : 'replicaCount';
   const template = {
     metadata: {
       labels: metadata.labels ? { ...entriesOf(`${at}.podLabels`), ...metadata.labels } : optional(`${at}.podLabels`),
@@ -152,7 +153,7 @@ export function withValues(workload: Workload): KubeObject {
     spec: {
       ...spec,
       ...('replicas' in spec && {
-        replicas: scalar(`int ${at}.${webhooksServedBy(object) ? 'webhookReplicaCount' : 'replicaCount'}`),
+        replicas: scalar(`required "${count} must be a number" ${at}.${count} | int`),
       }),
       template,
     },
