@@ -106,7 +106,7 @@ test('a creation that a watch delivers late is not taken for the present', async
   await until(() => proxy.requests.filter(({ code }) => code === 500).length >= 4);
   const parent = await it.setSpec({ n: 1 });
   await cluster.client.delete(parent);
-  await until(() => Date.now() > Date.parse(parent.metadata.creationTimestamp) + 2000);
+  await until(() => Date.now() > Date.parse(parent.metadata.creationTimestamp) + 1000);
   proxy.intercept = undefined;
   await until(() => logs.some(({ outcome }) => outcome === 'gone'));
   expect(proxy.writes.map(({ path }) => path)).toEqual([]);

@@ -1,5 +1,6 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
 import { sweepIntervalOf } from '../../definition/check-settings.ts';
+import type { FunctionDefinition } from '../../definition/definition.ts';
 import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { ParentIndex } from '../../dispatch/parent-index.ts';
 import { type ObjectChange, route } from '../../dispatch/route.ts';
@@ -8,7 +9,6 @@ import { WorkQueue } from '../../dispatch/work-queue.ts';
 import { type Job, Worker } from '../../dispatch/worker.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName, refOf } from '../../kube/objects.ts';
-import type { Controller } from '../../reconcile/context/controller.ts';
 import { type Hints, hintsIn } from '../../reconcile/hints.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
@@ -25,8 +25,6 @@ const SWEEP_AFTER_LIST_MS = 100;
 const MAX_DOUBLINGS = 6;
 // A larger parent is read again at its turn, so that a burst of them does not fill the memory.
 const MAX_HELD_CHARACTERS = 4096;
-// A watch that resumes replays creations of parents that have changed or gone since. Timestamps are cut to the second.
-const MAX_NEW_AGE_MS = 2000;
 
 export class KubernetesHost implements Host {
   readonly #instance: Instance;
@@ -84,12 +82,12 @@ export class KubernetesHost implements Host {
         index = new ParentIndex(controller.fn, false);
         if (watch.isOfParents) this.#indexes.set(watch, index);
       },
-      onObject: (operation, object) => {
+      onObject: (operation, object, isReplayed) => {
         if (watch.isOfParents && operation === 'delete') index.delete(qualifiedName(object.metadata));
         else if (watch.isOfParents) this.#note(index, object, operation === 'list');
         // What a list holds is the sweep's to check, at a fraction of the cost.
         if (operation === 'list') return;
-        const hints = watch.isOfParents ? hintsOf(controller, operation, object) : undefined;
+        const hints = watch.isOfParents && !isReplayed ? hintsOf(controller.fn, operation, object) : undefined;
         this.#onChange({ operation, ref: refOf(object), object: metadataOf(object), hints }).catch((error: unknown) => {
           log({ level: 'error', message: explainError(controller, error) });
           this.#sweepAt(clock.now() + retryWait(MAX_DOUBLINGS, 0));
@@ -165,11 +163,10 @@ export class KubernetesHost implements Host {
   }
 }
 
-function hintsOf({ fn, client }: Controller, operation: string, parent: LiveObject): Hints | undefined {
+function hintsOf(fn: FunctionDefinition, operation: string, parent: LiveObject): Hints | undefined {
   if (!storeOf(fn).keepsInventory) return undefined;
   if (operation !== 'add') return hintsIn(operation, parent);
-  const age = client.serverTime() - Date.parse(parent.metadata.creationTimestamp ?? '');
-  if (parent.status || !(age < MAX_NEW_AGE_MS)) return undefined;
+  if (parent.status) return undefined;
   const newParent = { ...parent, ...metadataOf(parent) };
   return JSON.stringify(newParent).length <= MAX_HELD_CHARACTERS ? { newParent } : undefined;
 }

@@ -5,7 +5,7 @@ import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { hasCode, MissingKindError } from '../../kube/errors.ts';
 import { type InformerHandlers, inform } from '../../kube/informer.ts';
 import { type Labels, toSelector } from '../../kube/labels.ts';
-import type { TypeRef } from '../../kube/objects.ts';
+import type { LiveObject, TypeRef } from '../../kube/objects.ts';
 import { type Controller, isConfined, listScopes } from '../../reconcile/context/controller.ts';
 import { storeOf } from '../../reconcile/parent/store.ts';
 
@@ -38,7 +38,9 @@ export function watchesOf(controller: Controller): Watch[] {
   ];
 }
 
-export interface WatchHandlers extends Pick<InformerHandlers, 'onListStart' | 'onObject'> {
+export interface WatchHandlers extends Pick<InformerHandlers, 'onListStart'> {
+  /** `isReplayed` marks a creation from while the watch was down. The object may have changed or gone since. */
+  onObject(...event: [...Parameters<InformerHandlers['onObject']>, isReplayed?: boolean]): void;
   /** It has listed its kind, and so may have missed changes, or has found that there is no such kind. */
   onListed(): void;
 }
@@ -57,6 +59,10 @@ export function startWatch(
   const { type, namespace, labels, isOfParents } = watch;
   const state: WatchState = { problem: `The watch of ${type.kind} has not synced.` };
   let [isListing, lastError] = [true, ''];
+  let syncedAt = 0;
+  // A timestamp is cut to the second.
+  const predatesSync = ({ metadata }: LiveObject): boolean =>
+    Date.parse(metadata.creationTimestamp ?? '') + 1000 <= syncedAt;
   const synced = (): void => {
     state.problem = undefined;
     if (isListing) handlers.onListed();
@@ -69,7 +75,8 @@ export function startWatch(
     type,
     { namespace, selector: toSelector(labels), metadataOnly, signal: draining },
     {
-      onObject: handlers.onObject,
+      onObject: (operation, object) =>
+        handlers.onObject(operation, object, operation === 'add' && predatesSync(object)),
       onListStart() {
         isListing = true;
         handlers.onListStart();
@@ -77,6 +84,7 @@ export function startWatch(
       onSynced() {
         if (lastError) log({ level: 'info', message: `Watching ${type.kind}.` });
         lastError = '';
+        syncedAt = controller.client.serverTime();
         synced();
       },
       onError(error) {
