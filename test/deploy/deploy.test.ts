@@ -190,6 +190,9 @@ describe('with Knative', () => {
       { ...kinds.PING_SOURCE, namespace: 'move', name: 'move-a-alarm' },
       { spec: { schedule } },
     );
+    await until(() =>
+      [...controllers.schedules.values()].some((one) => one.name === 'move-a-alarm' && one.schedule === schedule),
+    );
     await add([defineOperator({ name: 'whole', functions: [a, b] })]);
     expect((await inventory()).filter((name) => !/^(Trigger|PingSource)/.test(name) && /move-[ab]/.test(name))).toEqual(
       [],
