@@ -21,6 +21,12 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     await user.sees('loud', 'hello!');
   });
 
+  test('its webhooks refuse one spec, and tidy another', async () => {
+    await expect(user.write('Greeting', ['rude'], { text: 'hey!' })).rejects.toThrow('Set spec.excited instead.');
+    const [stored] = await user.write('Greeting', ['padded'], { text: ' hello ' });
+    expect(stored.spec.text).toBe('hello');
+  });
+
   onKnative('it made one Revision', async () => {
     expect((await user.client.list(REVISION, { namespace: user.operators })).length).toBe(1);
   });

@@ -104,7 +104,8 @@ export function useUser(flags: string[]) {
   });
   afterAll(async () => {
     const installed = `stillpoint.dev/installation-namespace=${operators}`;
-    await run('kubectl', ['delete', 'clusterrolebindings,clusterroles', '--selector', installed]);
+    const kinds = 'mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterrolebindings,clusterroles';
+    await run('kubectl', ['delete', kinds, '--selector', installed]);
     const crds = ['greetings', 'pollers', 'surveys'].map((plural) => `${plural}.${GROUP}`);
     await run('kubectl', ['delete', 'crd', ...crds, '--ignore-not-found']);
     await run('kubectl', ['delete', 'namespace', '--selector', `${GROUP}=${id}`, '--wait=false']);

@@ -1,4 +1,4 @@
-import { defineFunction } from 'stillpoint';
+import { defineFunction, PermanentError } from 'stillpoint';
 import * as z from 'zod';
 
 /** Keeps a ConfigMap with the parent's text, to which it adds `ending` if the parent is `excited`. */
@@ -12,6 +12,10 @@ export const greetingWith = (ending: string) =>
       spec: z.object({ text: z.string(), excited: z.boolean().default(false) }),
     },
     owns: [{ apiVersion: 'v1', kind: 'ConfigMap' }],
+    admit({ parent: { spec } }) {
+      if (spec.text.includes('!')) throw new PermanentError('Set spec.excited instead.');
+      return { spec: { ...spec, text: spec.text.trim() } };
+    },
     reconcile: ({ parent: { metadata, spec } }) => ({
       children: [
         {
