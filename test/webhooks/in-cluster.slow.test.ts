@@ -172,7 +172,7 @@ test('deploy takes an operator from no webhooks to a new version, and migrate le
   await expect(rollOut('ops', 'third.ts')).rejects.toThrow(/stored version v1alpha1.*stillpoint migrate/);
   expect(await cli('migrate', 'second.ts')).toMatchObject({
     code: 0,
-    stdout: expect.stringContaining('2 now stored as v1'),
+    stdout: expect.stringMatching(/2 now stored as v1.*last applied as v1alpha1/s),
   });
   expect((await client.get(CRD_REF)).status.storedVersions).toEqual(['v1']);
   expect(pod.log()).not.toMatch(/"level":"(warn|error)"/);
@@ -188,6 +188,8 @@ test('deploy takes an operator from no webhooks to a new version, and migrate le
   await rollOut('ops', 'third.ts');
   expect(await configurations()).toEqual([]);
   expect(await client.get({ ...DEPLOYMENT, namespace: 'ops', name: 'disk-webhooks' })).toBeUndefined();
+  // Even after the version has gone.
+  expect((await cli('migrate', 'third.ts')).stdout).not.toContain('last applied');
   await until(() => client.apply(disk('v1', 'a', { size: 2 }), { manager: 'user' }));
   await rollOut('ops');
   await removeCrd();

@@ -1,5 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { crdOf } from '../../shared/definition/crd.ts';
+import { migrate } from '../../shared/deploy/migrate.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
+import { refOf } from '../../shared/kube/objects.ts';
 import { startCluster, type TestCluster } from '../../shared/testing/index.ts';
 import { until } from '../support/until.ts';
 import disk from './disk.ts';
@@ -70,6 +73,14 @@ test('server-side apply works through either version, and an applier can move fr
   expect((await cluster.get('Disk', 'c')).spec).toEqual({ size: 6, zone: 'a', tier: 'fast' });
   await cluster.apply(object(V1, 'c', { size: 7 }));
   expect((await cluster.get('Disk', 'c')).spec).toEqual({ size: 7, zone: 'a', tier: 'fast' });
+});
+
+test('after migrate, an applier of the old version can still remove a field that only it has', async () => {
+  const apply = (spec) => client.apply(object(OLD, 'm', { gigabytes: '5G', ...spec }), { manager: 'git' });
+  await apply({ legacy: true });
+  const migration = await migrate(client, await client.get(refOf(crdOf(disk))), { converted: ['v1alpha1'] });
+  expect(migration.stillApplied).toEqual(['v1alpha1']);
+  expect((await apply({})).spec).toEqual({ gigabytes: '5G' });
 });
 
 test('a parent that was invalid before there was an admit can be relabelled and deleted', async () => {

@@ -19,7 +19,8 @@ async function migrateAll(files: string[], flags: ClusterChoice & { dryRun?: boo
   const functions = (await loadFunctions(files)).flatMap(({ operator }) => definersIn(operator));
   const client = await connect(flags);
   try {
-    for (const desired of functions.map((fn) => crdOf(fn))) {
+    for (const fn of functions) {
+      const desired = crdOf(fn);
       const { name } = desired.metadata;
       const version = storageVersionOf(desired);
       const live = await client.get(refOf(desired));
@@ -27,10 +28,15 @@ async function migrateAll(files: string[], flags: ClusterChoice & { dryRun?: boo
         const found = live ? `stores ${name} as ${storageVersionOf(live)}, not as ${version}` : `has no CRD ${name}`;
         throw new UsageError(`The cluster ${found}. Deploy this file first.`);
       }
-      const { objects, trimmed } = await migrate(client, live, flags);
+      const converted = fn.resource.own ? Object.keys(fn.resource.versions) : [];
+      const { objects, trimmed, stillApplied } = await migrate(client, live, { dryRun: flags.dryRun, converted });
       const [are, left] = flags.dryRun ? ['would be', 'would leave'] : ['now', 'left'];
       const trimming = trimmed.length > 0 ? `, and ${trimmed.join(', ')} ${left} storedVersions` : '';
       console.log(`${name}: ${objects} ${are} stored as ${version}${trimming}.`);
+      for (const old of stillApplied)
+        console.log(
+          `Some were last applied as ${old}. Run this again when you remove it from the file, or applies will fail.`,
+        );
     }
   } finally {
     client.connection.close();
