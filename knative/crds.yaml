@@ -9904,6 +9904,7 @@ spec:
                   type: array
                   items:
                     type: string
+                    maxLength: 63
                   maxItems: 600
                   x-kubernetes-list-type: set
                 maxNamespaces:

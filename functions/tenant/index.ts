@@ -11,7 +11,7 @@ const resource = {
   kind: 'Tenant',
   scope: 'Cluster',
   spec: z.object({
-    namespaces: z.array(z.string()).max(600).meta({ 'x-kubernetes-list-type': 'set' }),
+    namespaces: z.array(z.string().max(63)).max(600).meta({ 'x-kubernetes-list-type': 'set' }),
     maxNamespaces: z.int().min(1).default(10).describe('Namespaces beyond this many are refused.'),
     members: z.array(z.string()).default([]).describe('The users who may edit in each namespace.'),
     quota: z.record(z.string(), quantity).default({}).describe('The limits of each namespace.'),
@@ -23,7 +23,7 @@ const resource = {
 
 type Tenant = Parent<typeof resource>;
 
-// One group for each namespace, so that one which is taken or being deleted holds up no other.
+// Each namespace has its own groups, so that one which is taken or being deleted holds up no other.
 function childrenIn(
   namespace: string,
   { spec }: Tenant,
@@ -31,7 +31,22 @@ function childrenIn(
 ): Child<'Namespace' | 'ResourceQuota' | 'RoleBinding'>[] {
   const metadata = { namespace, name: 'tenant' };
   const stillpoint = { group: namespace };
-  const members = (hasAccess ? spec.members : []).map((name) => ({ apiGroup: RBAC, kind: 'User', name }));
+  const quota: Child<'ResourceQuota'> = {
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata,
+    spec: { hard: spec.quota },
+    stillpoint,
+  };
+  const access: Child<'RoleBinding'> = {
+    apiVersion: `${RBAC}/v1`,
+    kind: 'RoleBinding',
+    metadata,
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'edit' },
+    subjects: spec.members.map((name) => ({ apiGroup: RBAC, kind: 'User', name })),
+    // A group of its own, so that it is pruned on time even while the quota is refused.
+    stillpoint: { group: `${namespace}/access`, after: [quota] },
+  };
   return [
     {
       apiVersion: 'v1',
@@ -39,15 +54,8 @@ function childrenIn(
       metadata: { name: namespace },
       stillpoint: { ...stillpoint, readyWhen: ({ status }) => status?.phase === 'Active' },
     },
-    { apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard: spec.quota }, stillpoint },
-    {
-      apiVersion: `${RBAC}/v1`,
-      kind: 'RoleBinding',
-      metadata,
-      roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'edit' },
-      subjects: members,
-      stillpoint,
-    },
+    quota,
+    ...(hasAccess ? [access] : []),
   ];
 }
 

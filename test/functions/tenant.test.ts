@@ -41,9 +41,10 @@ test('too many namespaces are refused, while those that it has are kept up', asy
 
 test('the sample has none of the classic faults', () => cluster.check(sample));
 
-test('access ends when it expires, a week on', async () => {
+test('access ends when it expires, a week on, though its quota is refused', async () => {
   const expires = new Date(Date.now() + 7 * 86_400_000).toISOString();
   await settled('c', { namespaces: ['c1'], members: ['one'], expires });
+  await settled('c', { namespaces: ['c1'], members: ['one'], expires, quota: { memroy: '1Gi' } });
   await cluster.advance('167h');
   expect(await members('c1')).toEqual(['one']);
   await cluster.advance('1h');
