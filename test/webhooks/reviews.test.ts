@@ -53,6 +53,9 @@ test.each([
   ],
   ['an item that changes', [{ p: 3 }], [{ p: 1 }], [{ p: 1, x: 1 }], [{ p: 3, x: 1 }]],
   ['an item that comes first', [{ p: 0 }, { p: 1 }], [{ p: 1 }], [{ p: 1, x: 1 }], [{ p: 0 }, { p: 1, x: 1 }]],
+  ['an item ahead of the one that changes', ['c'], ['b'], ['a', 'b'], ['a', 'c']],
+  ['an item that is renamed', [{ name: 'b' }], [{ name: 'a' }], [{ name: 'a', x: 1 }], [{ name: 'b', x: 1 }]],
+  ['but not for another item', [{ name: 'b', p: 2 }], [{ name: 'a' }], [{ name: 'a', x: 1 }], [{ name: 'b', p: 2 }]],
 ])('an edit keeps what is hidden: %s', (_, edited, base, original, merged) => {
   expect(merge(edited, { base, original })).toEqual(merged);
 });
@@ -61,6 +64,24 @@ test('an object that hides more than an annotation holds can be read in the old 
   const old = await to('v1alpha1', object('v1', { size: 1, tier: 'slow', zone: 'z'.repeat(300_000) }));
   expect(JSON.stringify(old).length).toBeLessThan(1000);
   await expect(to('v1', old)).rejects.toThrow('too large to keep. Edit it as v1');
+});
+
+test('the annotation can neither make a stored object unreadable nor write our part of its status', async () => {
+  const annotated = (given, version, text) => ({
+    ...given,
+    metadata: { annotations: { [`unconverted.stillpoint.dev/${version}`]: text } },
+  });
+  const stored = annotated(object('v1', { size: 1, tier: 'slow' }), 'v1alpha1', 'too large');
+  expect((await to('v1alpha1', stored)).spec).toEqual({ gigabytes: '1G' });
+  const loss = JSON.stringify({ status: { base: {}, original: { stillpoint: { children: [] } } } });
+  const sent = annotated({ ...object('v1alpha1', { gigabytes: '1G' }), status: { used: 1 } }, 'v1', loss);
+  expect((await to('v1', sent)).status).toEqual({ size: 1 });
+});
+
+test('a refinement that throws on a stored value fails no conversion', async () => {
+  const spec = disk.resource.spec.refine(({ zone }) => new URL(zone).protocol === 'https:');
+  const stored = object('v1', { size: 1, tier: 'slow', zone: 'a' });
+  expect((await convert({ ...disk.resource, spec }, stored, 'v1alpha1')).spec).toEqual({ gigabytes: '1G' });
 });
 
 test('render converts and admits its parent', async () => {

@@ -9,7 +9,7 @@ import { isRecord, type JsonObject, sameJson } from '../../kube/json.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
 import { type Loss, lossBetween, merge } from './merge.ts';
 import { completed, pruned } from './shape.ts';
-import { recordedLosses, withLosses } from './unconverted.ts';
+import { recordedLosses, wasTooLarge, withLosses } from './unconverted.ts';
 
 /** The spec or the status, in one version. */
 interface Side {
@@ -46,6 +46,9 @@ async function step(
   const version = convertedVersion(resource, name);
   if (!version) return object;
   const [from, to] = way === 'up' ? [name, resource.version] : [resource.version, name];
+  // The way down starts from what is stored, so a refusal there would fail every list.
+  if (way === 'up' && wasTooLarge(object.metadata, to))
+    throw new Error(`what only ${to} can express is too large to keep. Edit it as ${to}`);
   const recorded = recordedLosses(object.metadata, to);
   const part = (key: 'spec' | 'status', converters: Converters, value: unknown): ReturnType<typeof convertPart> => {
     const sideOf = (at: string): Side => ({
@@ -62,7 +65,7 @@ async function step(
     ...object,
     metadata: withLosses(object.metadata, { spec: spec?.loss, status: status?.loss }, from, to),
     ...(spec && { spec: spec.value }),
-    ...(status && { status: { ...(status.value as JsonObject), ...ours } }),
+    ...(status && { status: { ...splitStatus(status.value).authors, ...ours } }),
   };
 }
 
@@ -91,7 +94,9 @@ async function cross(value: unknown, from: Side, to: Side): Promise<unknown> {
   };
   const whole = completed(value, from.schema);
   if (!sameJson(whole, value)) return run(value).catch(() => run(whole));
-  return withDefaults(await run((await from.parser?.safeParseAsync(value))?.data ?? value), to.schema);
+  // What is stored may be invalid, and a refinement may throw on it.
+  const parsed = await from.parser?.parseAsync(value).catch(() => undefined);
+  return withDefaults(await run(parsed ?? value), to.schema);
 }
 
 function splitStatus(status: unknown): { ours: JsonObject; authors?: JsonObject } {

@@ -32,17 +32,31 @@ export function merge(edited: unknown, { base, original }: Loss): unknown {
   return defined(keysOf(edited, original).map((key) => [key, field(key)]));
 }
 
-/** Items that `base` never showed go to the end. */
+/** An item that `base` never showed stays ahead of the next one that is left, since order may matter. */
 function mergeLists(edited: unknown[], base: unknown[], original: unknown[]): unknown[] {
-  const inBase = pairUp(edited, base);
+  const inBase = new Map([...pairUp(edited, base)].filter(([index, at]) => !isReplacement(edited[index], base[at])));
   const inOriginal = pairUp(base, original);
   const shown = new Set(inOriginal.values());
-  const merged = edited.map((item, index) => {
+  const left = new Set([...inBase.values()].map((at) => inOriginal.get(at)));
+  const hiddenBefore = new Map<number, unknown[]>();
+  const hidden: unknown[] = [];
+  for (const [index, item] of original.entries()) {
+    if (!shown.has(index)) hidden.push(item);
+    else if (left.has(index)) hiddenBefore.set(index, hidden.splice(0));
+  }
+  const merged = edited.flatMap((item, index) => {
     const at = inBase.get(index) ?? -1;
     const source = inOriginal.get(at);
-    return source === undefined ? item : merge(item, { base: base[at], original: original[source] });
+    if (source === undefined) return [item];
+    return [...(hiddenBefore.get(source) ?? []), merge(item, { base: base[at], original: original[source] })];
   });
-  return [...merged, ...original.filter((_, index) => !shown.has(index))];
+  return [...merged, ...hidden];
+}
+
+/** An item of another name inherits nothing, unless the name is all that changed. */
+function isReplacement(item: unknown, before: unknown): boolean {
+  if (!isRecord(item) || !isRecord(before) || item.name === undefined || before.name === undefined) return false;
+  return !sameJson(item.name, before.name) && !sameJson({ ...item, name: before.name }, before);
 }
 
 /** For each index of `items`, that of the same item in `others`: an equal one, the most alike, or the one left over. */

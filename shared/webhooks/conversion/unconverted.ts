@@ -10,11 +10,11 @@ export type Losses = { spec?: Loss; status?: Loss };
 const MOST_BYTES = 256 * 1024;
 const TOO_LARGE = 'too large';
 
+export const wasTooLarge = ({ annotations }: Metadata, version: string): boolean =>
+  annotations?.[unconvertedAnnotationOf(version)] === TOO_LARGE;
+
 export function recordedLosses({ annotations }: Metadata, version: string): Losses {
-  const text = annotations?.[unconvertedAnnotationOf(version)];
-  if (text === TOO_LARGE)
-    throw new Error(`what only ${version} can express is too large to keep. Edit it as ${version}`);
-  const losses = tryParseJson(text ?? '');
+  const losses = tryParseJson(annotations?.[unconvertedAnnotationOf(version)] ?? '');
   // Anyone who may edit the object may have written it.
   const isSound = isRecord(losses) && Object.values(losses).every(isRecord) && !isDeeperThan(losses, MAX_DEPTH + 2);
   return isSound ? losses : {};
