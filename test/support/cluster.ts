@@ -14,7 +14,7 @@ const CRD = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefini
 export type TestCluster = ReturnType<typeof useCluster>;
 
 /** What an earlier file left for the next. Workers keep their modules, and a cluster ends with its worker. */
-const spares: EmbeddedCluster[] = [];
+const spares: { embedded: EmbeddedCluster; restore: () => Promise<void> }[] = [];
 let serial = 0;
 
 /**
@@ -33,8 +33,9 @@ export function useCluster(options: ClusterOptions & { own?: true } = {}) {
   beforeAll(async () => {
     const version = options.version ?? (process.env.K8S_VERSION || undefined);
     const spare = isShared ? spares.pop() : undefined;
-    embedded = spare ?? (await EmbeddedCluster.start({ controllerManager: false, ...options, version }));
-    if (isShared) restore = await takeSnapshot(embedded);
+    embedded = spare?.embedded ?? (await EmbeddedCluster.start({ controllerManager: false, ...options, version }));
+    // One snapshot for its life: just after a restore, the API server may register a deleted CRD's group once more.
+    if (isShared) restore = spare?.restore ?? (await takeSnapshot(embedded));
   });
   afterAll(async () => {
     for (const client of clients) client.connection.close();
@@ -45,7 +46,7 @@ export function useCluster(options: ClusterOptions & { own?: true } = {}) {
       }
     }
     await restore();
-    spares.push(embedded);
+    spares.push({ embedded, restore });
   });
 
   return {
