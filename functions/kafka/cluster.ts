@@ -7,7 +7,7 @@ import { labelsOf, ROLES } from './names.ts';
 import { bootstrapService, externalServices, headlessService, networkPolicies } from './network.ts';
 import { observe } from './observe.ts';
 import { assignRacks } from './racks.ts';
-import { keptRecord } from './record.ts';
+import { hasStarted, keptRecord } from './record.ts';
 import { nextStep } from './restart.ts';
 import { declaration } from './spec.ts';
 import { grownClaims } from './storage.ts';
@@ -57,7 +57,8 @@ export const cluster = defineFunction({
       requeueAt: certificates?.renewAt,
       status: {
         ...addressesOf(cluster, record),
-        clusterId: record.clusterId,
+        // Any sooner, a resource whose first write was refused would take its namesake's record for its own.
+        clusterId: hasStarted(cluster, observed) ? record.clusterId : undefined,
         version: record.version,
         replicas: observed.sets.broker?.status?.replicas ?? 0,
         readyBrokers: observed.sets.broker?.status?.readyReplicas ?? 0,

@@ -47,8 +47,13 @@ export interface Past {
   spec: KafkaCluster['spec'] | undefined;
 }
 
-export function pastOf({ status }: KafkaCluster, { sets, pods, claims, kept }: Observed): Past | undefined {
-  const isRunning = !!sets.broker || pods.length > 0 || !!status?.clusterId;
+/** The status remembers it, for when the StatefulSet and the pods have been deleted. */
+export const hasStarted = ({ status }: KafkaCluster, { sets, pods }: Observed): boolean =>
+  !!sets.broker || pods.length > 0 || !!status?.clusterId;
+
+export function pastOf(cluster: KafkaCluster, observed: Observed): Past | undefined {
+  const { sets, claims, kept } = observed;
+  const isRunning = hasStarted(cluster, observed);
   const onSet = sets.broker?.metadata.annotations;
   // A new resource that finds no volumes starts afresh, whatever its namesake left.
   const copy = isRunning || claims.length > 0 ? kept : undefined;

@@ -218,6 +218,15 @@ describe('what a cluster remembers', () => {
     const { synced, parent } = await apply('afresh', { controllers: { replicas: 1 } });
     expect([synced.status, parent.status.version]).toEqual(['True', DEFAULT_VERSION]);
   });
+
+  test('nothing either if the API server refuses the first spec of the new resource', async () => {
+    await apply('mistyped', {});
+    await remove('mistyped');
+    const refused = await apply('mistyped', { tls: {}, template: { priorityClassName: 'Not a name' } });
+    expect(refused.synced.message).toContain('priorityClassName');
+    const { parent } = await apply('mistyped', { tls: {} });
+    expect(parent.status.bootstrapServers).toMatch(/:9094$/);
+  });
 });
 
 describe('a StatefulSet that exists already', () => {
