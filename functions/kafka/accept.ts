@@ -4,7 +4,7 @@ import { PermanentError } from 'stillpoint';
 import { settingFlaws } from './config.ts';
 import { ROLES, type Role, SCALE_DOWN_TO } from './names.ts';
 import type { Observed } from './observe.ts';
-import { podTemplate } from './pod.ts';
+import { imageOf, podTemplate } from './pod.ts';
 import { amountOf } from './quantity.ts';
 import { type ClusterRecord, EDITION, type Past, pastOf, recordFor } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
@@ -96,17 +96,22 @@ function lessStorage({ record, past, observed }: Change): Refusal {
   return undefined;
 }
 
+const runningImage = ({ sets }: Observed): string | undefined => sets.broker?.spec?.template.spec?.containers[0]?.image;
+
 function otherVersionInImage({ cluster: { spec }, past, observed }: Change): Refusal {
   const tagged = versionInTag(spec.image);
-  const running = observed.sets.broker?.spec?.template.spec?.containers[0]?.image;
-  const isAlreadySo = running === spec.image && past?.version === spec.version;
+  const isAlreadySo = runningImage(observed) === spec.image && past?.version === spec.version;
   if (!spec.version || !tagged || tagged === spec.version || isAlreadySo) return undefined;
   return refuse('VersionMismatch', `spec.version is ${spec.version}, and spec.image is of ${tagged}. Change either.`);
 }
 
-function downgradePastMetadata({ cluster: { status }, record: { version }, past }: Change): Refusal {
-  const level = status?.metadataVersion ?? 0;
-  if (version === past?.version || level <= newestMetadataOf(version)) return undefined;
+function downgradePastMetadata({ cluster, record, past, observed }: Change): Refusal {
+  const level = cluster.status?.metadataVersion ?? 0;
+  const image = imageOf(cluster, record);
+  // A tag such as `4.1.0-patched` changes the release, and not the recorded version.
+  const tagged = image !== runningImage(observed) && versionInTag(image);
+  const version = tagged || (record.version !== past?.version && record.version);
+  if (!version || level <= newestMetadataOf(version)) return undefined;
   return refuse('DowngradeRefused', `Kafka ${version} cannot read this cluster's metadata.version, ${level}.`);
 }
 

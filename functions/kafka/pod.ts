@@ -53,6 +53,9 @@ const only = <Item>(...items: (Item | false | '' | undefined)[]): Item[] =>
 
 const annotation = (key: string) => ({ fieldRef: { fieldPath: `metadata.annotations['${key}']` } });
 
+export const imageOf = ({ spec }: KafkaCluster, { version }: ClusterRecord): string =>
+  spec.image ?? `apache/kafka:${version}`;
+
 export function poolOf({ spec }: KafkaCluster, role: Role): Pool {
   if (role === 'broker')
     return { ...spec, template: { ...spec.template, labels: { app: 'kafka', ...spec.template.labels } } };
@@ -128,13 +131,13 @@ export function podTemplate(cluster: KafkaCluster, role: Role, record: ClusterRe
 }
 
 function container(cluster: KafkaCluster, role: Role, record: ClusterRecord): Container {
-  const { image, tls, metrics, readinessProbe } = cluster.spec;
+  const { tls, metrics, readinessProbe } = cluster.spec;
   const { resources, template } = poolOf(cluster, role);
   const listeners = listenersOf(cluster, role, record);
   const listening = { tcpSocket: { port: PORTS[listeners[0] ?? 'replication'] } };
   return {
     name: 'kafka',
-    image: image ?? `apache/kafka:${record.version}`,
+    image: imageOf(cluster, record),
     command: start(role, metrics?.image ? `${AGENT_PATH}/agent.jar` : metrics?.agent),
     env: variables(cluster, role, record),
     ports: only<keyof typeof PORTS>(...listeners, metrics && 'metrics').map((name) => ({

@@ -281,6 +281,8 @@ describe('a change to a cluster that runs', () => {
     [{ replicas: 2 }, { metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, allowed, 'cannot be asked'],
     [{ version: '4.2.1' }, { metadataVersion: 29 }, {}, undefined],
     [{ version: '4.2.1' }, { metadataVersion: 30 }, {}, 'cannot read'],
+    [{ image: 'mirror:5000/kafka:4.2.1-patched' }, { metadataVersion: 30 }, {}, 'Kafka 4.2.1 cannot read'],
+    [{ image: 'mirror:5000/kafka:latest' }, { metadataVersion: 30 }, {}, undefined],
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.3.1-patched@sha256:ab' }, {}, {}, undefined],
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.2.0-patched@sha256:ab' }, {}, {}, 'spec.image is of 4.2.0'],
     [{ external: { domain: 'example.com' } }, {}, {}, 'needs spec.tls'],
