@@ -46,8 +46,9 @@ export async function withKafka<Value>(
 }
 
 async function connect({ get, signal }: Lookups, cluster: Named, pod: Live<'Pod'>): Promise<Admin> {
-  const variable = (name: string): string =>
-    pod.spec?.containers[0]?.env?.find((one) => one.name === name)?.value ?? '';
+  // A service mesh may put its own container first.
+  const kafka = pod.spec?.containers.find(({ name }) => name === 'kafka');
+  const variable = (name: string): string => kafka?.env?.find((one) => one.name === name)?.value ?? '';
   const tlsOptions = async (): Promise<ConnectionOptions> => {
     const secret = await get('Secret', certificatesName(cluster));
     const node = textIn(secret, 'node.pem');
@@ -70,7 +71,9 @@ export async function clusterOf({ parent, get }: Member): Promise<(Named & { has
   const cluster = await get('KafkaCluster', parent.spec.cluster);
   if (!cluster || cluster.metadata.deletionTimestamp) return undefined;
   const { name, namespace = '' } = cluster.metadata;
-  return { metadata: { name, namespace }, hasTls: 'tls' in Object(cluster.spec) };
+  // The status goes by the last accepted spec, which holds while a change is refused.
+  const hasTls = 'tls' in Object(cluster.spec) || 'tlsBootstrapServers' in Object(cluster.status);
+  return { metadata: { name, namespace }, hasTls };
 }
 
 /** `withKafka`, for the cluster that the parent names. */

@@ -1,0 +1,102 @@
+// What the operator asks of Kafka, against a real API server. Only the connection to Kafka is a stand-in.
+import { startCluster, type TestCluster } from 'stillpoint/testing';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { Admin } from '../../functions/kafka/admin/admin.ts';
+import operator from '../../functions/kafka/index.ts';
+import { conditionIn, kafkaCluster, kafkaMember } from './support.ts';
+
+function standIn() {
+  const kafka = {
+    level: 27,
+    stored: new Map(),
+    passwords: new Map(),
+    acls: new Map(),
+    brokers: [],
+    put(name: string, id: string, settings = {}, replicas = [0]) {
+      const partition = { index: 0, leader: replicas[0], replicas, inSync: replicas, adding: [], removing: [] };
+      kafka.stored.set(name, { name, id, settings, partitions: [partition] });
+    },
+    close: async () => {},
+    metadataVersion: async () => ({ level: kafka.level, supported: 30 }),
+    raiseMetadataVersion: async (level) => Object.assign(kafka, { level }),
+    topics: async (name) => [...kafka.stored.values()].filter((topic) => !name || topic.name === name),
+    deleteTopic: async (name) => kafka.stored.delete(name),
+    topicSettings: async (name) => kafka.stored.get(name).settings,
+    changeTopicSettings: async (name, changes) => Object.assign(kafka.stored.get(name).settings, changes),
+    setPassword: async (name, password) => kafka.passwords.set(name, password),
+    deletePassword: async (name) => kafka.passwords.delete(name),
+    setAcls: async (name, acls) => !kafka.acls.set(name, acls),
+  };
+  return kafka;
+}
+
+const byClusterId = new Map();
+let cluster: TestCluster;
+beforeAll(async () => {
+  vi.spyOn(Admin, 'open').mockImplementation(async ({ clusterId }) => {
+    if (!byClusterId.has(clusterId)) throw new Error('The broker is of another cluster.');
+    return byClusterId.get(clusterId);
+  });
+  const objects = [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } }];
+  cluster = await startCluster(operator, { controllerManager: false, objects });
+});
+afterAll(async () => {
+  await cluster?.stop();
+  vi.restoreAllMocks();
+});
+
+async function apply(object) {
+  await cluster.apply(object);
+  await cluster.settle();
+  return cluster.get(object.kind, object.metadata.name);
+}
+
+async function remove(kind: string, name: string) {
+  await cluster.delete(kind, name);
+  await cluster.settle();
+  expect(await cluster.get(kind, name)).toBeUndefined();
+}
+
+/** A cluster whose pods are all current and ready. */
+async function running(name: string, first = {}, sidecars = []) {
+  const edit = (spec) => apply(kafkaCluster(name, { replicas: 1, controllers: { replicas: 1 }, ...spec }));
+  const kafka = standIn();
+  byClusterId.set((await edit(first)).status.clusterId, kafka);
+  for (const set of [name, `${name}-controller`]) {
+    const { replicas, template } = (await cluster.get('StatefulSet', set)).spec;
+    const { metadata, spec } = template;
+    await cluster.tamper('StatefulSet', set, (live) => {
+      live.status = { replicas, observedGeneration: live.metadata.generation, updateRevision: 'first' };
+    });
+    for (let ordinal = 0; ordinal < replicas; ordinal++) {
+      const labels = { ...metadata.labels, 'controller-revision-hash': 'first' };
+      const volumes = [...spec.volumes, { name: 'data', emptyDir: {} }];
+      await cluster.apply({
+        apiVersion: 'v1',
+        kind: 'Pod',
+        metadata: { ...metadata, labels, name: `${set}-${ordinal}` },
+        spec: { ...spec, volumes, containers: [...sidecars, ...spec.containers] },
+      });
+      await cluster.tamper('Pod', `${set}-${ordinal}`, (live) => {
+        Object.assign(live.status, { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: 'True' }] });
+      });
+    }
+  }
+  await cluster.settle();
+  return { kafka, edit };
+}
+
+test('a broker is reached though a mesh has put its own container first', async () => {
+  await running('meshed', {}, [{ name: 'proxy', image: 'example.com/proxy' }]);
+  expect((await cluster.get('KafkaCluster', 'meshed')).status.survey).toEqual({ brokersInUse: 0, lagging: [] });
+});
+
+test('a user loses a right even while the removal of tls is refused', async () => {
+  const { kafka, edit } = await running('guarded', { tls: {} });
+  const acls = [{ resource: 'Topic', name: 'orders', operations: ['Read'] }];
+  await apply(kafkaMember('KafkaUser', 'reader', 'guarded', { acls }));
+  expect(kafka.acls.get('reader')).toHaveLength(1);
+  await edit({});
+  await apply(kafkaMember('KafkaUser', 'reader', 'guarded'));
+  expect(kafka.acls.get('reader')).toEqual([]);
+});
