@@ -1,10 +1,11 @@
 // The cluster's effect. It tells `reconcile` what only Kafka knows, and finishes scaling down and upgrading.
 // It reports a failure instead of throwing, since no new spec could otherwise mend a cluster that is down.
+import { isDeepStrictEqual } from 'node:util';
 import type { Admin } from './admin/admin.ts';
 import { withKafka } from './admin/connect.ts';
 import { setName } from './names.ts';
 import { type Observed, observe } from './observe.ts';
-import { type ClusterRecord, pastOf, recordFor } from './record.ts';
+import { type ClusterRecord, pastOf } from './record.ts';
 import { isRolledOut } from './restart.ts';
 import type { KafkaCluster, KafkaContext } from './spec.ts';
 
@@ -26,7 +27,7 @@ export async function surveyKafka(context: KafkaContext): Promise<Findings> {
   }));
 }
 
-async function survey(admin: Admin, { parent, now }: KafkaContext, observed: Observed): Promise<Findings> {
+async function survey(admin: Admin, { parent }: KafkaContext, observed: Observed): Promise<Findings> {
   const partitions = (await admin.topics()).flatMap((topic) => topic.partitions);
   const inUse = new Set(partitions.flatMap(({ replicas }) => replicas));
   const brokersInUse = Math.max(-1, ...inUse) + 1;
@@ -45,21 +46,21 @@ async function survey(admin: Admin, { parent, now }: KafkaContext, observed: Obs
   for (const { id, isFenced } of removed) if (isFenced && !hasPod(id)) await admin.unregister(id);
 
   const past = pastOf(parent, observed);
-  const isAtRest =
-    removed.length === 0 &&
-    past?.record.version === recordFor(parent, past, now).version &&
-    isRolledOut(parent, past.record, observed);
+  // This runs before `reconcile` has seen an edit, which may yet be refused, or go back to an older image.
+  const isAccepted = !!past && isDeepStrictEqual(past.spec, parent.spec);
+  const isAtRest = isAccepted && removed.length === 0 && isRolledOut(parent, past.record, observed);
   const { level, refused } = await raiseMetadata(admin, parent, isAtRest ? past.record : undefined);
 
   const isBusy = lagging.length > 0 || removed.length > 0;
-  const waitsForUser = refused || parent.spec.replicas < Math.min(running, brokersInUse);
+  // Whatever holds up a scale-down, a broker that is empty now may not stay so.
+  const waitsForUser = refused || parent.spec.replicas < running;
   return {
     status: { metadataVersion: level, survey: { brokersInUse, lagging, refused } },
     requeueAfter: isBusy ? '10s' : waitsForUser ? '30s' : undefined,
   };
 }
 
-/** @param record Given only while every pod runs the version in it. */
+/** @param record Given only while every pod runs the present spec. */
 async function raiseMetadata(
   admin: Admin,
   { spec }: KafkaCluster,

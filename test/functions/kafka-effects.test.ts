@@ -91,6 +91,19 @@ test('a broker is reached though a mesh has put its own container first', async 
   expect((await cluster.get('KafkaCluster', 'meshed')).status.survey).toEqual({ brokersInUse: 0, lagging: [] });
 });
 
+test('metadata.version is raised when the pin goes, but not by an edit that goes back or is refused', async () => {
+  const image = 'example.com/kafka:new';
+  const [back, refused] = [
+    await running('back', { image, metadataVersion: 27 }),
+    await running('refused', { image, metadataVersion: 27 }),
+  ];
+  await back.edit({ image: 'example.com/kafka:old' });
+  await refused.edit({ image, config: { 'node.id': 7 } });
+  expect([back.kafka.level, refused.kafka.level]).toEqual([27, 27]);
+  await refused.edit({ image });
+  expect(refused.kafka.level).toBe(30);
+});
+
 test('a user loses a right even while the removal of tls is refused', async () => {
   const { kafka, edit } = await running('guarded', { tls: {} });
   const acls = [{ resource: 'Topic', name: 'orders', operations: ['Read'] }];
@@ -99,4 +112,12 @@ test('a user loses a right even while the removal of tls is refused', async () =
   await edit({});
   await apply(kafkaMember('KafkaUser', 'reader', 'guarded'));
   expect(kafka.acls.get('reader')).toEqual([]);
+});
+
+test('a broker that was empty when a scale-down was held up is asked about again', async () => {
+  const { kafka, edit } = await running('held', { replicas: 2 });
+  await edit({ config: { 'node.id': 7 } });
+  kafka.put('late', 'id', {}, [1]);
+  await cluster.advance('1m');
+  expect(conditionIn(await cluster.get('KafkaCluster', 'held'), 'Stalled').reason).toBe('ScaleDownRefused');
 });
