@@ -66,6 +66,9 @@ const claimName = (topic: KafkaTopic): string =>
 const holderOf = async ({ parent, get }: Context<typeof declaration>): Promise<string | undefined> =>
   (await get('ConfigMap', claimName(parent)))?.data?.heldBy;
 
+/** By its id, since a topic that someone has made anew under the name must be taken over like any other. */
+const isKeptBy = ({ status }: KafkaTopic, { id }: Topic): boolean => status?.topicId === id;
+
 export const topic = defineFunction({
   name: 'kafka-topic',
   ...declaration,
@@ -104,8 +107,11 @@ export const topic = defineFunction({
     if (parent.spec.deletionPolicy !== 'Delete' || !isOurs) return;
     if (!(await clusterOf(context)))
       return emit({ type: 'Warning', reason: 'ClusterGone', message: `Topic ${name} stays on the cluster's volumes.` });
-    // Without an id, it may be one that this resource was refused.
-    if (parent.status?.topicId) await inCluster(context, (admin) => admin.deleteTopic(name));
+    if (!parent.status?.topicId) return;
+    await inCluster(context, async (admin) => {
+      const [found] = await admin.topics(name);
+      if (found && isKeptBy(parent, found)) await admin.deleteTopic(name);
+    });
   },
 });
 
@@ -121,7 +127,7 @@ async function keepTopic(admin: Admin, context: TopicContext) {
     // The broker learns of it a moment later.
     return { requeueAfter: '1s' };
   }
-  await keepSettings(admin, context);
+  await keepSettings(admin, found, context);
   const partitions = Math.max(spec.partitions ?? 0, found.partitions.length);
   const isGrowing = partitions > found.partitions.length;
   if (isGrowing) await admin.growTopic(name, partitions);
@@ -135,11 +141,11 @@ async function keepTopic(admin: Admin, context: TopicContext) {
 const settingsOf = ({ spec }: KafkaTopic): Record<string, string> =>
   Object.fromEntries(Object.entries(spec.config).map(([name, value]) => [name, String(value)]));
 
-async function keepSettings(admin: Admin, { parent, emit }: TopicContext): Promise<void> {
+async function keepSettings(admin: Admin, found: Topic, { parent, emit }: TopicContext): Promise<void> {
   const [wanted, present] = [settingsOf(parent), await admin.topicSettings(nameOf(parent))];
   const extra = Object.keys(present).filter((name) => !Object.hasOwn(wanted, name) && !THROTTLE.test(name));
   // To drop the retention of a topic that was made elsewhere would delete its records.
-  if (extra.length > 0 && !parent.status?.topicId) {
+  if (extra.length > 0 && !isKeptBy(parent, found)) {
     const message = `The topic exists, and has settings that spec.config lacks. Add them: ${extra.join(', ')}.`;
     throw new PermanentError(message, { reason: 'UnlistedSettings' });
   }

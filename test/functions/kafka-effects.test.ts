@@ -104,6 +104,20 @@ test('metadata.version is raised when the pin goes, but not by an edit that goes
   expect(refused.kafka.level).toBe(30);
 });
 
+test('a topic that was replaced under its name keeps its settings, and outlives a resource that was refused it', async () => {
+  const { kafka } = await running('topics');
+  for (const name of ['replaced', 'same']) {
+    kafka.put(name, 'first');
+    await apply(kafkaMember('KafkaTopic', name, 'topics', { deletionPolicy: 'Delete' }));
+  }
+  kafka.put('replaced', 'second', { 'retention.ms': '-1' });
+  kafka.put('same', 'first', { 'retention.ms': '-1' });
+  await cluster.advance('12m');
+  expect([...kafka.stored.values()].map(({ settings }) => settings['retention.ms'])).toEqual(['-1', undefined]);
+  for (const name of ['replaced', 'same']) await remove('KafkaTopic', name);
+  expect([...kafka.stored.keys()]).toEqual(['replaced']);
+});
+
 test('a user loses a right even while the removal of tls is refused', async () => {
   const { kafka, edit } = await running('guarded', { tls: {} });
   const acls = [{ resource: 'Topic', name: 'orders', operations: ['Read'] }];
