@@ -47,6 +47,8 @@ const aclsOf = ({ resource, name = 'kafka-cluster', pattern, operations, permiss
     permission: constant(permission),
   }));
 
+const secretOf = (user: string): string => `${user}-kafka-user`;
+
 export const user = defineFunction({
   name: 'kafka-user',
   resource: {
@@ -70,7 +72,7 @@ export const user = defineFunction({
   async effect(context) {
     const { parent, once, emit } = context;
     const { name } = parent.metadata;
-    const secret = `${name}-kafka-user`;
+    const secret = secretOf(name);
     const { password } = await once(secret, () => ({ username: name, password: randomBytes(24).toString('hex') }));
     const cluster = await clusterOf(context);
     if (cluster && !cluster.hasTls)
@@ -78,6 +80,8 @@ export const user = defineFunction({
     await inCluster(context, async (admin) => {
       if (await admin.setAcls(name, parent.spec.acls.flatMap(aclsOf)))
         await emit({ reason: 'AclsChanged', message: 'Made the ACLs match the spec.' });
+      // Kafka is sent only a hash, and would let anyone in by it.
+      if (!password) throw new PermanentError(`Secret ${secret} has an empty password. Set one, or delete the Secret.`);
       // Kafka cannot say whether a password is the right one, so it is set each time.
       await admin.setPassword(name, password);
     });
@@ -87,17 +91,20 @@ export const user = defineFunction({
   reconcile: () => ({ children: [] }),
 
   async finalize(context) {
-    const { name } = context.parent.metadata;
-    if (!(await clusterOf(context))) {
-      const message = `User ${name} stays on the cluster's volumes.`;
-      return context.emit({ type: 'Warning', reason: 'ClusterGone', message });
-    }
+    const { parent, get, emit } = context;
+    const { name } = parent.metadata;
+    const warn = (reason: string, message: string) => emit({ type: 'Warning', reason, message });
+    if (!(await clusterOf(context))) return warn('ClusterGone', `User ${name} stays on the cluster's volumes.`);
+    const leave = () => warn('LoginMayStay', `If Kafka has a login or ACLs for ${name}, they stay.`);
+    // A resource that never had its Secret has set nothing, so a login of this name is someone else's.
+    if (!parent.status?.secret && !(await get('Secret', secretOf(name)))) return leave();
     await inCluster(context, async (admin) => {
       await admin.deletePassword(name);
       await admin.setAcls(name, []);
     }).catch((error: unknown) => {
-      // A user who never got a login does not wait for a cluster that may never start.
-      if (context.parent.status?.secret) throw error;
+      // A user who never got a login does not wait for a cluster that may never start. A restored one looks the same.
+      if (parent.status?.secret) throw error;
+      return leave();
     });
   },
 });

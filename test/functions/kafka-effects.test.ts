@@ -128,6 +128,38 @@ test('a user loses a right even while the removal of tls is refused', async () =
   expect(kafka.acls.get('reader')).toEqual([]);
 });
 
+test('an empty password is refused, and the old one stays', async () => {
+  const { kafka } = await running('logins', { tls: {} });
+  await apply(kafkaMember('KafkaUser', 'blank', 'logins'));
+  const passwordAfter = async (password) => {
+    await cluster.tamper('Secret', 'blank-kafka-user', ({ data }) => {
+      data.password = btoa(password);
+    });
+    await cluster.settle();
+    return kafka.passwords.get('blank');
+  };
+  expect([await passwordAfter('mine'), await passwordAfter('')]).toEqual(['mine', 'mine']);
+  expect(conditionIn(await cluster.get('KafkaUser', 'blank'), 'Stalled').message).toContain('empty password');
+  expect(await passwordAfter('mended')).toBe('mended');
+});
+
+test('a user without a status goes while Kafka is down, with a warning that a login may stay', async () => {
+  await apply(kafkaCluster('down', { tls: {} }));
+  await apply(kafkaMember('KafkaUser', 'restored', 'down'));
+  await remove('KafkaUser', 'restored');
+  expect((await cluster.list('Event')).map(({ reason }) => reason)).toContain('LoginMayStay');
+});
+
+test('a user who was refused their Secret leaves a login of that name alone, and others take theirs along', async () => {
+  const { kafka } = await running('moved', { tls: {} });
+  kafka.passwords.set('legacy', 'by hand');
+  await cluster.apply({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'legacy-kafka-user' } });
+  for (const name of ['legacy', 'ours']) await apply(kafkaMember('KafkaUser', name, 'moved'));
+  expect(kafka.passwords.size).toBe(2);
+  for (const name of ['legacy', 'ours']) await remove('KafkaUser', name);
+  expect([...kafka.passwords]).toEqual([['legacy', 'by hand']]);
+});
+
 test('a broker that was empty when a scale-down was held up is asked about again', async () => {
   const { kafka, edit } = await running('held', { replicas: 2 });
   await edit({ config: { 'node.id': 7 } });
