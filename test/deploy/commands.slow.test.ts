@@ -84,7 +84,7 @@ describe('with a cluster and a registry', () => {
     const images = [{ name: 'registry.example/stillpoint/website', newName: 'registry.example/mine' }];
     const resources = [path.relative(path.join(folder, 'overlay'), ours)];
     const overlay = path.dirname(write('overlay/kustomization.yaml', JSON.stringify({ resources, images })));
-    await cluster.kubectl(['apply', '--server-side', '-k', overlay]);
+    await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-k', overlay]);
     const website = await cluster.client.get({ ...SERVICE, namespace: 'stillpoint', name: 'website' });
     expect(website.spec.template.spec.containers[0].image).toBe('registry.example/mine:latest');
 

@@ -167,7 +167,7 @@ describe('two releases', () => {
     }
   });
 
-  test('leave the writing to the installed one, before and after a rollback', async () => {
+  async function rollout(functions) {
     const it = await scene(cluster, proxy);
     const install = (id) =>
       cluster.client.apply(
@@ -175,11 +175,44 @@ describe('two releases', () => {
           metadata: { namespace: it.namespace, annotations: { 'stillpoint.dev/release': id } },
         }),
       );
-    const [old, fresh] = Object.entries({ old: ['a'], fresh: ['a', 'b'] }).map(([id, names]) =>
-      startInstance(release(names), proxy, {
+    const [old, fresh] = Object.entries(functions).map(([id, fn]) =>
+      startInstance(fn, proxy, {
         env: { STILLPOINT_RELEASE: id, STILLPOINT_ACCOUNT: 'fn', STILLPOINT_NAMESPACE: it.namespace },
       }),
     );
+    return { it, install, old, fresh };
+  }
+
+  test.each([
+    ['changes', { a: 'old' }, { a: 'fresh' }],
+    ['prunes', { a: 'same' }, { a: 'same', b: 'fresh' }],
+  ])('share new parents, but the old one %s no child of one that has lost its status', async (_, ...pages) => {
+    const [older, newer] = pages.map((texts) =>
+      thingFunction({
+        effect() {},
+        async reconcile({ once }) {
+          await once('key', () => ({ value: 'generated' }));
+          return { children: Object.entries(texts).map(([name, text]) => configMap(name, { text })) };
+        },
+      }),
+    );
+    const { it, install, old, fresh } = await rollout({ old: older, fresh: newer });
+    await install('fresh');
+    const parent = await it.setSpec({});
+    expect((await old.notify(parent)).status).toBe(204);
+    expect(conditionOf(await it.parent(), 'Synced').status).toBe('True');
+
+    await fresh.notify(parent);
+    await cluster.client.patch(it.parentRef, [{ op: 'remove', path: '/status' }], { subresource: 'status' });
+    expect((await old.notify(parent)).status).toBe(503);
+    for (const [name, text] of Object.entries(pages[1]))
+      expect((await it.get('ConfigMap', name))?.data).toEqual({ text });
+    await fresh.notify(parent);
+    expect(conditionOf(await it.parent(), 'Synced').status).toBe('True');
+  });
+
+  test('leave the writing to the installed one, before and after a rollback', async () => {
+    const { it, install, old, fresh } = await rollout({ old: release(['a']), fresh: release(['a', 'b']) });
     const parent = await it.setSpec({});
     async function expectToYield(instance) {
       proxy.reset();

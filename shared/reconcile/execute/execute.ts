@@ -11,7 +11,7 @@ import type { Observed } from '../observe/observe.ts';
 import type { ClusterReader } from '../observe/reader.ts';
 import type { ParentWriter } from '../parent/writer.ts';
 import { entryFor, type PlannedChild } from '../plan/children.ts';
-import { type Plan, plan } from '../plan/plan.ts';
+import { type Plan, plan, touchesUnrecorded } from '../plan/plan.ts';
 import type { Removal } from '../plan/stale.ts';
 import { applyIfAlone } from './alone.ts';
 import { dryRun, intentOf, isRefused, type Trial } from './dry-run.ts';
@@ -37,6 +37,7 @@ export function execute(access: Access, first: Plan): Promise<ChangeSet> {
   return Journal.of(async (journal) => {
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
+    if (touchesUnrecorded(first)) await access.writer.assertInstalled();
     if (first.needsFinalizer) await access.writer.setFinalizer(true);
     await mendOwners(access, first, journal);
     await applyIfAlone(access.client, access.writer, replan(), journal);

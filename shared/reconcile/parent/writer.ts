@@ -59,9 +59,15 @@ export class ParentWriter {
 
   /** Puts this release on record before it changes anything, so that another one's `confirm` fails. */
   async claim(): Promise<void> {
-    await this.#assertInstalled();
+    await this.#assertInCharge();
     const [ledger, release] = [this.#store.ledgerOf(this.#latest), this.controller.release?.id];
     if (release && ledger && ledger.release !== release) await this.amend({ release });
+  }
+
+  /** For a write that the ledger does not vouch for, so that the release which it names is no proof. */
+  assertInstalled(): Promise<void> {
+    this.#installed ??= assertInstalled(this.controller, this.#latest);
+    return this.#installed;
   }
 
   /** Guarded by the resourceVersion, so that another controller's entry is never lost. */
@@ -69,7 +75,7 @@ export class ParentWriter {
     const { fn, client } = this.controller;
     await this.#despiteStatusWrites(async (parent) => {
       if (hasFinalizer(fn, parent) === isWanted) return;
-      await this.#assertInstalled();
+      await this.#assertInCharge();
       const others = (parent.metadata.finalizers ?? []).filter((finalizer) => finalizer !== finalizerOf(fn.name));
       const value = isWanted ? [...others, finalizerOf(fn.name)] : others;
       const options = { manager: managerFor(fn, parent) };
@@ -112,7 +118,7 @@ export class ParentWriter {
     const isClaim = ledger.release !== undefined && ledger.release !== stored?.release;
     if (!isClaim && isStored(this.controller.fn, parent, { ledger, status })) return false;
     const brief = isMoved ? due - now() < LONG_WAIT_MS || undefined : stored?.brief;
-    await this.#assertInstalled();
+    await this.#assertInCharge();
     const owed = this.#wake;
     // Noted first, since a write whose answer is lost may have been stored. A timer for one that was not dies.
     if (isMoved) this.#wake = { due, isBrief: !!brief };
@@ -148,18 +154,17 @@ export class ParentWriter {
     return [asked, this.#store.ledgerOf(parent), ours];
   }
 
-  #assertInstalled(): Promise<void> {
-    this.#installed ??= assertInstalled(this.controller, this.#latest);
-    return this.#installed;
+  /** Only the installed release takes a parent from another. Any may take one that has no ledger. */
+  async #assertInCharge(): Promise<void> {
+    const ledger = this.#store.ledgerOf(this.#latest);
+    const isUnclaimed = this.#store.keepsInventory && !ledger;
+    if (!isUnclaimed && ledger?.release !== this.controller.release?.id) await this.assertInstalled();
   }
 }
 
 /** A rollback makes an older release the installed one, so the cluster is asked, and no number is compared. */
-async function assertInstalled({ fn, client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
-  const store = storeOf(fn);
-  const ledger = store.ledgerOf(parent);
-  const hasNothingToUndo = store.keepsInventory && !ledger;
-  if (!release || hasNothingToUndo || ledger?.release === release.id) return;
+async function assertInstalled({ client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
+  if (!release) return;
   const account = await client.get({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name: release.account });
   const installed = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? release.id;
   if (installed === release.id) return;

@@ -6,6 +6,7 @@ import { isVisible, tieOf } from '../observe/ownership.ts';
 import { isBackingOff } from '../parent/hot-loop.ts';
 import { hasFinalizer } from '../parent/identity.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
+import { storeOf } from '../parent/store.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
 import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './children.ts';
 import { type Removal, staleObjects, withCompletion } from './stale.ts';
@@ -68,6 +69,12 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     mayPrune,
   };
 }
+
+/** A child of ours without a receipt was restored, or written by an instance that died. Any release may have made it. */
+export const touchesUnrecorded = ({ observed, children, stale }: Plan): boolean =>
+  storeOf(observed.fn).keepsInventory &&
+  (stale.some(({ entry }) => !entry?.receipt) ||
+    [...children.values()].some((child) => !child.isSettled && child.observed?.functionName && !child.entry?.receipt));
 
 /** The children that are not desired, and that the function can see. */
 export const undesiredChildren = ({ observed, children }: Plan): ObservedChild[] =>
