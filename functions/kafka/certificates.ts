@@ -64,6 +64,11 @@ export async function certificatesOf(
 async function keysOf({ parent, get, once }: KafkaContext): Promise<Record<'ca.key' | 'node.key', string>> {
   // The generator is asked again whenever a pod has changed, and an RSA key is slow to make.
   const stored = await get('Secret', keysName(parent));
+  // `ifLost` goes by the status, which a restored cluster lacks.
+  if (!stored && !parent.status?.clusterId && (await get('ConfigMap', caName(parent)))) {
+    const advice = `Restore it, or delete ConfigMap ${caName(parent)} for a new CA that no client trusts yet.`;
+    throw new PermanentError(`Secret ${keysName(parent)} is missing. ${advice}`, { reason: 'SecretLost' });
+  }
   const key = (name: string, modulusLength: number): string =>
     textIn(stored, name) ??
     String(generateKeyPairSync('rsa', { modulusLength }).privateKey.export({ type: 'pkcs8', format: 'pem' }));
@@ -89,15 +94,16 @@ function hostsOf(cluster: KafkaCluster): string[] {
 
 /** The user's key and chain, as Kafka reads them. While they are unusable, the brokers keep what they have. */
 async function ownCertificate(
-  { get }: KafkaContext,
+  { get, now }: KafkaContext,
   cluster: KafkaCluster,
 ): Promise<{ own?: string; problem?: PermanentError }> {
   const name = cluster.spec.tls?.secret;
   if (!name) return {};
   const secret = await get('Secret', name);
   const own = keystoreOf(textIn(secret, 'tls.key'), textIn(secret, 'tls.crt'));
-  if (own) return { own };
-  const flaw = secret ? 'must hold a PEM certificate as tls.crt, and its unencrypted key as tls.key' : 'does not exist';
+  if (own && new Date(new X509Certificate(own).validTo) > now) return { own };
+  const content = own ? 'has expired' : 'must hold a PEM certificate as tls.crt, and its unencrypted key as tls.key';
+  const flaw = secret ? content : 'does not exist';
   const mounted = await get('Secret', certificatesName(cluster));
   const previous = textIn(mounted, 'listener.pem');
   return {

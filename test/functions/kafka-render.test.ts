@@ -7,7 +7,7 @@ import { CERTIFICATES, RECORD } from '../../functions/kafka/names.ts';
 import { amountOf } from '../../functions/kafka/quantity.ts';
 import { withReplicas } from '../../functions/kafka/replicas.ts';
 import { canonicalJson } from '../../shared/kube/json.ts';
-import { envIn, kafkaCluster, propertiesIn } from './support.ts';
+import { envIn, kafkaCluster, ownCertificate, propertiesIn } from './support.ts';
 
 const EVERY_FEATURE = {
   tls: {},
@@ -141,6 +141,27 @@ test('quantities have the values that Kubernetes gives them', () => {
     12: 12,
   };
   for (const [quantity, amount] of Object.entries(amounts)) expect(amountOf(quantity)).toBe(amount);
+});
+
+describe('certificates', () => {
+  test('are not made anew for a restored cluster whose keys are missing', async () => {
+    const parent = kafkaCluster('k', { tls: {} });
+    const { child } = await render(kafka, parent);
+    const [ca, keys] = [child('ConfigMap', 'k-kafka-ca'), child('Secret', 'k-kafka-keys')];
+    await expect(render(kafka, parent, { objects: [ca] })).rejects.toThrow('Secret k-kafka-keys is missing');
+    expect((await render(kafka, parent, { objects: [ca, keys] })).child('Secret', 'k-kafka-keys').data).toEqual(
+      keys.data,
+    );
+  });
+
+  test("of the user's are not given to the brokers once they have expired", async () => {
+    const { secret } = await ownCertificate('mine', 'example.com');
+    const parent = kafkaCluster('k', { tls: { secret: 'mine' } });
+    const { stalled, child } = await render(kafka, parent, { objects: [secret], now: new Date('2049-01-02') });
+    const { data } = child('Secret', 'k-kafka-certificates');
+    expect(stalled).toContain('has expired');
+    expect(data['listener.pem']).toBe(data['node.pem']);
+  });
 });
 
 describe('config', () => {
