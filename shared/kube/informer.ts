@@ -5,6 +5,8 @@ import type { LiveObject, TypeRef } from './objects.ts';
 
 export interface InformOptions extends Omit<ListOptions, 'pageSize'> {
   signal: AbortSignal;
+  /** Report nothing as `list`, and ask only for the version to watch from. */
+  changesOnly?: boolean;
 }
 
 /** Called one at a time. A promise that `onObject` or `onSynced` returns holds up the next call. */
@@ -70,13 +72,14 @@ export async function inform(
 async function list(
   client: KubeClient,
   type: TypeRef,
-  { signal, ...scope }: InformOptions,
+  { signal, changesOnly, ...scope }: InformOptions,
   handlers: InformerHandlers,
 ): Promise<string> {
   let resourceVersion: string | undefined;
-  for await (const page of client.versionedPages(type, scope)) {
+  for await (const page of client.versionedPages(type, { ...scope, pageSize: changesOnly ? 1 : undefined })) {
     if (resourceVersion === undefined) handlers.onListStart();
     resourceVersion = page.resourceVersion;
+    if (changesOnly) break;
     for (const object of page.items) {
       signal.throwIfAborted();
       await handlers.onObject('list', object);

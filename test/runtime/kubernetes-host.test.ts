@@ -1,4 +1,5 @@
 // With `--target kubernetes` the function watches for itself. No test here sends it an event.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
@@ -202,4 +203,15 @@ test('a new parent is not read again, whether it was listed or watched', async (
     'PATCH',
     'PATCH',
   ]);
+});
+
+test('a start reads the children once, in one sweep, however late the parents are listed', async () => {
+  const it = await scene(cluster, proxy, copying);
+  const isFull = (plural) => (request) => request.path.endsWith(plural) && /limit=\d\d/.test(request.url);
+  proxy.intercept = (request) => (isFull('/things')(request) ? sleep(500) : undefined);
+  const { logs } = await watch(copying, it);
+  const sweeps = () => logs.filter(({ message }) => message.startsWith('Swept'));
+  await until(() => sweeps().length > 0);
+  await sleep(1000);
+  expect([sweeps().length, proxy.requests.filter(isFull('/configmaps')).length]).toEqual([1, 1]);
 });

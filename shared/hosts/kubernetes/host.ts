@@ -17,7 +17,7 @@ import { ledgerOf, storeOf } from '../../reconcile/parent/store.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { Answer, Host } from '../host.ts';
 import { Timers } from './timers.ts';
-import { startWatch, type Watch, type WatchState, watchesOf } from './watches.ts';
+import { startWatch, type Watch, type WatchHandlers, type WatchState, watchesOf } from './watches.ts';
 
 // Lists end close together, and one sweep serves them all.
 const SWEEP_AFTER_LIST_MS = 100;
@@ -77,7 +77,7 @@ export class KubernetesHost implements Host {
   #watch(watch: Watch): WatchState {
     const { controller, clock, log } = this.#instance;
     let index = new ParentIndex(controller.fn, false);
-    return startWatch(this.#instance, watch, {
+    const handlers: WatchHandlers = {
       onListStart: () => {
         index = new ParentIndex(controller.fn, false);
         if (watch.isOfParents) this.#indexes.set(watch, index);
@@ -93,8 +93,15 @@ export class KubernetesHost implements Host {
           this.#sweepAt(clock.now() + retryWait(MAX_DOUBLINGS, 0));
         });
       },
-      onListed: () => this.#sweepAt(clock.now() + SWEEP_AFTER_LIST_MS),
-    });
+      onListed: () => void this.#sweepAfterLists(),
+    };
+    return startWatch(this.#instance, watch, handlers, !watch.isOfParents);
+  }
+
+  /** The first lists end far apart, and each would start a sweep. */
+  async #sweepAfterLists(): Promise<void> {
+    await Promise.all(this.#watches.map(({ answered }) => answered));
+    this.#sweepAt(this.#instance.clock.now() + SWEEP_AFTER_LIST_MS);
   }
 
   #note(index: ParentIndex, parent: LiveObject, isListed: boolean): void {

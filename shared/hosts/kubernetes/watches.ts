@@ -48,6 +48,8 @@ export interface WatchHandlers extends Pick<InformerHandlers, 'onListStart'> {
 export interface WatchState {
   /** Why it has not synced, or is refused. An API server that is away for a while does not count. */
   problem?: string;
+  /** Resolves once it has first synced or failed. */
+  answered?: Promise<void>;
 }
 
 /** Runs until the instance drains. */
@@ -55,15 +57,21 @@ export function startWatch(
   { controller, log, draining }: Pick<Instance, 'controller' | 'log' | 'draining'>,
   watch: Watch,
   handlers: WatchHandlers,
+  changesOnly = false,
 ): WatchState {
   const { type, namespace, labels, isOfParents } = watch;
   const state: WatchState = { problem: `The watch of ${type.kind} has not synced.` };
+  let answer = (): void => {};
+  state.answered = new Promise((resolve) => {
+    answer = resolve;
+  });
   let [isListing, lastError] = [true, ''];
   let syncedAt = 0;
   // A timestamp is cut to the second.
   const predatesSync = ({ metadata }: LiveObject): boolean =>
     Date.parse(metadata.creationTimestamp ?? '') + 1000 <= syncedAt;
   const synced = (): void => {
+    answer();
     state.problem = undefined;
     if (isListing) handlers.onListed();
     isListing = false;
@@ -73,7 +81,7 @@ export function startWatch(
   void inform(
     controller.client,
     type,
-    { namespace, selector: toSelector(labels), metadataOnly, signal: draining },
+    { namespace, selector: toSelector(labels), metadataOnly, changesOnly, signal: draining },
     {
       onObject: (operation, object) =>
         handlers.onObject(operation, object, operation === 'add' && predatesSync(object)),
@@ -88,6 +96,7 @@ export function startWatch(
         synced();
       },
       onError(error) {
+        answer();
         // An old resourceVersion is routine, and is mended by a new list.
         if (hasCode(error, 410)) return;
         const message = explainError(controller, error);
