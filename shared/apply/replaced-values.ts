@@ -14,6 +14,10 @@ function withLiveValues(desired: unknown, live: unknown): unknown {
   );
 }
 
+/** The server may take an empty value for a missing one, and it respells quantities, durations and times. */
+const mayBeNoChange = ({ path, before, after }: Difference): boolean =>
+  isEmpty(after) || (path[0] !== 'data' && typeof before === 'string' && /^[\d.+-]/.test(String(after)));
+
 /**
  * If the desired object with the live one's values is what the receipt was made for, then no field is dropped,
  * and neither a webhook nor the server has changed one of ours.
@@ -31,6 +35,5 @@ export function replacedValues(
   if (!sameDesire(receipt, receiptFor(before, { uid: live.metadata.uid, digest: '' }))) return undefined;
   if (holdsAdditions(before, live, manager)) return undefined;
   const found = differences(before, desired);
-  // The server may take an empty value for a missing one.
-  return found.length > 0 && !found.some(({ after }) => isEmpty(after)) ? found : undefined;
+  return found.length > 0 && !found.some(mayBeNoChange) ? found : undefined;
 }

@@ -48,6 +48,13 @@ test.each([
   expect(steps(await it.send(await edited(it, children)))).toContain('try configmaps/a');
 });
 
+test.each([1, '1000m', '1.0'])('a quantity of "1" that is respelled as %j is no change', async (cpu) => {
+  const app = (cpu) => workload('Deployment', 'app', { container: { resources: { requests: { cpu } } } });
+  const { it } = await settled([app('1')]);
+  const { childWrites } = await it.send(await edited(it, [app(cpu)]));
+  expect(childWrites).toEqual([]);
+});
+
 test('a write without a dry run keeps the scale, and its refusal names the field', async () => {
   const app = (image, spec) => workload('Deployment', 'app', { container: { image }, spec });
   const { it } = await settled([app('app:1', { replicas: 3 }), service('app')]);
