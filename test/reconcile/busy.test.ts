@@ -211,6 +211,28 @@ describe('two releases', () => {
     expect(conditionOf(await it.parent(), 'Synced').status).toBe('True');
   });
 
+  test("let the old one serve its parent despite an object that is someone else's", async () => {
+    const fn = thingFunction({
+      reconcile: ({ parent: { spec } }) => ({
+        children: spec.names.map((name) => ({ ...configMap(name, { text: spec.text }), stillpoint: { group: name } })),
+      }),
+    });
+    const { it, install, old } = await rollout({ old: fn });
+    await install('old');
+    const parent = await it.setSpec({ names: ['a'], text: 'one' });
+    const metadata = { namespace: it.namespace, name: 'other' };
+    const { apiVersion, kind } = parent;
+    await old.notify(parent);
+    await old.notify(
+      await cluster.client.create({ apiVersion, kind, metadata, spec: { names: ['b'], text: 'theirs' } }),
+    );
+
+    await install('fresh');
+    await old.notify(await it.setSpec({ names: ['a', 'b'], text: 'two' }));
+    expect(conditionOf(await it.parent(), 'Synced').reason).toBe('ControlledByAnother');
+    expect((await it.get('ConfigMap', 'a')).data).toEqual({ text: 'two' });
+  });
+
   test('leave the writing to the installed one, before and after a rollback', async () => {
     const { it, install, old, fresh } = await rollout({ old: release(['a']), fresh: release(['a', 'b']) });
     const parent = await it.setSpec({});

@@ -74,7 +74,10 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
 export const touchesUnrecorded = ({ observed, children, stale }: Plan): boolean =>
   storeOf(observed.fn).keepsInventory &&
   (stale.some(({ entry }) => !entry?.receipt) ||
-    [...children.values()].some((child) => !child.isSettled && child.observed?.functionName && !child.entry?.receipt));
+    [...children.values()].some(
+      ({ isSettled, refusal, entry, observed: live }) =>
+        !isSettled && !refusal && !entry?.receipt && live?.functionName === observed.fn.name,
+    ));
 
 /** The children that are not desired, and that the function can see. */
 export const undesiredChildren = ({ observed, children }: Plan): ObservedChild[] =>
