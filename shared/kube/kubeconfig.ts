@@ -79,7 +79,10 @@ export async function loadClusterAccess(choice: ClusterChoice, env: Environment)
   if (named) throw new UsageError(`The kubeconfig ${named} does not exist.`);
   // A pod's HTTPS_PROXY is meant for the function's own calls, and seldom reaches the cluster's inner address.
   if (env.KUBERNETES_SERVICE_HOST) return fromPod(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
-  throw new UsageError('No cluster is configured. Set KUBECONFIG, or run `stillpoint dev` for a local one.');
+  const advice = env.DENO_DEPLOY
+    ? 'Set STILLPOINT_API_SERVER and the other variables that `stillpoint deploy` prints.'
+    : 'Set KUBECONFIG, or run `stillpoint dev` for a local one.';
+  throw new UsageError(`No cluster is configured. ${advice}`);
 }
 
 /** YAML, JSON, PEM or base64 that stands where a path should. It must not be quoted as a missing file. */

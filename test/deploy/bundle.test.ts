@@ -65,6 +65,12 @@ describe('build', () => {
     await expect(run(process.execPath, ['main.mjs'], options)).rejects.toThrow('error: No cluster is configured');
   });
 
+  test('in production on Deno Deploy, asks for variables and not for a kubeconfig', async () => {
+    const env = { HOME: folder, DENO_DEPLOY: 'true', DENO_TIMELINE: 'production' };
+    const options = { cwd: path.join(folder, 'deno'), env };
+    await expect(run(process.execPath, ['main.mjs'], options)).rejects.toThrow('Set STILLPOINT_API_SERVER');
+  });
+
   test("writes a deno.json, and never replaces the user's own or a source file", async () => {
     expect(JSON.parse(read('deno/deno.json'))).toEqual({});
     const released = { deploy: { runtime: { type: 'dynamic', entrypoint: './main.mjs' } } };
