@@ -1,6 +1,7 @@
 // Stands in for the apache/kafka image: the same paths under a folder, and the same Java classes behind them.
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
+import { cacheFolder } from '../../shared/local/cluster/cache.ts';
 import { environmentOf, expand, fieldOf, isListening, startProcess } from './support.ts';
 
 export interface Site {
@@ -12,6 +13,8 @@ export interface Site {
 }
 
 const IMAGE_PATHS = /\/(etc\/kafka|etc\/rack|opt\/kafka|var\/lib\/kafka|mnt\/shared|mnt\/metrics|tmp)\b/g;
+// It holds the metrics agent, and may be under /tmp.
+const CACHE = cacheFolder('');
 
 export class KafkaPod {
   object;
@@ -72,7 +75,7 @@ export class KafkaPod {
   /** Changes addresses and paths, and gives a probe's tool the time that a busy machine needs. */
   #relocate(text: string) {
     return text
-      .replace(IMAGE_PATHS, `${this.#root}$&`)
+      .replace(IMAGE_PATHS, (found, _, at) => (text.startsWith(CACHE, at) ? found : this.#root + found))
       .replaceAll('localhost', this.address)
       .replace(/(?<=\.jar=)/, `${this.address}:`)
       .replace('timeout 40', 'timeout 400')
