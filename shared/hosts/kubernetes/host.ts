@@ -19,7 +19,7 @@ import type { Answer, Host } from '../host.ts';
 import { Timers } from './timers.ts';
 import { startWatch, type Watch, type WatchHandlers, type WatchState, watchesOf } from './watches.ts';
 
-// Lists end close together, and one sweep serves them all.
+// Watches that break together list again together, and one sweep serves them all.
 const SWEEP_AFTER_LIST_MS = 100;
 // What could not even be stored is tried again at least every half minute or so.
 const MAX_DOUBLINGS = 6;

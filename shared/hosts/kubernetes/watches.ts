@@ -60,11 +60,11 @@ export function startWatch(
   changesOnly = false,
 ): WatchState {
   const { type, namespace, labels, isOfParents } = watch;
-  const state: WatchState = { problem: `The watch of ${type.kind} has not synced.` };
   let answer = (): void => {};
-  state.answered = new Promise((resolve) => {
+  const answered = new Promise<void>((resolve) => {
     answer = resolve;
   });
+  const state: WatchState = { problem: `The watch of ${type.kind} has not synced.`, answered };
   let [isListing, lastError] = [true, ''];
   let syncedAt = 0;
   // A timestamp is cut to the second.
