@@ -73,7 +73,9 @@ export const user = defineFunction({
     const { parent, once, emit } = context;
     const { name } = parent.metadata;
     const secret = secretOf(name);
-    const { password } = await once(secret, () => ({ username: name, password: randomBytes(24).toString('hex') }));
+    const generate = () => ({ username: name, password: randomBytes(24).toString('hex') });
+    // The login goes with the resource, and deleting the Secret is how a password is changed.
+    const { password } = await once(secret, generate, { retain: false, ifLost: 'regenerate' });
     const cluster = await clusterOf(context);
     if (cluster && !cluster.hasTls)
       throw new PermanentError(`KafkaCluster ${parent.spec.cluster} has no spec.tls, so nobody logs in to it.`);
