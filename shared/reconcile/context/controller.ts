@@ -1,4 +1,5 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
+import type { Release } from '../../definition/release.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { sameKind, type TypeRef } from '../../kube/objects.ts';
 import type { Log } from '../../telemetry/log.ts';
@@ -13,8 +14,7 @@ export interface Controller {
   watched?: readonly string[];
   /** Changes with the function's code. */
   build?: string;
-  /** What this instance was deployed as, and the ServiceAccount that says which release is installed. */
-  release?: { id: string; account: string };
+  release?: Release;
   /** The host keeps its own timers, so long waits need not share their ends. */
   hasExactTimers?: boolean;
   now(): number;

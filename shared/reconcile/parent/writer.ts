@@ -1,12 +1,13 @@
 import { ownedPart, statusOwners } from '../../apply/status-owners.ts';
-import { finalizerOf, RELEASE_ANNOTATION } from '../../definition/names.ts';
+import { finalizerOf } from '../../definition/names.ts';
 import { hasCode, KubeError } from '../../kube/errors.ts';
 import { type JsonObject, sameJson } from '../../kube/json.ts';
-import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
-import { Conflict, Unavailable } from '../context/interruptions.ts';
+import { Conflict } from '../context/interruptions.ts';
 import { givenMetadata, hasFinalizer, managerFor } from './identity.ts';
 import { dueOf, type Ledger } from './ledger.ts';
+import { assertInstalled } from './release.ts';
 import { LONG_WAIT_MS } from './schedule.ts';
 import { type DesiredStatus, isStored, type ParentStore, storeOf } from './store.ts';
 
@@ -160,16 +161,4 @@ export class ParentWriter {
     const isUnclaimed = this.#store.keepsInventory && !ledger;
     if (!isUnclaimed && ledger?.release !== this.controller.release?.id) await this.assertInstalled();
   }
-}
-
-/** A rollback makes an older release the installed one, so the cluster is asked, and no number is compared. */
-async function assertInstalled({ client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
-  if (!release) return;
-  const account = await client.get({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name: release.account });
-  const installed = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? release.id;
-  if (installed === release.id) return;
-  throw new Unavailable(
-    `${describe(refOf(parent))} is left to release ${installed}, which has replaced ${release.id}. If that was ` +
-      `rolled back by hand: kubectl annotate serviceaccount ${release.account} -n ${namespace} --overwrite ${RELEASE_ANNOTATION}=${release.id}`,
-  );
 }
