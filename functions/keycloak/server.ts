@@ -28,7 +28,11 @@ export const server = defineFunction({
     const [set, inputs] = await Promise.all([get('StatefulSet', parent.metadata.name), readInputs(parent, get)]);
     // The accounts are in the database, which outlives this resource, so their Secrets do too.
     const kept = { retain: true, labels: labelsOf(parent) };
-    await once(adminSecretName(parent), () => ({ username: 'temp-admin', password: randomSecret() }), kept);
+    // The first administrator is meant to be removed, and its Secret may go with it.
+    await once(adminSecretName(parent), () => ({ username: 'temp-admin', password: randomSecret() }), {
+      ...kept,
+      ifLost: 'regenerate',
+    });
     await once(
       operatorSecretName(parent),
       () => ({ 'client-id': 'stillpoint-operator', 'client-secret': randomSecret() }),

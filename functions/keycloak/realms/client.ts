@@ -83,7 +83,7 @@ export const client = defineFunction({
       const { 'client-id': storedId, 'client-secret': secret } = await context.once(
         spec.secretName ?? `${metadata.name}-client`,
         () => ({ 'client-id': spec.clientId, 'client-secret': inherited ?? randomSecret() }),
-        { retain: spec.deletionPolicy === 'Retain' },
+        { retain: spec.deletionPolicy === 'Retain', ifLost: 'regenerate' },
       );
       // An earlier resource of this name may have left it.
       if (storedId !== spec.clientId)
