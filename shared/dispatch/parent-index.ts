@@ -6,7 +6,7 @@ import { kindKey, type LiveObject, type ObjectRef, objectKey, qualifiedName, sam
 import { remembered } from '../reconcile/observe/reader.ts';
 import { homeOf, nameOf, type ParentName, parentId, parseName } from '../reconcile/parent/identity.ts';
 import type { Read } from '../reconcile/parent/ledger.ts';
-import { storeOf } from '../reconcile/parent/store.ts';
+import { parentKindOf } from '../reconcile/parent/parent-kind.ts';
 
 interface Entry {
   version: number;
@@ -38,7 +38,7 @@ export class ParentIndex {
     // The answer to our own write may be ahead of the watch.
     if (version < (this.#entries.get(name)?.version ?? 0)) return;
     this.delete(name);
-    const store = storeOf(this.#fn);
+    const store = parentKindOf(this.#fn);
     const { children = [], reads = [] } = store.ledgerOf(parent) ?? {};
     const lists = reads.filter((read) => !read.name);
     const isAtHome = this.#hasChildren && !store.keepsInventory && hasLabels(parent.metadata.labels, store.labels);

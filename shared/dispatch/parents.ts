@@ -2,7 +2,7 @@ import type { LiveObject } from '../kube/objects.ts';
 import { type Controller, listScopes } from '../reconcile/context/controller.ts';
 import { nameOf, type ParentName } from '../reconcile/parent/identity.ts';
 import { dueOf } from '../reconcile/parent/ledger.ts';
-import { ledgerOf } from '../reconcile/parent/store.ts';
+import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
 
 /**
  * In the order of their qualified names. Not narrowed by labels, since an object that has lost them may still hold

@@ -11,7 +11,7 @@ import { parentOf } from '../reconcile/observe/ownership.ts';
 import { remembered } from '../reconcile/observe/reader.ts';
 import { clearExpiredLeases } from '../reconcile/outside/lease.ts';
 import { nameOf, type ParentName, parentId } from '../reconcile/parent/identity.ts';
-import { ledgerOf } from '../reconcile/parent/store.ts';
+import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
 import { isAbandoned } from '../reconcile/plan/stale.ts';
 import { type Instance, traced } from './instance.ts';
 import { parentPages, type Timer, timersOf } from './parents.ts';

@@ -9,7 +9,7 @@ import type { Reader } from './observe/reader.ts';
 import { isEffectDue, storedFailure } from './outside/effect.ts';
 import { hasFinalizer, isPaused } from './parent/identity.ts';
 import { dueOf, PAUSED } from './parent/ledger.ts';
-import { isLeaving, isStored, storeOf } from './parent/store.ts';
+import { isLeaving, isStored, parentKindOf } from './parent/parent-kind.ts';
 import { removalsOnLeaving } from './plan/stale.ts';
 import { nextStatus } from './status/next-status.ts';
 import { resultOf, resultWithout } from './status/result.ts';
@@ -24,7 +24,7 @@ export async function check(
   listed: readonly ObservedChild[],
   signal: AbortSignal,
 ): Promise<Need | undefined> {
-  const store = storeOf(fn);
+  const store = parentKindOf(fn);
   const ledger = store.ledgerOf(parent);
   if (parent.metadata.deletionTimestamp) return hasFinalizer(fn, parent) ? 'terminating' : undefined;
   if (isPaused(parent)) return ledger?.outcome === PAUSED || isLeaving(fn, parent) ? undefined : 'changed';

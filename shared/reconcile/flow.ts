@@ -15,7 +15,7 @@ import { type Leads, type Observed, observe } from './observe/observe.ts';
 import { type EffectRun, isEffectDue, runEffect, storedFailure } from './outside/effect.ts';
 import { finalize } from './outside/finalize.ts';
 import { hasFinalizer, isPaused } from './parent/identity.ts';
-import { isLeaving, storeOf } from './parent/store.ts';
+import { isLeaving, parentKindOf } from './parent/parent-kind.ts';
 import type { Plan } from './plan/plan.ts';
 import type { DesiredChild } from './render/desired.ts';
 import type { Surroundings } from './render/lookups.ts';
@@ -160,7 +160,7 @@ function inertWrites(
 ): Pick<Pass, 'echoes' | 'isStatusInert'> {
   if (!desired || desired.deletions?.length) return {};
   // With no ledger to conflict on, only the echo shows that another instance wrote from a newer lookup.
-  const mayBeStale = !storeOf(observed.fn).keepsInventory && (lookups.reads.length > 0 || lookups.sawStatus);
+  const mayBeStale = !parentKindOf(observed.fn).keepsInventory && (lookups.reads.length > 0 || lookups.sawStatus);
   const isInert = (live: LiveObject): boolean => !mayBeStale && !lookups.mayDependOn(live);
   // These writes must bring one more look. A creation's own event may not, and an object that changed before its read
   // was on record woke nobody.

@@ -6,8 +6,8 @@ import type { LiveObject, ObjectRef } from '../kube/objects.ts';
 import { inReach, LIST_FROM } from './observe/observe.ts';
 import type { Reader } from './observe/reader.ts';
 import type { ParentName } from './parent/identity.ts';
+import { parentKindOf } from './parent/parent-kind.ts';
 import { parseLedger } from './parent/parse-ledger.ts';
-import { storeOf } from './parent/store.ts';
 
 export interface Hints {
   /** The children of a parent that has just been edited. */
@@ -47,7 +47,7 @@ export async function readAhead(
 /** Whether the news is only of children that another instance has created, and has put on record since. */
 export function isOnRecord(fn: FunctionDefinition, parent: LiveObject, { creations }: Hints): boolean {
   if (!creations || parent.metadata.deletionTimestamp) return false;
-  const store = storeOf(fn);
+  const store = parentKindOf(fn);
   const { revision, children = [] } = store.ledgerOf(parent) ?? {};
   const recorded = new Set(children.map(({ receipt }) => receipt?.split('.')[1]));
   return revision === store.revisionOf(parent) && creations.every((created) => recorded.has(created));

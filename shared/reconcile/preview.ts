@@ -17,7 +17,7 @@ import { observe } from './observe/observe.ts';
 import { ClusterReader, memoryReader, type Reader } from './observe/reader.ts';
 import { isEffectDue, storedFailure } from './outside/effect.ts';
 import { isPaused } from './parent/identity.ts';
-import { isLeaving } from './parent/store.ts';
+import { isLeaving } from './parent/parent-kind.ts';
 import { obstacleOf } from './plan/children.ts';
 import type { Plan } from './plan/plan.ts';
 import type { Desired } from './render/desired.ts';

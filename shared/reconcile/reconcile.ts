@@ -12,7 +12,7 @@ import { actionsOf, type Step } from './observe/change-set.ts';
 import { ClusterReader } from './observe/reader.ts';
 import { type ParentName, parentRef } from './parent/identity.ts';
 import type { Action } from './parent/ledger.ts';
-import { ledgerOf } from './parent/store.ts';
+import { ledgerOf } from './parent/parent-kind.ts';
 import { ParentWriter, type Wake } from './parent/writer.ts';
 import { announce } from './status/announce.ts';
 import { mainCondition, type ParentCondition } from './status/conditions.ts';

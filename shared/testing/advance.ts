@@ -2,7 +2,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { unlessKindIsMissing } from '../kube/errors.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
 import { dueOf } from '../reconcile/parent/ledger.ts';
-import { ledgerOf } from '../reconcile/parent/store.ts';
+import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
 import { settle } from './settle.ts';
 
 // A day of a function that polls would otherwise take an hour.

@@ -9,7 +9,7 @@ import { sameJson } from '../../kube/json.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { storeOf } from '../../reconcile/parent/store.ts';
+import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
 import { preview } from '../../reconcile/preview.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { type ParentInput, readInputs } from './inputs.ts';
@@ -53,7 +53,7 @@ async function planLive(
     const installed = await installedVersion(client, fn);
     const listing = client.list(installed.type, {
       namespace,
-      selector: toSelector(storeOf(fn).labels),
+      selector: toSelector(parentKindOf(fn).labels),
     });
     const parents = await listing.catch((error: unknown) => {
       // A kind that this release adds to an operator has no parents yet.
@@ -62,7 +62,7 @@ async function planLive(
       return [];
     });
     return (await Promise.all(parents.map(installed.up)))
-      .filter(storeOf(fn).isSelected)
+      .filter(parentKindOf(fn).isSelected)
       .map((parent) => ({ fn, parent }));
   });
   const all = (await Promise.all(lists)).flat();

@@ -8,7 +8,7 @@ import { inParallel } from '../../kube/parallel.ts';
 import { marksOf } from '../../reconcile/observe/child.ts';
 import { homeOf, nameOf, parentId } from '../../reconcile/parent/identity.ts';
 import type { Ledger } from '../../reconcile/parent/ledger.ts';
-import { ledgerInAnnotation } from '../../reconcile/parent/store.ts';
+import { ledgerInAnnotation } from '../../reconcile/parent/parent-kind.ts';
 
 export interface Trace {
   /** The function's. */

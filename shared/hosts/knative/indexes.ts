@@ -7,7 +7,7 @@ import { hasCode } from '../../kube/errors.ts';
 import { inform } from '../../kube/informer.ts';
 import { type LiveObject, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 import { isConfined, listScopes } from '../../reconcile/context/controller.ts';
-import { storeOf } from '../../reconcile/parent/store.ts';
+import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
 
 interface Watch {
   index: ParentIndex;
@@ -86,7 +86,7 @@ export class Indexes {
     const synced = new Promise<void>((resolve, reject) => {
       const options = {
         namespace: scope || undefined,
-        metadataOnly: !storeOf(fn).keepsInventory,
+        metadataOnly: !parentKindOf(fn).keepsInventory,
         signal: ending.signal,
       };
       inform(client, fn.resource, options, {

@@ -5,8 +5,8 @@ import { asParent } from '../../dispatch/route.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { parentRef } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
+import { ledgerOf } from '../../reconcile/parent/parent-kind.ts';
 import { LONG_WAIT_MS } from '../../reconcile/parent/schedule.ts';
-import { ledgerOf } from '../../reconcile/parent/store.ts';
 import { ComeBackLater } from '../host.ts';
 import type { KnativeConfig } from './requeue.ts';
 

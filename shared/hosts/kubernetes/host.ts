@@ -12,8 +12,8 @@ import { type LiveObject, qualifiedName, refOf } from '../../kube/objects.ts';
 import { type Hints, hintsIn } from '../../reconcile/hints.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
+import { ledgerOf, parentKindOf } from '../../reconcile/parent/parent-kind.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
-import { ledgerOf, storeOf } from '../../reconcile/parent/store.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { Answer, Host } from '../host.ts';
 import { Timers } from './timers.ts';
@@ -171,7 +171,7 @@ export class KubernetesHost implements Host {
 }
 
 function hintsOf(fn: FunctionDefinition, operation: string, parent: LiveObject): Hints | undefined {
-  if (!storeOf(fn).keepsInventory) return undefined;
+  if (!parentKindOf(fn).keepsInventory) return undefined;
   if (operation !== 'add') return hintsIn(operation, parent);
   if (parent.status) return undefined;
   const newParent = { ...parent, ...metadataOf(parent) };

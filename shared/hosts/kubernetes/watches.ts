@@ -7,7 +7,7 @@ import { type InformerHandlers, inform } from '../../kube/informer.ts';
 import { type Labels, toSelector } from '../../kube/labels.ts';
 import type { LiveObject, TypeRef } from '../../kube/objects.ts';
 import { type Controller, isConfined, listScopes } from '../../reconcile/context/controller.ts';
-import { storeOf } from '../../reconcile/parent/store.ts';
+import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
 
 export interface Watch {
   type: TypeRef;
@@ -25,7 +25,7 @@ export function watchesOf(controller: Controller): Watch[] {
       labels,
       isOfParents: false,
     }));
-  const { labels } = storeOf(controller.fn);
+  const { labels } = parentKindOf(controller.fn);
   return [
     ...listScopes(controller, resource.namespaced).map((namespace) => ({
       type: resource,
@@ -77,7 +77,7 @@ export function startWatch(
     isListing = false;
   };
   // Only a ledger in a status needs more than metadata, so no Secret's data ever arrives.
-  const metadataOnly = !(isOfParents && storeOf(controller.fn).keepsInventory);
+  const metadataOnly = !(isOfParents && parentKindOf(controller.fn).keepsInventory);
   void inform(
     controller.client,
     type,

@@ -3,11 +3,14 @@ import type { Release } from '../../definition/release.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { sameKind, type TypeRef } from '../../kube/objects.ts';
 import type { Log } from '../../telemetry/log.ts';
+import type { Store } from './store.ts';
 
 /** A function at work in one cluster. */
 export interface Controller {
   fn: FunctionDefinition;
   client: KubeClient;
+  /** Left out, everything is read from the API server. */
+  store?: Store;
   /** Where the function is installed. */
   namespace: string;
   /** Where its parents are. Every namespace, if left out. */

@@ -6,7 +6,7 @@ import { type LiveObject, type ObjectRef, objectKey, refOf, sameKind } from '../
 import { inParallel } from '../../kube/parallel.ts';
 import { nameOf, type ParentName, parentId, parentRef } from '../parent/identity.ts';
 import type { ChildEntry, Ledger } from '../parent/ledger.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { type ObservedChild, observeChild, type Regard } from './child.ts';
 import type { Family } from './ownership.ts';
 import type { Reader } from './reader.ts';
@@ -49,7 +49,7 @@ export async function observe(
   parent: LiveObject,
   { candidates = [], thorough, entries = [], listed }: Leads = {},
 ): Promise<Observed> {
-  const store = storeOf(fn);
+  const store = parentKindOf(fn);
   const [stored, revision, name] = [store.ledgerOf(parent), store.revisionOf(parent), nameOf(parent)];
   const ledger = stored ?? {};
   const isSameRevision = (ledger.revision ?? (store.keepsInventory ? '' : revision)) === revision;
@@ -113,7 +113,8 @@ export async function labelledChildren(
 
 /** In the version that the function declares. A kind that it no longer declares is dropped, as its RBAC has gone too. */
 export function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
-  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)) && storeOf(fn).sharesStatus) return [entry];
+  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)) && parentKindOf(fn).sharesStatus)
+    return [entry];
   const kind = (entry.patch ? fn.reads : fn.owns).find((declared) => sameKind(declared, entry));
   if (!kind || (parent.namespace && !kind.anywhere && entry.namespace !== parent.namespace)) return [];
   return [{ ...entry, apiVersion: kind.apiVersion }];

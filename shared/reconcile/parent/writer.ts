@@ -7,9 +7,9 @@ import type { Controller } from '../context/controller.ts';
 import { Conflict } from '../context/interruptions.ts';
 import { givenMetadata, hasFinalizer, managerFor } from './identity.ts';
 import { dueOf, type Ledger } from './ledger.ts';
+import { type DesiredStatus, isStored, type ParentKind, parentKindOf } from './parent-kind.ts';
 import { assertInstalled } from './release.ts';
 import { LONG_WAIT_MS } from './schedule.ts';
-import { type DesiredStatus, isStored, type ParentStore, storeOf } from './store.ts';
 
 /** When a parent must be reconciled again. */
 export interface Wake {
@@ -25,7 +25,7 @@ const ATTEMPTS = 10;
  */
 export class ParentWriter {
   readonly controller: Controller;
-  readonly #store: ParentStore;
+  readonly #store: ParentKind;
   readonly #readBefore: ReadonlySet<string>;
   #latest: LiveObject;
   #wake?: Wake;
@@ -35,7 +35,7 @@ export class ParentWriter {
   constructor(controller: Controller, parent: LiveObject, readBefore: readonly ObjectRef[] = []) {
     this.#readBefore = new Set(readBefore.map(objectKey));
     this.controller = controller;
-    this.#store = storeOf(controller.fn);
+    this.#store = parentKindOf(controller.fn);
     this.#latest = parent;
   }
 

@@ -6,7 +6,7 @@ import { isVisible, tieOf } from '../observe/ownership.ts';
 import { isBackingOff } from '../parent/hot-loop.ts';
 import { hasFinalizer } from '../parent/identity.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
 import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './children.ts';
 import { type Removal, staleObjects, withCompletion } from './stale.ts';
@@ -72,7 +72,7 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
 
 /** A child of ours without a receipt was restored, or written by an instance that died. Any release may have made it. */
 export const touchesUnrecorded = ({ observed, children, stale }: Plan): boolean =>
-  storeOf(observed.fn).keepsInventory &&
+  parentKindOf(observed.fn).keepsInventory &&
   (stale.some(({ entry }) => !entry?.receipt) ||
     [...children.values()].some(
       ({ isSettled, refusal, entry, observed: live }) =>

@@ -6,7 +6,7 @@ import { PermanentError } from '../../definition/permanent-error.ts';
 import { formatPath, isDeeperThan, isRecord, type JsonObject, type JsonPath, MAX_DEPTH } from '../../kube/json.ts';
 import type { LiveObject } from '../../kube/objects.ts';
 import { usersAnnotations } from '../parent/identity.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { invalidResult } from './kinds.ts';
 import type { Lookups } from './lookups.ts';
 
@@ -70,7 +70,7 @@ async function presentParent(lookups: Lookups, lenient = false): Promise<LiveObj
   if (metadata.annotations) metadata.annotations = usersAnnotations(parent);
   const copy = structuredClone(shown) as LiveObject;
   let statusCopy: unknown;
-  const { schemas } = storeOf(fn);
+  const { schemas } = parentKindOf(fn);
   if (schemas) {
     if (!lenient) assertExactIntegers(copy.spec);
     const parsing = parseWith(schemas.spec, copy.spec ?? {}, 'spec', 'InvalidSpec');

@@ -26,7 +26,7 @@ import { RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
 import type { Generated } from '../parent/ledger.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { withDependencies } from './dependencies.ts';
 import type { Desired, DesiredChild, InvalidChild } from './desired.ts';
 import { findKind, invalidResult, refFor } from './kinds.ts';
@@ -187,7 +187,7 @@ function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain:
   if (retain || generated) annotations[KEEP_ANNOTATION] = retain ? RETAINED : 'generated';
   const owners = [metadata.ownerReferences ?? []].flat().filter((owner) => !owner.controller && owner.uid !== uid);
   // Blocking takes a right on the parent's finalizers, which we do not ask for on someone else's kind.
-  const blocking = storeOf(fn).schemas && { blockOwnerDeletion: true };
+  const blocking = parentKindOf(fn).schemas && { blockOwnerDeletion: true };
   const owner: OwnerReference = { apiVersion: parent.apiVersion, kind: parent.kind, name, uid, controller: true };
   if (isOwned) owners.push({ ...owner, ...blocking });
 

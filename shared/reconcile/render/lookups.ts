@@ -21,7 +21,7 @@ import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { isVisible, namesParent } from '../observe/ownership.ts';
 import { givenMetadata, nameOf, withoutLedgers } from '../parent/identity.ts';
 import type { Read } from '../parent/ledger.ts';
-import { isLeaving } from '../parent/store.ts';
+import { isLeaving } from '../parent/parent-kind.ts';
 import type { DesiredChild } from './desired.ts';
 import { declaredKind, findKind, invalidResult, namespaceFor, refFor } from './kinds.ts';
 import { type OnceResult, resolveOnce } from './once.ts';

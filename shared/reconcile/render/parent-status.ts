@@ -4,7 +4,7 @@ import { builtinResource } from '../../kube/builtin-kinds.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import { objectKey, refOf } from '../../kube/objects.ts';
 import { managerFor } from '../parent/identity.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import type { Desired } from './desired.ts';
 import type { Lookups } from './lookups.ts';
 
@@ -14,7 +14,7 @@ const WITH_OBSERVED_GENERATION = ['Service', 'PodDisruptionBudget'];
 export function withParentStatus({ observed, sawStatus }: Lookups, desired: Desired): Desired {
   const { fn, parent } = observed;
   const { children, fields, conditions = [] } = desired;
-  if (!storeOf(fn).sharesStatus) return desired;
+  if (!parentKindOf(fn).sharesStatus) return desired;
   const { ours } = statusOwners(parent, managerFor(fn, parent, true));
   const kept = Object.entries(parent.status ?? {}).filter(([field]) => field !== 'conditions' && ours[`f:${field}`]);
   const hasGeneration = !builtinResource(parent) || WITH_OBSERVED_GENERATION.includes(parent.kind);

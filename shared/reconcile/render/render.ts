@@ -7,7 +7,7 @@ import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf }
 import { after } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
 import { isVisible, refusalToTake } from '../observe/ownership.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { callAuthor, type Hook } from './call.ts';
 import { toDesiredChildren } from './children.ts';
 import { type Desired, type DesiredChild, regardFor } from './desired.ts';
@@ -78,7 +78,7 @@ function wasHidden(observed: Observed, lookups: Lookups, { key, ref, options }: 
 async function callReconcile(lookups: Lookups): Promise<Desired> {
   const { observed } = lookups;
   const { fn } = observed;
-  const { sharesStatus } = storeOf(fn);
+  const { sharesStatus } = parentKindOf(fn);
   const hook: Hook<Result> = { name: 'reconcile', run: (context) => fn.reconcile(context), keys: RESULT_KEYS };
   const result = await callAuthor(lookups, hook);
   const { children, invalid } = await toDesiredChildren(observed, result.children ?? [], [

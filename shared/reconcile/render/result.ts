@@ -5,7 +5,7 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import { toMilliseconds } from '../../definition/duration.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import type { Condition } from '../../kube/objects.ts';
-import { storeOf } from '../parent/store.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import { parseWith } from './call.ts';
 import { invalidResult } from './kinds.ts';
 
@@ -37,7 +37,7 @@ export async function toStatusFields(
   isShared = false,
 ): Promise<JsonObject | undefined> {
   if (status === undefined) return undefined;
-  const { schemas } = storeOf(fn);
+  const { schemas } = parentKindOf(fn);
   if (!isRecord(status)) throw invalidResult('`status` must be an object.');
   if (isShared) return toPlain(status, 'status') as JsonObject;
   if (!schemas) {

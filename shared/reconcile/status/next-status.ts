@@ -8,8 +8,8 @@ import { conditionOf, describe, type LiveObject, refOf } from '../../kube/object
 import { countRewrite, describeLoop, isBackingOff, LOOPING, unlessOver } from '../parent/hot-loop.ts';
 import { managerFor } from '../parent/identity.ts';
 import { type Action, type EffectRecord, type Ledger, SYNCED, timeOf, toStoredTime } from '../parent/ledger.ts';
+import { type DesiredStatus, parentKindOf } from '../parent/parent-kind.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS, type Moment, retryWait } from '../parent/schedule.ts';
-import { type DesiredStatus, storeOf } from '../parent/store.ts';
 import { authorFields } from '../render/result.ts';
 import { mainCondition, ownConditions, shorten, stamped, type Verdict } from './conditions.ts';
 import type { Result } from './result.ts';
@@ -49,7 +49,7 @@ export function nextStatus(parent: LiveObject, result: Result, occasion: Occasio
     effect: expired(before.effect, now),
     changes: withChange(before, occasion),
   };
-  if (!storeOf(fn).schemas) return { ledger, status: {} };
+  if (!parentKindOf(fn).schemas) return { ledger, status: {} };
 
   const owners = statusOwners(parent, managerFor(fn, parent), 'stillpoint');
   const stored = authorFields(parent.status);

@@ -4,8 +4,8 @@ import { objectKey } from '../../kube/objects.ts';
 import type { Step } from '../observe/change-set.ts';
 import { countRewrite, WHOLE_OBJECT } from '../parent/hot-loop.ts';
 import { type Rewrites, timeOf } from '../parent/ledger.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import type { Moment } from '../parent/schedule.ts';
-import { storeOf } from '../parent/store.ts';
 import type { PlannedChild } from '../plan/children.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Desired } from '../render/desired.ts';
@@ -29,7 +29,7 @@ function churns({ observed }: Plan, steps: readonly Step[]): boolean {
   const wasListed = ({ ref }: Step): boolean => inventory.has(objectKey(ref));
   const counts = (step: Step): boolean =>
     step.action === 'pruned'
-      ? wasListed(step) || !storeOf(fn).keepsInventory
+      ? wasListed(step) || !parentKindOf(fn).keepsInventory
       : step.action === 'created' && !wasListed(step) && !!ledger.churn?.until;
   return isSameRevision && steps.some(counts);
 }
@@ -37,7 +37,7 @@ function churns({ observed }: Plan, steps: readonly Step[]): boolean {
 /** A function that stamps the time and also watches its child would otherwise always seem to make progress. */
 export function needsSecondRender(before: Plan, steps: readonly Step[]): boolean {
   const { fn, ledger } = before.observed;
-  const isUnrecorded = !storeOf(fn).keepsInventory;
+  const isUnrecorded = !parentKindOf(fn).keepsInventory;
   if (churns(before, steps) && (ledger.churn || isUnrecorded)) return true;
   return steps.some((step) => {
     const child = rewritten(before, step);
@@ -55,7 +55,7 @@ function count(
   const { fields, rival, wantsOther, isRepeatable } = rewrite;
   const { inputs, now } = evidence;
   // With nothing on record, an edit of someone else's kind looks like a rewrite, and is not worth an annotation.
-  if (!storeOf(observed.fn).keepsInventory && !previous && !rival && isRepeatable) return undefined;
+  if (!parentKindOf(observed.fn).keepsInventory && !previous && !rival && isRepeatable) return undefined;
   const isExplained = timeOf(observed.ledger.due) <= now || (inputs !== previous?.inputs && isRepeatable);
   return countRewrite(previous, { fields, inputs, rival, isProgress: wantsOther && isExplained }, evidence);
 }

@@ -18,7 +18,7 @@ export interface DesiredStatus {
   status: JsonObject;
 }
 
-export interface ParentStore {
+export interface ParentKind {
   /** Set where the kind is the function's own: its spec is parsed, and its status is written. */
   schemas?: Pick<OwnResource, 'spec' | 'status'>;
   /** Whether the ledger lists every child, with its receipt. Otherwise they are found by label, and dry-run. */
@@ -38,22 +38,22 @@ export interface ParentStore {
   write(client: KubeClient, parent: LiveObject, desired: DesiredStatus): Promise<LiveObject>;
 }
 
-export const storeOf = (fn: FunctionDefinition): ParentStore =>
+export const parentKindOf = (fn: FunctionDefinition): ParentKind =>
   fn.resource.own ? inStatus(fn, fn.resource) : inAnnotation(fn, fn.resource);
 
 export const ledgerOf = (fn: FunctionDefinition, parent: KubeObject): Ledger | undefined =>
-  storeOf(fn).ledgerOf(parent);
+  parentKindOf(fn).ledgerOf(parent);
 
 /** Which release wrote a status, and when, is no reason to write it again. */
 export function isStored(fn: FunctionDefinition, parent: LiveObject, { ledger, status }: DesiredStatus): boolean {
-  const store = storeOf(fn);
+  const store = parentKindOf(fn);
   const { release, brief } = store.ledgerOf(parent) ?? {};
   return store.holds(parent, { ledger: { ...ledger, release, brief }, status });
 }
 
 /** Whether the parent is being deleted, or is no longer selected. */
 export const isLeaving = (fn: FunctionDefinition, parent: KubeObject): boolean =>
-  !!parent.metadata.deletionTimestamp || !storeOf(fn).isSelected(parent);
+  !!parent.metadata.deletionTimestamp || !parentKindOf(fn).isSelected(parent);
 
 export const ledgerInStatus = (parent: KubeObject): Ledger | undefined =>
   parseLedger(valueAt(parent, ['status', 'stillpoint']));
@@ -68,7 +68,7 @@ const withoutEmpty = (ledger: Ledger): Ledger =>
 
 const toStatus = ({ status, ledger }: DesiredStatus): JsonObject => ({ ...status, stillpoint: withoutEmpty(ledger) });
 
-const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentStore => ({
+const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentKind => ({
   schemas: resource,
   keepsInventory: true,
   labels: {},
@@ -83,7 +83,7 @@ const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentSt
   },
 });
 
-function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignResource): ParentStore {
+function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignResource): ParentKind {
   const key = ledgerAnnotationOf(fn.name);
   return {
     keepsInventory: false,
