@@ -13,7 +13,7 @@ import {
   workload,
 } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 
 const cluster = useCluster();
 const proxy = useProxy(cluster);
@@ -118,7 +118,7 @@ describe("under the function's own ServiceAccount, a binding", () => {
       await cluster.client.create(given);
     }
     const { client } = await cluster.asAccount('default', 'things');
-    await until(() => client.list(kind('Role')), 'the rights to hold');
+    await untilAccepted(() => client.list(kind('Role')), 'the rights to hold');
     it = await scene(cluster, { client, requests: [] }, fn);
     await it.desire([]);
   });

@@ -20,7 +20,7 @@ import {
   workload,
 } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 
 const cluster = useCluster();
 const proxy = useProxy(cluster);
@@ -278,7 +278,7 @@ describe('a value that a webhook set at creation', () => {
     });
     const isMirrored = async (it) => (await it.plan(pod('a:1'))).preview.spec.containers[0].image !== 'a:1';
     const it = await place();
-    await until(() => isMirrored(it), 'the webhook to be called');
+    await untilAccepted(() => isMirrored(it), 'the webhook to be called');
     return async () => {
       await cluster.client.delete(configuration);
       await until(async () => !(await isMirrored(it)), 'the webhook to be forgotten');
@@ -381,7 +381,7 @@ describe('recreate', () => {
     const { metadata } = await it.apply(set('1Gi'));
     await it.patch(set(), { spec: { replicas: 4 } }, { subresource: 'scale' });
     const applying = it.apply(set('2Gi'), recreate);
-    await until(async () => (await it.get(set())).metadata.finalizers?.includes('orphan'), 'an orphaning delete');
+    await until(async () => (await it.get(set()))?.metadata.finalizers?.includes('orphan'), 'an orphaning delete');
     await it.patch(set(), { metadata: { finalizers: null } });
     const live = await applying;
     expect([live.metadata.uid === metadata.uid, live.spec.replicas]).toEqual([false, 4]);

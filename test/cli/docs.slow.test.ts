@@ -55,20 +55,19 @@ test("the tutorial's files and commands give what it shows", { timeout: 600_000 
     if (file) write(`backup/${file}`, body);
     for (const [, command, shown] of language === 'console' ? body.matchAll(/^\$ (.*)\n((?:(?!\$ ).*\n)*)/gm) : []) {
       run.push(command);
-      const matches = (output) => {
-        expect(output, command).toMatch(toPattern(shown));
-        return true;
-      };
-      if (command.startsWith('npm start')) await start(command, options, matches);
-      else if (command.includes(' status '))
-        await until(async () => matches(await outputOf(command, options)), command);
-      else matches(await outputOf(command, options));
+      const pattern = toPattern(shown);
+      if (command.startsWith('npm start')) await start(command, options, pattern);
+      else {
+        const isAsShown = async () => pattern.test(await outputOf(command, options));
+        if (command.includes(' status ')) await until(isAsShown).catch(() => {});
+        expect(await outputOf(command, options), command).toMatch(pattern);
+      }
     }
   }
   expect(run.at(-1)).toBe('npm test');
 });
 
-async function start(command, options, matches) {
+async function start(command, options, pattern) {
   const dev = spawn(command, { ...options, shell: true, detached: true });
   const closed = once(dev, 'close');
   onTestFinished(async () => {
@@ -81,7 +80,8 @@ async function start(command, options, matches) {
   };
   dev.stdout.on('data', collect);
   dev.stderr.on('data', collect);
-  options.env.KUBECONFIG = await until(() => matches(output) && /--kubeconfig (\S+) /.exec(output)[1], command);
+  await until(() => pattern.test(output)).catch(() => expect(output, command).toMatch(pattern));
+  options.env.KUBECONFIG = await until(() => /--kubeconfig (\S+) /.exec(output)?.[1], command);
 }
 
 test("the API page's examples compile, and its functions have CRDs", async () => {

@@ -84,7 +84,7 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
   test('a timer fires again and again', async () => {
     await user.write('Poller', ['brisk'], { seconds: 3 });
     await until(async () => {
-      const times = (await calls()).brisk;
+      const times = (await calls()).brisk ?? [];
       return times.filter((time, n) => time - times[n - 1] > 2.5).length >= 3;
     }, 'three waits');
     await user.removeAll('pollers');
@@ -109,7 +109,7 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     await user.write('Poller', ['slow'], { seconds: 120 });
     await user.settled('Poller');
     await user.hasPods('poller', 0);
-    const hasWaited = async () => (await calls()).slow.some((time, _, [first]) => time - first >= 120);
+    const hasWaited = async () => (await calls()).slow?.some((time, _, [first]) => time - first >= 120);
     await until(hasWaited, 'the alarm', 150_000);
     await user.removeAll('pollers');
   });
@@ -153,7 +153,7 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     const endsWith = (ending: string) => async () => {
       await user.write('Greeting', ['loud'], { text: `edit ${++edits}`, excited: true });
       await sleep(2000);
-      return new RegExp(`^edit \\d+${ending}$`).test((await user.child('loud')).data.text);
+      return new RegExp(`^edit \\d+${ending}$`).test((await user.child('loud'))?.data.text);
     };
     await user.applyManifests('greeting', 'first');
     await until(endsWith('!'), 'the first release');

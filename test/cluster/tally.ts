@@ -1,6 +1,6 @@
 // A pod that notes when it is called. Its figures come through the API server, so a test needs no route to it.
 import type { KubeClient } from '../../shared/kube/client.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 
 const SERVER = `
 const calls = {};
@@ -27,6 +27,6 @@ export async function startTally(client: KubeClient, namespace: string, nodeImag
   await client.apply({ apiVersion: 'v1', kind: 'Service', metadata, spec });
   const path = `/api/v1/namespaces/${namespace}/services/tally/proxy/`;
   const calls = () => client.request({ method: 'GET', path }) as Promise<Record<string, number[]>>;
-  await until(calls, 'the tally');
+  await untilAccepted(calls, 'the tally');
   return calls;
 }

@@ -14,7 +14,7 @@ import { describe as nameOf, refOf } from '../../shared/kube/objects.ts';
 import { markReady } from '../../shared/local/simulate.ts';
 import { useCluster } from '../support/cluster.ts';
 import { FaultProxy } from '../support/proxy.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 import { CONFIG_MAP, DEPLOYMENT, functionNamed, SECRET } from './support/functions.ts';
 import { openCrd, useKnativeControllers } from './support/knative.ts';
 
@@ -295,7 +295,7 @@ describe('with Knative', () => {
     };
     const container = async () => (await get(kinds.SERVICE, 'gitops')).spec.template.spec.containers[0];
     await apply('1');
-    await until(async () => (await container()).env.at(-1).name === 'K_SINK');
+    await until(async () => (await container()).env?.at(-1)?.name === 'K_SINK');
     const alarm = { ...kinds.PING_SOURCE, namespace: 'gitops', name: 'gitops-alarm' };
     await cluster.client.patch(alarm, { spec: { schedule: '0 12 1 1 *' } }, { manager: 'stillpoint-gitops' });
     await apply('2');
@@ -391,7 +391,8 @@ describe('with Knative', () => {
 
     controllers.serviceConditions.delete('stuck');
     await until(
-      async () => (await cluster.client.list(kinds.SERVICE, { namespace: 'stuck' }))[0].status.conditions.length === 1,
+      async () =>
+        (await cluster.client.list(kinds.SERVICE, { namespace: 'stuck' }))[0].status?.conditions?.length === 1,
     );
     expect(await add([fn])).toBe(0);
     expect(sweeps('stuck')).toHaveLength(1);
@@ -449,7 +450,7 @@ describe('with Knative', () => {
 
     const granted = ['serviceaccounts', 'configmaps', 'events', 'deployments'];
     await grant([own, { apiGroups: ['', 'apps'], resources: granted, verbs: [...verbs, 'watch'] }]);
-    await until(attempt);
+    await untilAccepted(attempt);
     await remove(['limited']);
     expect(said.warnings).toEqual([expect.stringContaining('You may not list every ClusterRole')]);
     expect(await inventory()).toEqual([]);

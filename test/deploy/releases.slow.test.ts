@@ -1,4 +1,5 @@
 // Two builds of one function, each run as a process with the account and the variables of its own manifests.
+import { isDeepStrictEqual } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { bundleOf, MAIN, NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
@@ -84,8 +85,7 @@ test.for(['knative', 'kubernetes'])(
       await until(async () => {
         const children = await client.list(CONFIG_MAP, { namespace });
         const found = Object.fromEntries(children.map(({ metadata, data }) => [metadata.name, data.text]));
-        expect(found).toEqual({ both: `${tag} ${text}`, [`only-${tag}`]: `${tag} ${text}` });
-        return true;
+        return isDeepStrictEqual(found, { both: `${tag} ${text}`, [`only-${tag}`]: `${tag} ${text}` });
       });
     }
 

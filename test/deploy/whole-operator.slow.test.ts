@@ -11,7 +11,7 @@ import { run } from '../../shared/local/cluster/programs.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 import { CONFIG_MAP } from './support/functions.ts';
 import { useHelm } from './support/helm.ts';
 import { useRegistry } from './support/registry.ts';
@@ -138,7 +138,9 @@ test.each([
 
   const ref = (kind, name) => ({ apiVersion: 'example.com/v1', kind, namespace, name });
   const apply = (kind, name, spec) =>
-    until(() => cluster.client.apply({ apiVersion: 'example.com/v1', kind, metadata: { namespace, name }, spec }));
+    untilAccepted(() =>
+      cluster.client.apply({ apiVersion: 'example.com/v1', kind, metadata: { namespace, name }, spec }),
+    );
   const child = (type, name) => cluster.client.get({ ...type, namespace, name });
   const banner = (text) => until(async () => (await child(CONFIG_MAP, 'front'))?.data.banner === text, text);
 

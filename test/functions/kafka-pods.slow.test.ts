@@ -52,7 +52,7 @@ async function running(spec = {}) {
         const before = await snapshot();
         await runtime.settle();
         const { sets, pods } = await snapshot();
-        const isTakenUp = sets.every(({ metadata, status }) => status.observedGeneration === metadata.generation);
+        const isTakenUp = sets.every(({ metadata, status }) => status?.observedGeneration === metadata.generation);
         const isWhole = sets.length === 2 && pods.length === sets[0].spec.replicas + sets[1].spec.replicas;
         return isTakenUp && isWhole && JSON.stringify(before) === JSON.stringify({ sets, pods }) && before;
       });

@@ -302,7 +302,7 @@ describe('work is in proportion to what changed', () => {
     await until(
       async () =>
         (await instance.notify(secret('late'))) &&
-        conditionOf(await it.get(it.parentRef, 'late'), 'Ready').status === 'True',
+        conditionOf(await it.get(it.parentRef, 'late'), 'Ready')?.status === 'True',
     );
     await instance.app.drain();
   });

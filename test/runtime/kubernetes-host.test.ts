@@ -1,5 +1,7 @@
 // With `--target kubernetes` the function watches for itself. No test here sends it an event.
+
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
@@ -44,7 +46,7 @@ async function watch(fn, { namespace }, { isReady = true } = {}) {
 
 const holds = (it, name, data) =>
   until(
-    async () => expect((await it.get('ConfigMap', name))?.data).toEqual(data) ?? true,
+    async () => isDeepStrictEqual((await it.get('ConfigMap', name))?.data, data),
     `${name} to hold ${JSON.stringify(data)}`,
   );
 const thing = (it, name, spec = {}) =>
@@ -73,7 +75,7 @@ test('two replicas follow edits, drift and reads, and are sent no data of a Secr
   await holds(it, 'parent', { n: '2', found: 'true' });
   await until(() => it.get('Secret', 'own'));
   await it.tamper('Secret', 'own', { metadata: { ownerReferences: null } });
-  await until(async () => (await it.get('Secret', 'own')).metadata.ownerReferences);
+  await until(async () => (await it.get('Secret', 'own'))?.metadata.ownerReferences);
   const watches = proxy.requests.filter(({ url }) => /\/secrets\?.*watch=/.test(url));
   expect(watches.map(({ headers }) => headers.accept.includes('PartialObjectMetadata'))).toEqual([
     true,
@@ -120,8 +122,8 @@ test('a timer is not rounded, and survives a restart', async () => {
   const it = await scene(cluster, proxy, fn);
   const dueFor = (revision) =>
     until(async () => {
-      const ledger = (await it.parent()).status.stillpoint;
-      return ledger.revision === revision && Date.parse(ledger.due);
+      const ledger = (await it.parent()).status?.stillpoint;
+      return ledger?.revision === revision && Date.parse(ledger.due);
     });
   const first = await watch(fn, it);
   const start = Date.now();

@@ -10,7 +10,7 @@ import { LocalRuntime } from '../../shared/local/runtime.ts';
 import { embeddedSite } from '../../shared/local/sites.ts';
 import { conditionIn } from '../functions/support.ts';
 import { useCluster } from '../support/cluster.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 import { Kubelet } from './kafka-kubelet.ts';
 import { KafkaPod } from './kafka-pod.ts';
 import { fromMaven, loopbackAddresses, startProcess } from './support.ts';
@@ -58,7 +58,11 @@ export function useKafka(name: string, podNames: string[]) {
 
     /** Gives up as soon as a pod has crashed. */
     async until(check, what = String(check)) {
-      const value = await until(async () => it.kubelet.failure ?? (await sleep(400).then(check)), what, PATIENCE);
+      const value = await untilAccepted(
+        async () => it.kubelet.failure ?? (await sleep(400).then(check)),
+        what,
+        PATIENCE,
+      );
       if (it.kubelet.failure) throw it.kubelet.failure;
       return value;
     },
@@ -68,7 +72,7 @@ export function useKafka(name: string, podNames: string[]) {
       it.until(async () => {
         const object = await it.get(kind, name);
         const { status, observedGeneration, message } = conditionIn(object, type);
-        expect([status, observedGeneration], message).toEqual(['True', object.metadata.generation]);
+        if (status !== 'True' || observedGeneration !== object.metadata.generation) throw new Error(message);
         return object;
       }, `${kind} ${name} to be ${type}`),
 

@@ -5,7 +5,7 @@ import type { TestCluster } from 'stillpoint/testing';
 import { expect } from 'vitest';
 import { DEFAULT_IMAGE } from '../../functions/keycloak/upgrade.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 import { environmentOf, fromMaven, startProcess } from './support.ts';
 
 const VERSION = DEFAULT_IMAGE.split(':').at(-1);
@@ -48,7 +48,7 @@ export async function startPod(cluster: TestCluster, name: string, address: stri
 
   for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe]) {
     const passes = async () => (await fetch(`http://${address}:${httpGet.port}${httpGet.path}`)).status === 200;
-    await until(async () => !server.isRunning || (await passes()), httpGet.path, PATIENCE);
+    await untilAccepted(async () => !server.isRunning || (await passes()), httpGet.path, PATIENCE);
     expect(server.isRunning, server.output).toBe(true);
   }
   return { server, address, container };

@@ -11,7 +11,7 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import keycloak from '../../functions/keycloak/index.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { conditionIn } from '../functions/support.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 import { startPod, stopPods } from './keycloak-pod.ts';
 import { startPostgres } from './postgres.ts';
 import { isListening, loopbackAddresses } from './support.ts';
@@ -110,11 +110,11 @@ const liveClient = async (clientId: string, realm = 'shop') =>
 /** Applies it, and waits until it is ready, or says this. */
 async function applied(object, problem?: string) {
   await cluster.apply(object);
-  return until(async () => {
+  return untilAccepted(async () => {
     const live = await cluster.get(object.kind, object.metadata.name);
-    expect(live.status.observedGeneration).toBe(live.metadata.generation);
-    if (problem) expect(JSON.stringify(live.status.conditions)).toContain(problem);
-    else expect(conditionIn(live, 'Ready'), JSON.stringify(live.status.conditions)).toMatchObject({ status: 'True' });
+    const conditions = JSON.stringify(live.status.conditions);
+    const isAsExpected = problem ? conditions.includes(problem) : conditionIn(live, 'Ready').status === 'True';
+    if (!isAsExpected || live.status.observedGeneration !== live.metadata.generation) throw new Error(conditions);
     return live;
   }, `${object.kind} ${object.metadata.name}`);
 }

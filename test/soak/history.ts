@@ -3,7 +3,7 @@ import { FUNCTION_LABEL } from '../../shared/definition/names.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { LiveObject, TypeRef } from '../../shared/kube/objects.ts';
 import { type Change, follow } from '../../shared/kube/watch.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 
 export const TENANT = { apiVersion: 'soak.example.com/v1', kind: 'Tenant' };
 export const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' };
@@ -59,7 +59,7 @@ export class History {
   }
 
   async catchUp() {
-    await until(async () => {
+    await untilAccepted(async () => {
       const lists = await Promise.all(KINDS.map((type) => this.#client.list(type, selectorOf(type))));
       const objects = lists.flat().filter(this.#concerns);
       return objects.length === this.#latest.size && objects.every(this.#isKnown);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CRD } from '../../shared/deploy/kinds.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { ObjectRef } from '../../shared/kube/objects.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 import type { Tally } from './dice.ts';
 import { PLAN } from './tenant.ts';
 
@@ -43,5 +43,5 @@ export async function servePlans(client: KubeClient, isServed: boolean) {
   };
   await client.apply({ ...CRD, metadata: { name: 'plans.plans.example.com' }, spec }, { manager: 'neighbour' });
   client.discovery.forget(PLAN);
-  if (isServed) await until(() => client.list(PLAN), 'Plan to be served');
+  if (isServed) await untilAccepted(() => client.list(PLAN), 'Plan to be served');
 }

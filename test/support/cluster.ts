@@ -7,7 +7,7 @@ import { type ClusterOptions, EmbeddedCluster } from '../../shared/local/cluster
 import { writeKubeconfig } from '../../shared/local/cluster/kubeconfig.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { takeSnapshot } from './snapshot.ts';
-import { until } from './until.ts';
+import { untilAccepted } from './until.ts';
 
 const CRD = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 
@@ -89,7 +89,7 @@ export function useCluster(options: ClusterOptions & { own?: true } = {}) {
       for (const { name } of versions.filter(({ served }) => served)) {
         const type = { apiVersion: `${group}/${name}`, kind: names.kind };
         client.discovery.forget(type);
-        await until(() => client.list(type), `${type.kind} to be served`);
+        await untilAccepted(() => client.list(type), `${type.kind} to be served`);
       }
       await backdate(client, crd.metadata.name);
       await embedded.restartControllers();

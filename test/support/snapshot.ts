@@ -6,7 +6,7 @@ import https from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { etcdSocketIn } from '../../shared/local/cluster/control-plane.ts';
-import { until } from './until.ts';
+import { untilAccepted } from './until.ts';
 
 const EVERYTHING = { key: btoa('/registry/'), range_end: btoa('/registry0') };
 /** The most that etcd takes in one transaction. */
@@ -28,7 +28,7 @@ export async function takeSnapshot(cluster: EmbeddedCluster) {
     ];
     await transact(cluster, operations);
     const advice = 'the API server to forget its CRDs. A file that stops it needs `useCluster({ own: true })`';
-    await until(async () => (await servedGroups(cluster)) === groups, advice, 30_000);
+    await untilAccepted(async () => (await servedGroups(cluster)) === groups, advice, 30_000);
   };
 }
 

@@ -20,7 +20,7 @@ import { hasMatchConditions, MUTATING, VALIDATING } from '../../shared/webhooks/
 import { useFolder } from '../cli/support.ts';
 import { useHelm } from '../deploy/support/helm.ts';
 import { useCluster } from '../support/cluster.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 
 /** The ports of the pods that are ready, by the Service's address. */
 const endpoints = new Map<string, number[]>();
@@ -101,7 +101,7 @@ async function runPod(namespace) {
       endpoints.get(address).filter((each) => each !== port),
     ),
   );
-  await until(async () =>
+  await untilAccepted(async () =>
     markReady(cluster.client, await cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk-webhooks' })).then(
       () => true,
     ),
@@ -190,7 +190,7 @@ test('deploy takes an operator from no webhooks to a new version, and migrate le
   expect(await client.get({ ...DEPLOYMENT, namespace: 'ops', name: 'disk-webhooks' })).toBeUndefined();
   // Even after the version has gone.
   expect((await cli('migrate', 'third.ts')).stdout).not.toContain('last applied');
-  await until(() => client.apply(disk('v1', 'a', { size: 2 }), { manager: 'user' }));
+  await untilAccepted(() => client.apply(disk('v1', 'a', { size: 2 }), { manager: 'user' }));
   await rollOut('ops');
   await removeCrd();
 });
@@ -204,7 +204,7 @@ test('undeploy leaves resources that were stored in an old version usable', asyn
   await rollOut('leaving');
   await pod.stop();
   expect(await configurations()).toEqual([]);
-  expect((await until(() => client.apply(disk('v1', 'a', { size: 8 })))).spec.size).toBe(8);
+  expect((await untilAccepted(() => client.apply(disk('v1', 'a', { size: 8 })))).spec.size).toBe(8);
   await removeCrd();
 });
 
@@ -240,7 +240,7 @@ test('under manifests, two pods share a certificate, and renew it with no failed
     return pem;
   };
   const isServed = async () => (await Promise.all(pods.map(served))).join('') === (await stored()).repeat(2);
-  await until(isServed);
+  await untilAccepted(isServed);
 
   const aging = await issue('disk-webhooks.plain.svc', Date.now() - 300 * 86_400_000);
   for (const cause of [
@@ -249,7 +249,7 @@ test('under manifests, two pods share a certificate, and renew it with no failed
   ]) {
     const before = await stored();
     await cause();
-    await until(async () => ![before, aging.cert].includes(await stored()));
+    await untilAccepted(async () => ![before, aging.cert].includes(await stored()));
     while (!(await isServed())) expect(await tryToCreate(1)).toBe('allowed');
   }
   await client.create(disk('v1alpha1', 'a', { gigabytes: '5G' }));
@@ -280,7 +280,7 @@ test('Helm confines admission to the watched namespaces, and keeps conversion wi
   ).toEqual([['disk-webhooks', 2]]);
   await pod.stop();
   await runPod(home);
-  await until(() => client.create(disk('v1alpha1', 'b', { gigabytes: '1G' })));
+  await untilAccepted(() => client.create(disk('v1alpha1', 'b', { gigabytes: '1G' })));
 });
 
 test('an operator without webhooks is bundled without their code', async () => {

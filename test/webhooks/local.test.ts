@@ -4,7 +4,7 @@ import { migrate } from '../../shared/deploy/migrate.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { startCluster, type TestCluster } from '../../shared/testing/index.ts';
-import { until } from '../support/until.ts';
+import { untilAccepted } from '../support/until.ts';
 import disk from './disk.ts';
 
 const V1 = { apiVersion: 'hooks.example.com/v1', kind: 'Disk' };
@@ -86,7 +86,7 @@ test('after migrate, an applier of the old version can still remove a field that
 test('a parent that was invalid before there was an admit can be relabelled and deleted', async () => {
   await cluster.deploy({ ...disk, admit: undefined });
   const invalid = object(V1, 'd', { size: 13 }, { finalizers: ['example.com/hold'] });
-  await until(() => client.create(invalid), 'the webhooks to go');
+  await untilAccepted(() => client.create(invalid), 'the webhooks to go');
   await cluster.deploy(disk);
   await expect(client.patch(ref(V1, 'd'), { spec: { tier: 'fast' } })).rejects.toThrow('is unlucky');
   expect((await client.patch(ref(V1, 'd'), { metadata: { labels: { a: 'b' } } })).spec.zone).toBeUndefined();

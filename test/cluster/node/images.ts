@@ -4,7 +4,7 @@ import { chmod, copyFile, mkdtemp, rm } from 'node:fs/promises';
 import path from 'node:path';
 import { run } from '../../../shared/local/cluster/programs.ts';
 import { tool } from '../../support/tools.ts';
-import { until } from '../../support/until.ts';
+import { untilAccepted } from '../../support/until.ts';
 import { NODE_IP } from './network.ts';
 
 export const REGISTRY = `${NODE_IP}:5000`;
@@ -24,7 +24,7 @@ export async function startRegistry(programs?: string): Promise<Pull> {
   const program = await tool('crane');
   const crane = async (...args: string[]) => (await run(program, args)).stdout.trim();
   spawn(program, ['registry', 'serve', '--address', REGISTRY], { stdio: 'ignore' });
-  await until(() => fetch(`http://${REGISTRY}/v2/`), 'the registry');
+  await untilAccepted(() => fetch(`http://${REGISTRY}/v2/`), 'the registry');
 
   // The base image is this machine's Node, with the libraries that it needs.
   const libraries = (await run('ldd', [process.execPath])).stdout.match(/\/\S+/g) ?? [];

@@ -2,7 +2,7 @@ import { readdir, readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { loadAll } from 'js-yaml';
 import type { EmbeddedCluster } from '../../../shared/local/cluster/cluster.ts';
-import { until } from '../../support/until.ts';
+import { untilAccepted } from '../../support/until.ts';
 
 const START_TIMEOUT_MS = 300_000;
 const FIRST = ['Namespace', 'CustomResourceDefinition'];
@@ -19,13 +19,13 @@ export async function installKnative(cluster: EmbeddedCluster, folder: string): 
   const texts = await Promise.all(files.map((name) => readFile(path.join(folder, name), 'utf8')));
   const objects = texts.flatMap((text) => loadAll(text)).filter(Boolean);
   for (const object of objects.toSorted((a, b) => turnOf(a) - turnOf(b))) {
-    await until(() => client.apply(object, { manager: 'stand-in' }), `${object.kind} ${object.metadata.name}`);
+    await untilAccepted(() => client.apply(object, { manager: 'stand-in' }), `${object.kind} ${object.metadata.name}`);
   }
   for (const { apiVersion, kind, metadata } of objects.filter(({ kind }) => kind === 'Deployment')) {
     const isAvailable = async () => {
       const { spec, status } = await client.get({ apiVersion, kind, ...metadata });
       return (status.availableReplicas ?? 0) >= spec.replicas;
     };
-    await until(isAvailable, `Deployment ${metadata.name}`, START_TIMEOUT_MS);
+    await untilAccepted(isAvailable, `Deployment ${metadata.name}`, START_TIMEOUT_MS);
   }
 }
