@@ -13,7 +13,7 @@ import {
   refOf,
   type TypeRef,
 } from './objects.ts';
-import { type FetchPage, type Page, paginate } from './paging.ts';
+import { acrossSnapshots, type FetchPage, type Page, paginate } from './paging.ts';
 import { type ApiRequest, type Reply, type RequestScope, send } from './transport.ts';
 import { type WatchEvent, watchEvents } from './watch-stream.ts';
 
@@ -111,23 +111,19 @@ export class KubeClient {
     return this.#call<LiveObject>(ref, { verb: 'read', method: 'GET' }).catch(ignoreAbsence);
   }
 
-  /** A page holds a few megabytes at most, whatever the objects' sizes. */
-  async *pages(type: TypeRef, options?: ListOptions): AsyncGenerator<LiveObject[]> {
-    for await (const { items } of this.versionedPages(type, options)) yield items;
+  /**
+   * For a caller that may take long. What exists throughout comes exactly once, but the pages need not be of one moment.
+   * A page holds a few megabytes at most, whatever the objects' sizes.
+   */
+  async *pages(type: TypeRef, options: ListOptions = {}): AsyncGenerator<LiveObject[]> {
+    for await (const { items } of paginate(acrossSnapshots(this.#pageFetcher(type, options)), options.pageSize))
+      yield items.map((item) => withType(item, type));
   }
 
-  async *versionedPages({ apiVersion, kind }: TypeRef, options: ListOptions = {}): AsyncGenerator<Page> {
-    const { namespace, selector, name, pageSize, metadataOnly } = options;
-    const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
-    const fetchPage: FetchPage = ({ limit, token, maxBytes }) => {
-      const query = { limit: String(limit), labelSelector: selector, fieldSelector: byName(name), continue: token };
-      return this.#send({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query, headers, maxBytes });
-    };
-    for await (const page of paginate(fetchPage, pageSize)) {
-      // Items of built-in kinds come without their type.
-      for (const item of page.items) Object.assign(item, { apiVersion, kind });
-      yield page;
-    }
+  /** The pages of one snapshot, from which a watch can start. A caller that outlasts it gets 410. */
+  async *versionedPages(type: TypeRef, options: ListOptions = {}): AsyncGenerator<Page> {
+    for await (const page of paginate(this.#pageFetcher(type, options), options.pageSize))
+      yield { ...page, items: page.items.map((item) => withType(item, type)) };
   }
 
   /** One watch. `read` is called once the server has accepted it, and the connection is closed when `read` ends. */
@@ -163,7 +159,7 @@ export class KubeClient {
 
   async list(type: TypeRef, options?: ListOptions): Promise<LiveObject[]> {
     const objects: LiveObject[] = [];
-    for await (const page of this.pages(type, options)) objects.push(...page);
+    for await (const { items } of this.versionedPages(type, options)) objects.push(...items);
     return objects;
   }
 
@@ -215,6 +211,14 @@ export class KubeClient {
     await this.#call(refOf(live), { verb: 'delete', method: 'DELETE', headers, body, query }).catch(ignoreAbsence);
   }
 
+  #pageFetcher({ apiVersion, kind }: TypeRef, { namespace, selector, name, metadataOnly }: ListOptions): FetchPage {
+    const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
+    return ({ limit, token, maxBytes }) => {
+      const query = { limit: String(limit), labelSelector: selector, fieldSelector: byName(name), continue: token };
+      return this.#send({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query, headers, maxBytes });
+    };
+  }
+
   async #call<Result>(target: Target, call: Call): Promise<Result> {
     return (await this.#send(target, call)).body as Result;
   }
@@ -242,6 +246,10 @@ export class KubeClient {
     return resources.some(({ name }) => name === plural);
   }
 }
+
+/** Items of built-in kinds come without their type. */
+const withType = (item: LiveObject, { apiVersion, kind }: TypeRef): LiveObject =>
+  Object.assign(item, { apiVersion, kind });
 
 const byName = (name?: string): string | undefined => name && `metadata.name=${name}`;
 

@@ -40,6 +40,12 @@ export class KubeError extends Error {
     return this.code === 404 && isRecord(details) && details.name ? String(details.kind) : undefined;
   }
 
+  /** For a 410 on a page of a list: where to go on, in a newer snapshot. */
+  get continueToken(): string | undefined {
+    const token = valueAt(this.#status, ['metadata', 'continue']);
+    return this.code === 410 && token ? String(token) : undefined;
+  }
+
   get causes(): Cause[] {
     return recordsAt(this.#status, ['details', 'causes']).map(({ field = '', reason = '', message = '' }) => ({
       field: String(field),

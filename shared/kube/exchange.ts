@@ -60,7 +60,7 @@ export function exchange(connection: Connection, request: ApiRequest, scope: Exc
     };
     const start = (session: Session): void => {
       if (isOver) return;
-      const sentAt = Date.now();
+      const sentAt = performance.now();
       let isAnswered = false;
       timer = setTimeout(() => fail(new Error(`timed out after ${timeoutMs / 1000} s`)), timeoutMs);
       outgoing = begin(connection, session, request, scope.headers);

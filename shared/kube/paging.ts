@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { KubeError } from './errors.ts';
 import { OversizedAnswer } from './exchange.ts';
 import type { LiveObject } from './objects.ts';
 import type { Reply } from './transport.ts';
@@ -33,6 +34,16 @@ export async function* paginate(fetchPage: FetchPage, pageSize = PAGE_SIZE): Asy
     yield { items, resourceVersion };
   }
 }
+
+/** etcd keeps a list's snapshot for about five minutes. Past that, this goes on from the same name in a newer one. */
+export const acrossSnapshots =
+  (fetchPage: FetchPage): FetchPage =>
+  (request) =>
+    fetchPage(request).catch((error: unknown) => {
+      const token = error instanceof KubeError && error.continueToken;
+      if (!token) throw error;
+      return fetchPage({ ...request, token });
+    });
 
 /** The server limits a page by count alone, so one that turns out too large is dropped and asked for again. */
 async function fetchBounded(fetchPage: FetchPage, limit: number, token?: string): Promise<Fetched> {

@@ -70,6 +70,23 @@ test('a list comes by the page, with the type on each item', async () => {
   ]);
 });
 
+test('pages go on when their snapshot has expired, unless they must be of one snapshot', async () => {
+  const namespace = await cluster.namespace();
+  for (const name of 'abcde') await cluster.client.create(configMap(name, {}, { metadata: { namespace } }));
+  proxy.intercept = ({ url }) => {
+    const token = new URL(url, proxy.url).searchParams.get('continue');
+    const place = token && JSON.parse(Buffer.from(token, 'base64url'));
+    // The server takes a version of -1 for the latest.
+    const next = Buffer.from(JSON.stringify({ ...place, rv: -1 })).toString('base64url');
+    return place?.rv > 0 ? { code: 410, status: { metadata: { continue: next } } } : undefined;
+  };
+  const options = { namespace, pageSize: 2 };
+  const listed = [];
+  for await (const page of proxy.client.pages(kind('ConfigMap'), options)) listed.push(...page);
+  expect(listed.map(({ metadata }) => metadata.name).join('')).toBe('abcde');
+  await expect(proxy.client.list(kind('ConfigMap'), options)).rejects.toMatchObject({ code: 410 });
+});
+
 test('pages shrink around large objects, and grow back', async () => {
   const namespace = await cluster.namespace();
   const names = Array.from({ length: 60 }, (_, at) => `c${100 + at}`);
