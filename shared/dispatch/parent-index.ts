@@ -53,10 +53,6 @@ export class ParentIndex {
     for (const key of keys) remembered(this.#parents, key, () => new Set()).add(name);
   }
 
-  isLatest({ metadata }: LiveObject): boolean {
-    return this.#entries.get(qualifiedName(metadata))?.version === Number(metadata.resourceVersion);
-  }
-
   delete(name: string): void {
     for (const key of this.#entries.get(name)?.keys ?? []) {
       const parents = this.#parents.get(key);

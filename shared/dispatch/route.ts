@@ -11,7 +11,6 @@ import {
   sameKind,
 } from '../kube/objects.ts';
 import { type Controller, isConfined } from '../reconcile/context/controller.ts';
-import type { Hints } from '../reconcile/hints.ts';
 import { marksOf } from '../reconcile/observe/child.ts';
 import { parentOf } from '../reconcile/observe/ownership.ts';
 import type { ParentName } from '../reconcile/parent/identity.ts';
@@ -23,7 +22,6 @@ export interface ObjectChange {
   ref: ObjectRef;
   /** Its type and metadata, if they came with the news. */
   object?: KubeObject;
-  hints?: Hints;
 }
 
 export class MalformedEvent extends Error {
@@ -49,7 +47,7 @@ export function asParent({ fn, watched }: Controller, { namespace, name }: Paren
 /** @param indexes Those that hold every parent which the object can concern. */
 export async function route(
   controller: Controller,
-  { ref, object, operation, hints: { creations, ...ofParent } = {} }: ObjectChange,
+  { ref, object, operation }: ObjectChange,
   indexes: () => Promise<ParentIndex[]>,
 ): Promise<Route> {
   const { fn, client, watched } = controller;
@@ -63,7 +61,7 @@ export async function route(
   if (isSelf && fn.resource.namespaced && !ref.namespace) throw new MalformedEvent(`A ${ref.kind} needs a namespace.`);
   const unlessEchoOf = isGone ? undefined : object;
   const self = isSelf
-    ? jobsFor(ref, { unlessEchoOf, hints: ofParent, isOrphaning: object?.metadata.finalizers?.includes('orphan') })
+    ? jobsFor(ref, { unlessEchoOf, isOrphaning: object?.metadata.finalizers?.includes('orphan') })
     : [];
 
   const [owned, read] = [fn.owns.find((kind) => sameKind(kind, ref)), fn.reads.find((kind) => sameKind(kind, ref))];
@@ -83,7 +81,7 @@ export async function route(
   const described = owned && (object ?? (await current()));
   const marks = described && marksOf(described);
   const owner = marks && parentOf(fn, marks);
-  const direct = [...self, ...jobsFor(owner, { unlessEchoOf, hints: { creations }, candidates: isGone ? [] : [ref] })];
+  const direct = [...self, ...jobsFor(owner, { unlessEchoOf, candidates: isGone ? [] : [ref] })];
 
   const mayHaveBeenOurs = owned && !owner && (!marks || marks.functionName === fn.name || (!object && isGone));
   const mayBeRead = read && (!object || isGone || hasLabels(object.metadata.labels, read.labels));

@@ -25,8 +25,6 @@ export interface SweepPage {
   /** Best done last: parents whose function hangs, and those that have gone and left children. */
   afterwards: Job[];
   timers: Timer[];
-  /** As they were listed, for those of `jobs` whose parents were never reconciled. */
-  newParents: ReadonlyMap<Job, LiveObject>;
 }
 
 // Enough to keep both ends busy. Each holds a page or two in memory.
@@ -51,21 +49,18 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
 
   for await (const page of parentPages(controller)) {
     counts.parents += page.length;
-    const visit = async (parent: LiveObject): Promise<{ job: Job; parent: LiveObject; reason: Need | 'slow' }[]> => {
+    const visit = async (parent: LiveObject): Promise<{ job: Job; reason: Need | 'slow' }[]> => {
       const id = parentId(nameOf(parent));
       const children = families.get(id) ?? [];
       families.delete(id);
       const reason =
         qualifiedName(parent.metadata) > after && (await checkBriefly(controller, reader, parent, children));
-      return reason
-        ? [{ job: toJob(nameOf(parent), reason, hasUnlisted(controller, parent, children)), parent, reason }]
-        : [];
+      return reason ? [{ job: toJob(nameOf(parent), reason, hasUnlisted(controller, parent, children)), reason }] : [];
     };
     const found = (await inParallel(page, visit, fn.settings.concurrency)).flat();
     const jobsThat = (areSlow: boolean): Job[] =>
       found.filter(({ reason }) => (reason === 'slow') === areSlow).map(({ job }) => job);
-    const newParents = new Map(found.flatMap(({ job, parent, reason }) => (reason === 'new' ? [[job, parent]] : [])));
-    yield { jobs: jobsThat(false), afterwards: jobsThat(true), timers: timersOf(controller, page), newParents };
+    yield { jobs: jobsThat(false), afterwards: jobsThat(true), timers: timersOf(controller, page) };
   }
   const gone = [...families.values()].flatMap((children) => {
     const name = children
@@ -76,7 +71,7 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   });
   const message = `Swept ${counts.parents} parents, of which ${counts.jobs} need a reconcile.`;
   log({ level: 'info', message, cause: 'sweep', durationMs: Math.round(performance.now() - started) });
-  yield { jobs: [], afterwards: gone, timers: [], newParents: new Map() };
+  yield { jobs: [], afterwards: gone, timers: [] };
 }
 
 /** A function that hangs is left to a reconcile of its own, so that it holds up no other parent. */

@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, type KubeObject, qualifiedName } from '../kube/objects.ts';
-import { mergeHints } from '../reconcile/hints.ts';
 import { type ParentName, parentRef } from '../reconcile/parent/identity.ts';
 import { type Outcome, type Request, reconcile } from '../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../reconcile/status/announce.ts';
@@ -24,8 +22,6 @@ export type Conclude<Done> = (job: Job, outcome: Outcome) => Promise<Done>;
 
 // Enough for a burst of events for one parent. Beyond it a search by label is cheaper than a read of each.
 const MAX_CANDIDATES = 50;
-// Time for the instance that created a child to store its parent's status, and for the siblings' events to merge.
-const CREATOR_LEAD_MS = 500;
 
 function merge(earlier: Job, later: Job): Job {
   const candidates = [...(earlier.candidates ?? []), ...(later.candidates ?? [])];
@@ -34,7 +30,6 @@ function merge(earlier: Job, later: Job): Job {
     candidates: candidates.slice(0, MAX_CANDIDATES),
     thorough: earlier.thorough || later.thorough || candidates.length > MAX_CANDIDATES,
     isOrphaning: earlier.isOrphaning || later.isOrphaning,
-    hints: mergeHints(earlier.hints, later.hints),
   };
 }
 
@@ -62,7 +57,6 @@ export class Worker<Done> {
       this.#instance.metrics.add('stillpoint_echoes_total');
       return undefined;
     }
-    if (job.hints?.creations) await sleep(CREATOR_LEAD_MS);
     return this.#queue.add(key, job);
   }
 
@@ -82,7 +76,7 @@ export class Worker<Done> {
     const outcome = await reconcile(traced(controller, span.traceparent), job);
     for (const written of outcome.echoes ?? []) this.#echoes.expect(written, clock.now());
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
-    const done = await this.#conclude({ ...job, hints: undefined, traceparent: span.traceparent }, outcome);
+    const done = await this.#conclude({ ...job, traceparent: span.traceparent }, outcome);
 
     const subject = describe(parentRef(controller.fn, job));
     for (const message of [outcome.warning, regenerationWarning(outcome.actions)?.message]) {

@@ -5,7 +5,6 @@ import { MalformedEvent } from '../dispatch/route.ts';
 import { messageOf } from '../kube/errors.ts';
 import { isDeeperThan, isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { isNamespaceName, isObjectName, type KubeObject, type OwnerReference } from '../kube/objects.ts';
-import { hintsIn } from '../reconcile/hints.ts';
 import type { ParentName } from '../reconcile/parent/identity.ts';
 import { asTraceparent } from '../telemetry/trace.ts';
 import { type Envelope, HOPS_EXTENSION, type Message, type ObjectMessage } from './messages.ts';
@@ -129,7 +128,7 @@ function toObjectMessage(data: JsonObject, isResource: boolean, operation: Objec
     kind,
     metadata: { ...name, uid, resourceVersion, labels, annotations, ownerReferences, finalizers },
   };
-  return { about: 'object', operation, ref, object, hints: hintsIn(operation, data) };
+  return { about: 'object', operation, ref, object };
 }
 
 const textFields = (value: unknown): Record<string, string> =>

@@ -7,7 +7,6 @@ import type { Controller } from './context/controller.ts';
 import { isConflict, Unavailable, withDeadline } from './context/interruptions.ts';
 import { pruneAbandoned } from './execute/abandoned.ts';
 import { type Pass, passOver } from './flow.ts';
-import { type Hints, isOnRecord, readAhead } from './hints.ts';
 import { actionsOf, type Step } from './observe/change-set.ts';
 import { ClusterReader } from './observe/reader.ts';
 import { type ParentName, parentRef } from './parent/identity.ts';
@@ -28,7 +27,6 @@ export interface Request extends ParentName {
   thorough?: boolean;
   /** The parent was seen with the finalizer of a deletion that leaves its children. */
   isOrphaning?: boolean;
-  hints?: Hints;
 }
 
 export interface Outcome {
@@ -95,10 +93,8 @@ async function attempt(
     wake: writer?.wake ?? before.wake,
   });
   try {
-    const hints = (passes === 1 && request.hints) || {};
     const reader = new ClusterReader(client);
-    const readBefore = await readAhead(fn, reader, request, hints);
-    const parent = hints.newParent ?? (await client.get(parentRef(fn, request)));
+    const parent = await client.get(parentRef(fn, request));
     if (!parent) {
       const mayHaveLeftSome = request.thorough || before.steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
       const { steps, failure } = mayHaveLeftSome
@@ -107,8 +103,7 @@ async function attempt(
       pass = { steps };
       return { ...progress(), error: failure?.error, outcome: failure ? undefined : {} };
     }
-    if (isOnRecord(fn, parent, hints)) return { ...progress(), outcome: { parent } };
-    writer = new ParentWriter(controller, parent, readBefore);
+    writer = new ParentWriter(controller, parent);
     reader.remember(parent);
     pass = await passOver(
       { client, reader, writer },

@@ -1,4 +1,4 @@
-// The requests that an event's own object saves, and what still holds without them.
+// The requests that a reconcile saves, and what still holds without them.
 import { beforeAll, expect, test } from 'vitest';
 import { useCluster } from '../support/cluster.ts';
 import { configMap, installThings, resourceEvent, scene, service, workload } from '../support/operator.ts';
@@ -27,16 +27,10 @@ test('a new parent costs its read, its children and its status', async () => {
   expect(steps(first)).toEqual(['GET things/parent', 'PATCH configmaps/a', 'PUT things/parent/status']);
 });
 
-test('an edit of one value reads the parent once, and needs no dry run', async () => {
+test('an edit of one value needs no dry run', async () => {
   const { it } = await settled([configMap('a', { v: '1' })]);
   const edit = await it.send(await edited(it, [configMap('a', { v: '2' })]));
-  expect(steps(edit)).toEqual([
-    'GET configmaps/a',
-    'GET things/parent',
-    'PATCH configmaps/a',
-    'PUT things/parent/status',
-    'POST events',
-  ]);
+  expect(steps(edit)).not.toContain('try configmaps/a');
   expect(edit.parent.status.stillpoint.changes[0].actions).toMatchObject([{ action: 'updated', fields: ['data.v'] }]);
 });
 
@@ -65,7 +59,7 @@ test('a write without a dry run keeps the scale, and its refusal names the field
   expect(refused.stalled.message).toContain('spec.ports[0].port');
 });
 
-test('an older spec does not overwrite a newer one, though its parent is read only once', async () => {
+test('an older spec does not overwrite a newer one', async () => {
   const { it } = await settled([configMap('a', { v: '1' })]);
   const older = await edited(it, [configMap('a', { v: '2' })]);
   proxy.intercept = async ({ write }) => {
@@ -78,22 +72,4 @@ test('an older spec does not overwrite a newer one, though its parent is read on
     ['2', 409],
     ['3', 200],
   ]);
-});
-
-test("an event's inventory is read only where the function may have children", async () => {
-  const { it } = await settled([]);
-  const children = [{ apiVersion: 'v1', kind: 'Secret', namespace: 'kube-system', name: 'key' }];
-  const forged = resourceEvent({ ...(await it.parent()), status: { stillpoint: { revision: '0', children } } });
-  expect(steps(await it.send(forged))).toEqual(['GET things/parent']);
-});
-
-test("a child's creation costs another instance one read, unless it is news", async () => {
-  const { it } = await settled([configMap('a', { v: '1' })]);
-  const created = resourceEvent(await it.get('ConfigMap', 'a'), 'add');
-  expect(steps(await it.send(created))).toEqual(['GET things/parent']);
-  await it.send(resourceEvent(await it.tamper('ConfigMap', 'a', { data: { v: 'x' } }), 'add'));
-  expect((await it.get('ConfigMap', 'a')).data.v).toBe('1');
-  await edited(it, [configMap('a', { v: '2' })]);
-  await it.send(created);
-  expect((await it.get('ConfigMap', 'a')).data.v).toBe('2');
 });

@@ -189,24 +189,6 @@ test('kinds that arrive later are picked up, whatever their plural', async () =>
   await until(async () => conditionOf(await it.parent(), 'Ready').status === 'True');
 });
 
-test('a new parent is not read again, whether it was listed or watched', async () => {
-  const fn = thingFunction({
-    owns: [kind('ConfigMap')],
-    reconcile: ({ parent }) => ({ children: [configMap(parent.metadata.name)] }),
-  });
-  const it = await scene(cluster, proxy, fn);
-  const isSynced = async (name) => conditionOf(await it.get(it.parentRef, name), 'Synced')?.status === 'True';
-  await thing(it, 'listed');
-  await watch(fn, it);
-  await until(() => isSynced('listed'));
-  await thing(it, 'watched');
-  await until(() => isSynced('watched'));
-  expect(proxy.requests.filter(({ path }) => /\/(listed|watched)$/.test(path)).map(({ method }) => method)).toEqual([
-    'PATCH',
-    'PATCH',
-  ]);
-});
-
 test('a start reads the children once, in one sweep, however late the parents are listed', async () => {
   const it = await scene(cluster, proxy, copying);
   const isFull = (plural) => (request) => request.path.endsWith(plural) && /limit=\d\d/.test(request.url);

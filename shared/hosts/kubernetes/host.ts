@@ -1,6 +1,5 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
 import { sweepIntervalOf } from '../../definition/check-settings.ts';
-import type { FunctionDefinition } from '../../definition/definition.ts';
 import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { ParentIndex } from '../../dispatch/parent-index.ts';
 import { type ObjectChange, route } from '../../dispatch/route.ts';
@@ -9,10 +8,9 @@ import { WorkQueue } from '../../dispatch/work-queue.ts';
 import { type Job, Worker } from '../../dispatch/worker.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName, refOf } from '../../kube/objects.ts';
-import { type Hints, hintsIn } from '../../reconcile/hints.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
-import { ledgerOf, parentKindOf } from '../../reconcile/parent/parent-kind.ts';
+import { ledgerOf } from '../../reconcile/parent/parent-kind.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { Answer, Host } from '../host.ts';
@@ -23,8 +21,6 @@ import { startWatch, type Watch, type WatchHandlers, type WatchState, watchesOf 
 const SWEEP_AFTER_LIST_MS = 100;
 // What could not even be stored is tried again at least every half minute or so.
 const MAX_DOUBLINGS = 6;
-// A larger parent is read again at its turn, so that a burst of them does not fill the memory.
-const MAX_HELD_CHARACTERS = 4096;
 
 export class KubernetesHost implements Host {
   readonly #instance: Instance;
@@ -82,13 +78,12 @@ export class KubernetesHost implements Host {
         index = new ParentIndex(controller.fn, false);
         if (watch.isOfParents) this.#indexes.set(watch, index);
       },
-      onObject: (operation, object, isReplayed) => {
+      onObject: (operation, object) => {
         if (watch.isOfParents && operation === 'delete') index.delete(qualifiedName(object.metadata));
         else if (watch.isOfParents) this.#note(index, object, operation === 'list');
         // What a list holds is the sweep's to check, at a fraction of the cost.
         if (operation === 'list') return;
-        const hints = watch.isOfParents && !isReplayed ? hintsOf(controller.fn, operation, object) : undefined;
-        this.#onChange({ operation, ref: refOf(object), object: metadataOf(object), hints }).catch((error: unknown) => {
+        this.#onChange({ operation, ref: refOf(object), object: metadataOf(object) }).catch((error: unknown) => {
           log({ level: 'error', message: explainError(controller, error) });
           this.#sweepAt(clock.now() + retryWait(MAX_DOUBLINGS, 0));
         });
@@ -142,21 +137,14 @@ export class KubernetesHost implements Host {
     if (!this.#instance.draining.aborted) this.#timers.sweep.set('', due, () => void this.#sweeps.add('', undefined));
   }
 
-  /** A sweep's page may be old, so its parent is trusted only if the watch knows no later version. */
-  #withParent(job: Job, listed: LiveObject | undefined): Job {
-    const isLatest = listed && [...this.#indexes.values()].some((index) => index.isLatest(listed));
-    if (!isLatest || this.#worker.isBusyWith(job)) return job;
-    return { ...job, hints: hintsOf(this.#instance.controller.fn, 'add', listed) };
-  }
-
   async #sweep(): Promise<void> {
     const { controller, clock, log, draining } = this.#instance;
     this.#sweepAt(clock.now() + sweepIntervalOf(controller.fn.settings));
     try {
       const slow: Job[] = [];
-      for await (const { jobs, afterwards, timers, newParents } of sweep(this.#instance)) {
+      for await (const { jobs, afterwards, timers } of sweep(this.#instance)) {
         if (draining.aborted) return;
-        for (const job of jobs) void this.#worker.run(this.#withParent(job, newParents.get(job)));
+        for (const job of jobs) void this.#worker.run(job);
         for (const timer of timers)
           if (timer.due > clock.now()) this.#timers.parents.add(qualifiedName(timer), timer.due, this.#onTimer);
         slow.push(...afterwards);
@@ -168,14 +156,6 @@ export class KubernetesHost implements Host {
       this.#sweepAt(clock.now() + retryWait(++this.#failedSweeps, Math.random()));
     }
   }
-}
-
-function hintsOf(fn: FunctionDefinition, operation: string, parent: LiveObject): Hints | undefined {
-  if (!parentKindOf(fn).keepsInventory) return undefined;
-  if (operation !== 'add') return hintsIn(operation, parent);
-  if (parent.status) return undefined;
-  const newParent = { ...parent, ...metadataOf(parent) };
-  return JSON.stringify(newParent).length <= MAX_HELD_CHARACTERS ? { newParent } : undefined;
 }
 
 /** All that routing needs. */

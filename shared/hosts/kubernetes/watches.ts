@@ -5,7 +5,7 @@ import { explainError, type Instance } from '../../dispatch/instance.ts';
 import { hasCode, MissingKindError } from '../../kube/errors.ts';
 import { type InformerHandlers, inform } from '../../kube/informer.ts';
 import { type Labels, toSelector } from '../../kube/labels.ts';
-import type { LiveObject, TypeRef } from '../../kube/objects.ts';
+import type { TypeRef } from '../../kube/objects.ts';
 import { type Controller, isConfined, listScopes } from '../../reconcile/context/controller.ts';
 import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
 
@@ -38,9 +38,7 @@ export function watchesOf(controller: Controller): Watch[] {
   ];
 }
 
-export interface WatchHandlers extends Pick<InformerHandlers, 'onListStart'> {
-  /** `isReplayed` marks a creation from while the watch was down. The object may have changed or gone since. */
-  onObject(...event: [...Parameters<InformerHandlers['onObject']>, isReplayed?: boolean]): void;
+export interface WatchHandlers extends Pick<InformerHandlers, 'onListStart' | 'onObject'> {
   /** It has listed its kind, and so may have missed changes, or has found that there is no such kind. */
   onListed(): void;
 }
@@ -66,10 +64,6 @@ export function startWatch(
   });
   const state: WatchState = { problem: `The watch of ${type.kind} has not synced.`, answered };
   let [isListing, lastError] = [true, ''];
-  let syncedAt = 0;
-  // A timestamp is cut to the second.
-  const predatesSync = ({ metadata }: LiveObject): boolean =>
-    Date.parse(metadata.creationTimestamp ?? '') + 1000 <= syncedAt;
   const synced = (): void => {
     answer();
     state.problem = undefined;
@@ -83,8 +77,7 @@ export function startWatch(
     type,
     { namespace, selector: toSelector(labels), metadataOnly, changesOnly, signal: draining },
     {
-      onObject: (operation, object) =>
-        handlers.onObject(operation, object, operation === 'add' && predatesSync(object)),
+      onObject: handlers.onObject,
       onListStart() {
         isListing = true;
         handlers.onListStart();
@@ -92,7 +85,6 @@ export function startWatch(
       onSynced() {
         if (lastError) log({ level: 'info', message: `Watching ${type.kind}.` });
         lastError = '';
-        syncedAt = controller.client.serverTime();
         synced();
       },
       onError(error) {
