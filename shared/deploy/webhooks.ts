@@ -9,7 +9,9 @@ import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/object
 import {
   clientConfigOf,
   configurationNameOf,
+  configurationTypesOf,
   MUTATING,
+  oldVersionWebhooksOf,
   PATHS,
   SERVICE_PORT,
   type ServiceRef,
@@ -69,17 +71,20 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
     },
   ];
   const admitting = operator.functions.filter(({ admit }) => admit);
-  const configuration = (type: TypeRef, phase: 'mutate' | 'validate'): KubeObject => ({
+  const admission = (phase: 'mutate' | 'validate'): JsonObject[] =>
+    admitting.flatMap((fn) => webhooksOf(fn, phase, service, installation.watchNamespaces));
+  const oldVersions = operator.functions.flatMap((fn) => oldVersionWebhooksOf(fn, service));
+  const configuration = (type: TypeRef): KubeObject => ({
     ...type,
     metadata: { name: configurationNameOf(service), labels: labelsOf(installation, operator.name) },
-    webhooks: admitting.flatMap((fn) => webhooksOf(fn, phase, service, installation.watchNamespaces)),
+    webhooks: sameKind(type, MUTATING) ? admission('mutate') : [...admission('validate'), ...oldVersions],
   });
   return [
     ...workload.map(({ metadata, ...rest }) => ({
       ...rest,
       metadata: { ...metadata, labels: { ...metadata.labels, ...labels } },
     })),
-    ...(admitting.length > 0 ? [configuration(MUTATING, 'mutate'), configuration(VALIDATING, 'validate')] : []),
+    ...configurationTypesOf(operator.functions).map(configuration),
   ];
 }
 
@@ -97,9 +102,7 @@ function grantsOf(functions: readonly FunctionDefinition[], service: ServiceRef,
     on(SECRET, [service.name], [...kept, 'create'], home),
     on(ACCOUNT, [service.name], ['get'], home),
     ...(crds.length > 0 ? [on(CRD, crds, kept)] : []),
-    ...(admitting.length > 0
-      ? [MUTATING, VALIDATING].map((type) => on(type, [configurationNameOf(service)], kept))
-      : []),
+    ...configurationTypesOf(functions).map((type) => on(type, [configurationNameOf(service)], kept)),
     ...admitting
       .filter(({ resource }) => resource.own && resource.scale)
       .map(({ resource }) => ({

@@ -10,7 +10,7 @@ import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { createLog } from '../telemetry/log.ts';
 import { certificates } from '../webhooks/certificates/keeper.ts';
-import { configurationNameOf, MUTATING, VALIDATING } from '../webhooks/configuration.ts';
+import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
 import { listenForReviews } from '../webhooks/server.ts';
 import { type Environment, readPort } from './config.ts';
 
@@ -26,9 +26,8 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
     name: env.STILLPOINT_WEBHOOKS ?? '',
     namespace: env.STILLPOINT_NAMESPACE || client.connection.namespace,
   };
-  const configurations = functions.some(({ admit }) => admit) ? [MUTATING, VALIDATING] : [];
   const callers = [
-    ...configurations.map((type) => ({ ...type, name: configurationNameOf(service) })),
+    ...configurationTypesOf(functions).map((type) => ({ ...type, name: configurationNameOf(service) })),
     ...functions.filter(isConverted).map(({ resource }) => ({ ...CRD, name: crdNameOf(resource) })),
   ];
   const stopping = new AbortController();

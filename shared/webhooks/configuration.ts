@@ -1,5 +1,6 @@
 // What tells the API server to call the webhooks: as it is installed, and as the running server completes it.
 import type { FunctionDefinition } from '../definition/definition.ts';
+import { hasWebhooks } from '../definition/versions.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import type { KubeObject, TypeRef } from '../kube/objects.ts';
@@ -8,7 +9,7 @@ const REGISTRATION = 'admissionregistration.k8s.io/v1';
 export const MUTATING: TypeRef = { apiVersion: REGISTRATION, kind: 'MutatingWebhookConfiguration' };
 export const VALIDATING: TypeRef = { apiVersion: REGISTRATION, kind: 'ValidatingWebhookConfiguration' };
 
-export const PATHS = { mutate: '/mutate', validate: '/validate', convert: '/convert' };
+export const PATHS = { mutate: '/mutate', validate: '/validate', convert: '/convert', oldVersion: '/old-version' };
 
 export interface ServiceRef {
   namespace: string;
@@ -62,6 +63,32 @@ export function webhooksOf(
     ...(phase === 'validate' ? [webhook('spec', 'Fail')] : []),
   ];
 }
+
+/** Checks writes in the converted versions. They need the pod in any case, so this refuses nothing more while it is down. */
+export function oldVersionWebhooksOf({ resource }: FunctionDefinition, service: ServiceRef): JsonObject[] {
+  const apiVersions = resource.own ? Object.keys(resource.versions) : [];
+  if (!resource.own || apiVersions.length === 0) return [];
+  const { group, plural } = resource;
+  const resources = [plural, `${plural}/status`];
+  return [
+    {
+      name: `old-version.${plural}.${group}`,
+      admissionReviewVersions: ['v1'],
+      clientConfig: clientConfigOf(service, PATHS.oldVersion),
+      failurePolicy: 'Fail',
+      matchPolicy: 'Exact',
+      sideEffects: 'None',
+      timeoutSeconds: TIMEOUT_S,
+      rules: [{ apiGroups: [group], apiVersions, operations: ['CREATE', 'UPDATE'], resources, scope: '*' }],
+    },
+  ];
+}
+
+/** Those that the functions need. */
+export const configurationTypesOf = (functions: readonly FunctionDefinition[]): TypeRef[] => [
+  ...(functions.some(({ admit }) => admit) ? [MUTATING] : []),
+  ...(functions.some(hasWebhooks) ? [VALIDATING] : []),
+];
 
 export async function hasMatchConditions(client: KubeClient): Promise<boolean> {
   const version = await client.request({ method: 'GET', path: '/version' });

@@ -9,6 +9,7 @@ import { framesOf } from '../reconcile/reconcile.ts';
 import type { Log } from '../telemetry/log.ts';
 import { admitChange, type Change, isOwn, type OwnFunction } from './admit.ts';
 import { convert, versionOf } from './conversion/convert.ts';
+import { describeTooLarge, wasTooLarge } from './conversion/unconverted.ts';
 
 export interface Reviewer {
   functions: readonly FunctionDefinition[];
@@ -38,6 +39,13 @@ function objectAt(value: unknown, field: string): KubeObject {
   return { ...value, apiVersion: value.apiVersion, kind: value.kind, metadata: { ...(value.metadata as Metadata) } };
 }
 
+const admissionAnswer = ({ uid }: Request, response: object): object => ({
+  ...ADMISSION,
+  response: { uid, ...response },
+});
+
+const refusal = (message: string): object => ({ allowed: false, status: { code: 400, reason: 'BadRequest', message } });
+
 export async function reviewConversion({ functions, log }: Reviewer, review: unknown): Promise<object> {
   const { uid, objects, desiredAPIVersion: apiVersion } = requestIn(review, CONVERSION);
   if (!Array.isArray(objects) || typeof apiVersion !== 'string')
@@ -57,6 +65,22 @@ export async function reviewConversion({ functions, log }: Reviewer, review: unk
   }
 }
 
+/** Refuses a write in an old version that could not be stored whole. A conversion cannot: it does not know a write from a read. */
+export async function reviewOldVersion({ functions }: Reviewer, review: unknown): Promise<object> {
+  const request = requestIn(review, ADMISSION);
+  const object = objectAt(request.object, 'object');
+  const resource = functions.filter(isOwn).find((fn) => sameKind(fn.resource, object))?.resource;
+  if (!resource || object.metadata.deletionTimestamp) return admissionAnswer(request, { allowed: true });
+  const version = versionOf(object);
+  const isMarked = ({ metadata }: KubeObject): boolean => wasTooLarge(metadata, version);
+  const wasMarked = request.operation === 'UPDATE' && isMarked(objectAt(request.oldObject, 'oldObject'));
+  const problem = await convert(resource, object, resource.version).then(
+    (stored) => (isMarked(stored) || (isMarked(object) && !wasMarked)) && describeTooLarge(version, resource.version),
+    messageOf,
+  );
+  return admissionAnswer(request, problem ? refusal(problem) : { allowed: true });
+}
+
 /** Both phases run `admit`: the first for its defaults, the second because other webhooks may change the object. */
 export async function reviewAdmission(
   reviewer: Reviewer,
@@ -64,7 +88,7 @@ export async function reviewAdmission(
   phase: 'mutate' | 'validate',
 ): Promise<object> {
   const request = requestIn(review, ADMISSION);
-  const answer = (response: object): object => ({ ...ADMISSION, response: { uid: request.uid, ...response } });
+  const answer = (response: object): object => admissionAnswer(request, response);
   if (request.operation === 'DELETE') return answer({ allowed: true });
   const object = objectAt(request.object, 'object');
   const old = request.operation === 'UPDATE' ? objectAt(request.oldObject, 'oldObject') : undefined;
@@ -84,8 +108,7 @@ export async function reviewAdmission(
     const isPatched = phase === 'mutate' && spec !== undefined;
     return answer({ allowed: true, warnings, ...(isPatched && { patchType: 'JSONPatch', patch }) });
   } catch (error) {
-    if (isPermanent(error))
-      return answer({ allowed: false, status: { code: 400, reason: 'BadRequest', message: error.message } });
+    if (isPermanent(error)) return answer(refusal(error.message));
     const message = `\`admit\` failed: ${messageOf(error)}`;
     reviewer.log({
       level: 'error',

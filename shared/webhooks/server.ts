@@ -8,7 +8,7 @@ import { messageOf } from '../kube/errors.ts';
 import { tryParseJson } from '../kube/json.ts';
 import type { KeyPair } from './certificates/issue.ts';
 import { PATHS } from './configuration.ts';
-import { MalformedReview, type Reviewer, reviewAdmission, reviewConversion } from './reviews.ts';
+import { MalformedReview, type Reviewer, reviewAdmission, reviewConversion, reviewOldVersion } from './reviews.ts';
 
 /** An object and its old self, at the 3 MiB that the API server takes of each, and room to spare. */
 const MOST_MEBIBYTES = 8;
@@ -32,6 +32,7 @@ export async function listenForReviews(
     app.post(path, async (c) => c.json(await answer(tryParseJson(await c.req.text()))));
   route(PATHS.mutate, (review) => reviewAdmission(reviewer, review, 'mutate'));
   route(PATHS.validate, (review) => reviewAdmission(reviewer, review, 'validate'));
+  route(PATHS.oldVersion, (review) => reviewOldVersion(reviewer, review));
   route(PATHS.convert, (review) => reviewConversion(reviewer, review));
   app.onError((error, c) => c.text(messageOf(error), error instanceof MalformedReview ? 400 : 500));
 

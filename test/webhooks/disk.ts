@@ -24,6 +24,7 @@ export default defineFunction({
         spec: z.object({
           gigabytes: z.string().refine((text) => /^\d+G$/.test(text), 'must be like 10G'),
           legacy: z.boolean().optional(),
+          notes: z.string().optional(),
           mounts: z.array(mount).optional(),
         }),
         up: ({ gigabytes, mounts }) => ({ size: Number(gigabytes.replace('G', '')) || 0, mounts }),

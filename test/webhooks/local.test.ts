@@ -83,6 +83,19 @@ test('after migrate, an applier of the old version can still remove a field that
   expect((await apply({})).spec).toEqual({ gigabytes: '5G' });
 });
 
+test.each([
+  ['with', disk],
+  ['without', { ...disk, admit: undefined }],
+])('%s admit, what only the old version has is kept or refused, and never dropped', async (name, fn) => {
+  await cluster.deploy(fn);
+  const withNotes = (length) => object(OLD, name, { gigabytes: '5G', notes: 'x'.repeat(length) });
+  await expect(client.create(withNotes(300_000))).rejects.toThrow('past 256 KiB');
+  await client.create(withNotes(100_000));
+  await expect(client.patch(ref(OLD, name), withNotes(300_000))).rejects.toThrow('past 256 KiB');
+  await expect(client.apply(withNotes(300_000))).rejects.toThrow('past 256 KiB');
+  expect((await client.get(ref(OLD, name))).spec.notes).toHaveLength(100_000);
+});
+
 test('a parent that was invalid before there was an admit can be relabelled and deleted', async () => {
   await cluster.deploy({ ...disk, admit: undefined });
   const invalid = object(V1, 'd', { size: 13 }, { finalizers: ['example.com/hold'] });

@@ -2,9 +2,10 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import { servedVersions } from '../../definition/versions.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { unlessKindIsMissing } from '../../kube/errors.ts';
-import type { KubeObject, TypeRef } from '../../kube/objects.ts';
+import { UsageError, unlessKindIsMissing } from '../../kube/errors.ts';
+import { describe, type KubeObject, refOf, type TypeRef } from '../../kube/objects.ts';
 import { convert } from '../../webhooks/conversion/convert.ts';
+import { describeTooLarge, wasTooLarge } from '../../webhooks/conversion/unconverted.ts';
 
 export interface InstalledVersion {
   type: TypeRef;
@@ -27,8 +28,12 @@ export async function installedVersion(
       );
       const to =
         (name: string) =>
-        async <Given extends KubeObject>(object: Given): Promise<Given> =>
-          (await convert(resource, object, name)) as Given;
+        async <Given extends KubeObject>(object: Given): Promise<Given> => {
+          const converted = await convert(resource, object, name);
+          if (name === resource.version && wasTooLarge(converted.metadata, version))
+            throw new UsageError(`${describe(refOf(object))} would lose data. ${describeTooLarge(version, name)}`);
+          return converted as Given;
+        };
       return { type, up: to(resource.version), down: to(version) };
     }
   }

@@ -13,6 +13,10 @@ const TOO_LARGE = 'too large';
 export const wasTooLarge = ({ annotations }: Metadata, version: string): boolean =>
   annotations?.[unconvertedAnnotationOf(version)] === TOO_LARGE;
 
+export const describeTooLarge = (version: string, stored: string): string =>
+  `The fields that ${version} has and ${stored} lacks are kept in an annotation, and would take the annotations past ` +
+  `${MOST_BYTES / 1024} KiB. Make them smaller, or give ${stored} a field for them.`;
+
 export function recordedLosses({ annotations }: Metadata, version: string): Losses {
   const losses = tryParseJson(annotations?.[unconvertedAnnotationOf(version)] ?? '');
   // Anyone who may edit the object may have written it.
@@ -25,6 +29,8 @@ export function withLosses(metadata: Metadata, losses: Losses, from: string, to:
   const key = unconvertedAnnotationOf(from);
   const { annotations: before = {}, ...rest } = metadata;
   const { [key]: _stale, [unconvertedAnnotationOf(to)]: _restored, ...annotations } = before;
+  // The mark stays, or a mutating webhook's trip through the stored version would hide what it dropped.
+  if (wasTooLarge(metadata, to)) annotations[unconvertedAnnotationOf(to)] = TOO_LARGE;
   if (losses.spec || losses.status) {
     const text = canonicalJson(losses);
     const bytes = Buffer.byteLength([...Object.entries(annotations).flat(), key, text].join(''));
