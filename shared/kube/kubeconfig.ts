@@ -143,12 +143,12 @@ async function fromFiles(names: string[], chosen?: string): Promise<ClusterAcces
 }
 
 async function readKubeconfig(file: string): Promise<KubeconfigFile> {
-  const { load } = await import('js-yaml');
+  const [{ load }, { legacyHookDecode }] = await Promise.all([
+    import('js-yaml'),
+    import('@exodus/bytes/encoding-lite.js'),
+  ]);
   try {
-    const bytes = readFileSync(file);
-    // PowerShell's `>` writes UTF-16.
-    const text = bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8');
-    return { folder: path.dirname(file), content: load(text, { json: true }) };
+    return { folder: path.dirname(file), content: load(legacyHookDecode(readFileSync(file)), { json: true }) };
   } catch (error) {
     // Later lines of a YAML error quote the file, credentials included.
     throw new UsageError(`The kubeconfig ${file} cannot be read: ${messageOf(error).split('\n')[0]}`);
@@ -165,8 +165,7 @@ function entryOf(files: KubeconfigFile[], kind: string, wanted: unknown): JsonOb
 }
 
 function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
-  // `token-file` is how @kubernetes/client-node spells it.
-  const resolved: JsonObject = { tokenFile: entry['token-file'], ...entry };
+  const resolved = { ...entry };
   for (const field of PATH_FIELDS) {
     const file = resolved[field] && path.resolve(folder, String(resolved[field]));
     if (typeof file === 'string' && isContent(file) && !existsSync(file))
