@@ -229,6 +229,16 @@ describe('in a cluster', () => {
       expect(stdout).not.toMatch(new RegExp(`${value}|${btoa(value)}`));
   });
 
+  test('a version that stops reading a Secret does not show the copy that it removes', async () => {
+    const namespace = await open({ token: 'api' });
+    write(
+      'plain.ts',
+      SHOP.replace(/const token = .*/, 'const token = undefined; spec.token = undefined;').replace(/await once.*/, ''),
+    );
+    const { stdout } = await run(['plan', 'plain.ts', '-n', namespace]);
+    expect(stdout).toContain('env: [{"name":"TOKEN","value":"***"}] → unset');
+  });
+
   test.each([
     [{ app: 'other' }, /! refuse Deployment.*spec.selector/s],
     [{ zone: 'b' }, /zone is immutable/],

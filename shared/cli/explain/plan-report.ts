@@ -1,10 +1,10 @@
 // A preview as it is shown: Secrets masked, and restarts marked. `plan -o json` prints these shapes.
 import { podTemplatePath } from '../../apply/pod-template.ts';
-import { isSecret, redact } from '../../apply/secrets.ts';
+import { isSecret } from '../../apply/secrets.ts';
 import { formatPath, type JsonPath, valueAt } from '../../kube/json.ts';
 import { type KubeObject, type ObjectRef, refOf } from '../../kube/objects.ts';
 import type { Preview, PreviewStep } from '../../reconcile/preview.ts';
-import { MASK, masked, shown } from './mask.ts';
+import { MASK, masked, maskedMessage, maskedPath, type Secrecy, shown } from './mask.ts';
 
 export interface FieldChange {
   field: string;
@@ -31,32 +31,41 @@ export interface ParentPlan extends ObjectRef {
 
 export type Verdict = 'still' | 'changes' | 'refused';
 
+/** What a plan may show of the values that it would write, and of those that they replace. */
+export interface PlanSecrecy {
+  after: Omit<Secrecy, 'secrets'>;
+  before: Omit<Secrecy, 'secrets'>;
+}
+
 export function reportOf(
   parent: KubeObject,
   { steps, condition, effectWouldRun, secrets: read = [] }: Preview,
+  secrecy: PlanSecrecy,
 ): ParentPlan {
   const secrets = [...read, ...steps.flatMap(({ desired }) => desired ?? [])].filter(isSecret);
+  const [ofOld, ofNew] = [
+    { ...secrecy.before, secrets },
+    { ...secrecy.after, secrets },
+  ];
   const failed = condition?.kind === 'stalled' || condition?.kind === 'retrying';
   return {
     ...refOf(parent),
-    children: steps.map((step) => childPlan(step, secrets)),
-    hindrance: condition && { reason: condition.reason, message: redact(condition.message, secrets), failed },
+    children: steps.map((step) => childPlan(step, ofOld, ofNew)),
+    hindrance: condition && { reason: condition.reason, message: maskedMessage(condition.message, ofNew), failed },
     effectWouldRun,
   };
 }
 
-function childPlan(step: PreviewStep, secrets: KubeObject[]): ChildPlan {
+function childPlan(step: PreviewStep, ofOld: Secrecy, ofNew: Secrecy): ChildPlan {
   const { ref, action, desired, differences = [] } = step;
-  const message = step.message && redact(step.message, secrets);
+  const message = step.message && maskedMessage(step.message, ofNew);
   const changes = differences.map(({ path, ...values }): FieldChange => {
-    const [before, after] = [values.before, values.after].map((value) => masked(value, path, ref, secrets));
+    const [before, after] = [masked(values.before, path, ref, ofOld), masked(values.after, path, ref, ofNew)];
     // Both may have been masked to the same text.
     const isHidden = typeof before === 'string' && before === after && before.includes(MASK);
-    // Where a copy of a Secret goes, the old value may be one from before a rotation, which nothing holds any more.
-    const mayHoldOldSecret = before !== undefined && masksIn(before) < masksIn(after);
     return {
-      field: formatPath(path),
-      before: isHidden ? `${before} (before)` : mayHoldOldSecret ? `${MASK} (before)` : before,
+      field: formatPath(maskedPath(maskedPath(path, ofOld), ofNew)),
+      before: isHidden ? `${before} (before)` : before,
       after: isHidden ? `${after} (after)` : after,
       restartsPods: rollsPods(step, path),
     };
@@ -65,7 +74,7 @@ function childPlan(step: PreviewStep, secrets: KubeObject[]): ChildPlan {
     !!podTemplatePath(ref) &&
     ref.kind !== 'PodTemplate' &&
     (action === 'recreate' || (action === 'delete' && ref.kind === 'Pod'));
-  const object = action === 'create' && desired ? shown(desired, secrets) : undefined;
+  const object = action === 'create' && desired ? shown(desired, ofNew) : undefined;
   return {
     ...ref,
     action,
@@ -75,8 +84,6 @@ function childPlan(step: PreviewStep, secrets: KubeObject[]): ChildPlan {
     object,
   };
 }
-
-const masksIn = (value: unknown): number => JSON.stringify(value ?? '').split(MASK).length - 1;
 
 /** A CronJob's template reaches only later pods, as does that of a paused Deployment or an OnDelete workload. */
 function rollsPods({ ref, live, desired }: PreviewStep, path: JsonPath): boolean {

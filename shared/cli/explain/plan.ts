@@ -10,11 +10,11 @@ import { toSelector } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
-import { preview } from '../../reconcile/preview.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { type ParentInput, readInputs } from './inputs.ts';
 import { type InstalledVersion, installedVersion } from './installed-version.ts';
-import { type ParentPlan, reportOf, type Verdict, verdictOn } from './plan-report.ts';
+import { planParent } from './plan-parent.ts';
+import { type ParentPlan, type Verdict, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
 import { toJson } from './terminal.ts';
 
@@ -66,11 +66,7 @@ async function planLive(
       .map((parent) => ({ fn, parent }));
   });
   const all = (await Promise.all(lists)).flat();
-  return inParallel(
-    all,
-    async ({ fn, parent }) => reportOf(parent, await preview(fn, client, parent)),
-    PARENTS_AT_ONCE,
-  );
+  return inParallel(all, async ({ fn, parent }) => planParent(fn, client, parent), PARENTS_AT_ONCE);
 }
 
 async function planFiles(
@@ -89,12 +85,18 @@ async function planFiles(
     const { fn, object: written } = input;
     const installed = fn.resource.own && versions.get(fn);
     try {
-      const parent = await (installed ? edited(client, input, installed) : client.apply(written, { dryRun: true }));
-      return reportOf(written, await preview(fn, client, parent));
+      const stored = await client
+        .get({ ...refOf(written), ...(installed && { apiVersion: installed.type.apiVersion }) })
+        .catch(unlessKindIsMissing);
+      const live = stored && installed ? await installed.up(stored) : stored;
+      const parent = await (installed
+        ? edited(client, input, live, installed)
+        : client.apply(written, { dryRun: true }));
+      return await planParent(fn, client, parent, live);
     } catch (error) {
       if (!(error instanceof KubeError && (error.missingResource || isRejection(error)))) throw error;
-      const condition = { kind: 'stalled', reason: 'Invalid', message: error.message } as const;
-      return reportOf(written, { steps: [], condition, effectWouldRun: false });
+      const hindrance = { reason: 'Invalid', message: error.message, failed: true };
+      return { ...refOf(written), children: [], hindrance, effectWouldRun: false };
     }
   };
   return inParallel(parents, planOne, PARENTS_AT_ONCE);
@@ -107,16 +109,15 @@ async function planFiles(
 async function edited(
   client: KubeClient,
   { fn, object: given, source }: ParentInput,
-  { type, up, down }: InstalledVersion,
+  live: LiveObject | undefined,
+  { down }: InstalledVersion,
 ): Promise<KubeObject> {
   const { status: _, ...written }: KubeObject = given;
-  const stored = await client.get({ ...refOf(written), apiVersion: type.apiVersion }).catch(unlessKindIsMissing);
-  if (!stored) {
+  if (!live) {
     const created = await withAdmitHook(fn, { object: written, source });
     await client.create(await down(created), { dryRun: true }).catch(unlessKindIsMissing);
     return created;
   }
-  const live = await up(stored);
   const { labels, annotations, generation = 1 } = live.metadata;
   const metadata = {
     ...live.metadata,

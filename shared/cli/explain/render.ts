@@ -1,5 +1,6 @@
 import { normalize } from '../../apply/normalize.ts';
-import { isSecret, redact } from '../../apply/secrets.ts';
+import { isSecret } from '../../apply/secrets.ts';
+import type { FunctionDefinition } from '../../definition/definition.ts';
 import { withAdmitHook } from '../../files/admit.ts';
 import { describeThrow, loadFunction } from '../../files/load-function.ts';
 import { toYaml } from '../../files/to-yaml.ts';
@@ -7,8 +8,9 @@ import { UsageError } from '../../kube/errors.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
 import { renderAlone } from '../../reconcile/preview.ts';
 import type { Desired } from '../../reconcile/render/desired.ts';
+import { Recording } from './exposure.ts';
 import { readInputs } from './inputs.ts';
-import { shown } from './mask.ts';
+import { BLIND_NOTE, maskedMessage, shown } from './mask.ts';
 import { oneLine, toJson } from './terminal.ts';
 
 export interface RenderOptions {
@@ -27,14 +29,21 @@ export async function printChildren(file: string, { filename, namespace, output 
   for (const { fn, object, source } of parents) {
     const parent = await withAdmitHook(fn, { object, source });
     const subject = describe(refOf(parent));
-    const desired = await renderAlone(fn, parent, objects).catch((error: unknown) => {
-      throw new UsageError(`${source}: ${subject}: ${redact(describeThrow(error, sources), given)}`);
+    const recording = new Recording(fn);
+    const render = (which: FunctionDefinition): Promise<Desired> => renderAlone(which, parent, objects, recording.now);
+    const desired = await render(recording.fn).catch(async (error: unknown) => {
+      const secrecy = { ...(await recording.exposure(render)), secrets: given };
+      throw new UsageError(`${source}: ${subject}: ${maskedMessage(describeThrow(error, sources), secrecy)}`);
     });
     const children = desired.children.map(({ object }) => object);
-    const secrets = [...given, ...children].filter(isSecret);
-    items.push(...children.map((child) => shown(child, secrets)));
-    const notes = [...(fn.effect ? ['Its effect was not run.'] : []), ...notesOn(desired)];
-    for (const note of notes) console.error(`${subject}: ${oneLine(redact(note, secrets))}`);
+    const secrecy = { ...(await recording.exposure(render)), secrets: [...given, ...children].filter(isSecret) };
+    items.push(...children.map((child) => shown(child, secrecy)));
+    const notes = [
+      ...(fn.effect ? ['Its effect was not run.'] : []),
+      ...notesOn(desired).map((note) => maskedMessage(note, secrecy)),
+      ...(secrecy.isBlind ? [BLIND_NOTE] : []),
+    ];
+    for (const note of notes) console.error(`${subject}: ${oneLine(note)}`);
   }
   process.stdout.write(output === 'json' ? toJson({ apiVersion: 'v1', kind: 'List', items }) : toYaml(items));
 }
