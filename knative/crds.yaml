@@ -115,11 +115,13 @@ spec:
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
                         pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                        minimum: 0
                     limits:
                       type: object
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
                         pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                        minimum: 0
                   default:
                     requests:
                       cpu: 500m
@@ -135,6 +137,7 @@ spec:
                         - type: integer
                         - type: string
                       pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                      minimum: 0
                       default: 10Gi
                       description: Of each claim. It can grow, and cannot shrink.
                     class:
@@ -1037,11 +1040,13 @@ spec:
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
                             pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                            minimum: 0
                         limits:
                           type: object
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
                             pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                            minimum: 0
                       default:
                         requests:
                           cpu: 100m
@@ -1057,6 +1062,7 @@ spec:
                             - type: integer
                             - type: string
                           pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                          minimum: 0
                           default: 5Gi
                           description: Of each claim. It can grow, and cannot shrink.
                         class:
@@ -6958,6 +6964,8 @@ spec:
               properties:
                 active:
                   type: integer
+                lastRun:
+                  type: string
                 nextRun:
                   type: string
                 observedGeneration:
@@ -9801,6 +9809,8 @@ spec:
               properties:
                 active:
                   type: integer
+                lastRun:
+                  type: string
                 nextRun:
                   type: string
                 observedGeneration:
@@ -9910,6 +9920,7 @@ spec:
                 maxNamespaces:
                   type: integer
                   minimum: 1
+                  maximum: 9007199254740991
                   default: 10
                   description: Namespaces beyond this many are refused.
                 members:
@@ -9926,11 +9937,14 @@ spec:
                       - type: integer
                       - type: string
                     pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                    minimum: -9007199254740991
+                    maximum: 9007199254740991
                   default: {}
                   description: The limits of each namespace.
                 expires:
                   type: string
                   format: date-time
+                  pattern: "^(?:(?:\\d\\d[2468][048]|\\d\\d[13579][26]|\\d\\d0[48]|[02468][048]00|[13579][26]00)-02-29|\\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\\d|30)|(?:02)-(?:0[1-9]|1\\d|2[0-8])))T(?:(?:[01]\\d|2[0-3]):[0-5]\\d:[0-5]\\d(?:\\.\\d+)?(?:Z|([+-](?:[01]\\d|2[0-3]):[0-5]\\d)))$"
                   description: When the members lose their access. Their data stays.
               required:
                 - namespaces

@@ -36,6 +36,9 @@ function works(attempt: () => unknown): boolean {
 const isActive = ({ status }: Live<'Job'>): boolean =>
   !status?.conditions?.some(({ type, status }) => status === 'True' && (type === 'Complete' || type === 'Failed'));
 
+/** A Job is named after the minute of its run. */
+const timeOf = ({ metadata }: Live<'Job'>): number => Number(metadata.name.split('-').at(-1)) * 60_000;
+
 export default defineFunction({
   name: 'schedule',
   resource: {
@@ -43,7 +46,7 @@ export default defineFunction({
     version: 'v1',
     kind: 'ScheduledJob',
     spec,
-    status: z.object({ active: z.int(), nextRun: z.string().optional() }),
+    status: z.object({ active: z.int(), lastRun: z.string().optional(), nextRun: z.string().optional() }),
     // A Job's name has 63 characters, and ends in the minute of its run.
     nameSchema: z.string().max(52),
     columns: [{ name: 'Next', jsonPath: '.status.nextRun' }],
@@ -64,13 +67,15 @@ export default defineFunction({
     return { spec: { ...spec, timeZone } };
   },
 
-  async reconcile({ parent: { metadata, spec }, live, now }) {
+  async reconcile({ parent: { metadata, spec, status }, live, now }) {
     const schedule = new Cron(spec.schedule, { timezone: spec.timeZone ?? 'UTC' });
     const jobs = await live('Job');
     const active = jobs.filter(isActive).length;
     const [last] = schedule.previousRuns(1, new Date(now.getTime() + 1));
     const earliest = Math.max(Date.parse(metadata.creationTimestamp), now.getTime() - spec.deadlineSeconds * 1000);
-    const isDue = last && last.getTime() >= earliest && !spec.suspend && active === 0;
+    // Kept in status, so that deleting a Job to stop it does not start it again.
+    const started = Math.max(0, ...[Date.parse(status?.lastRun ?? ''), ...jobs.map(timeOf)].filter(Number.isFinite));
+    const isDue = last && last.getTime() >= earliest && last.getTime() > started && !spec.suspend && active === 0;
     // Named after its minute, so that each run is one Job however often this is asked.
     const names = [
       ...jobs.map((job) => job.metadata.name),
@@ -86,7 +91,7 @@ export default defineFunction({
     const next = (!spec.suspend && schedule.nextRun(now)) || undefined;
     return {
       children: [...new Set(names)].sort().slice(-spec.history).map(job),
-      status: { active, nextRun: next?.toISOString() },
+      status: { active, lastRun: started ? new Date(started).toISOString() : undefined, nextRun: next?.toISOString() },
       // A run that fails is no fault of the schedule.
       ready: true,
       requeueAt: next,

@@ -6,6 +6,8 @@ import { toGoPattern } from '../../shared/definition/schema/go-pattern.ts';
 import { withDefaults } from '../../shared/definition/schema/structural.ts';
 import { defineFunction } from '../../shared/index.ts';
 import { useCluster } from '../support/cluster.ts';
+import { storeVerbatim } from '../support/snapshot.ts';
+import { until } from '../support/until.ts';
 
 const crdFor = (resource, kind = 'Thing') =>
   crdOf(
@@ -67,7 +69,7 @@ describe('on a real API server', () => {
     ...fields,
   });
   const tryOut = (kind, fields) => cluster.client.create(object(kind, fields), { dryRun: true });
-  const hasCel = async () => Number((await cluster.client.request({ method: 'GET', path: '/version' })).minor) >= 25;
+  const minor = async () => Number((await cluster.client.request({ method: 'GET', path: '/version' })).minor);
 
   /** A schema, values that the server must store unchanged, and values that it must refuse. */
   const FIELDS = {
@@ -82,6 +84,7 @@ describe('on a real API server', () => {
     nullableEnum: [z.enum(['a']).nullable(), [null, 'a'], ['b']],
     nullUnion: [z.union([z.int(), z.null()]), [null, 1], ['a']],
     intOrString: [z.union([z.int(), z.string()]), [1, '50%'], [true, 1.5]],
+    boundedIntOrString: [z.union([z.int().min(0).max(9), z.string()]), [0, 9, '50%'], [-1, 10]],
     intOrWord: [z.union([z.int(), z.literal('auto')]).nullable(), [1, 'auto', null], [true]],
     scalars: [
       z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
@@ -120,12 +123,18 @@ describe('on a real API server', () => {
     both: [z.object({ a: z.int() }).and(z.object({ b: z.int() })), [{ a: 1, b: 2 }], [{ a: 1 }]],
     transformed: [z.string().transform(Number), ['1'], [1]],
     refined: [z.string().refine((text) => text === 'a'), ['a', 'left to zod'], [1]],
-    email: [z.email(), ['a@example.com'], ['a']],
-    url: [z.url(), ['https://example.com/a?b#c'], ['a b']],
-    uuid: [z.uuid(), ['123e4567-e89b-42d3-a456-426614174000'], ['1']],
+    email: [z.email(), ['a@example.com'], ['a', 'Ann <a@example.com>', 'a@example']],
+    url: [z.url(), ['https://example.com/a?b#c', 'mailto:a@example.com'], ['a b', '/a']],
+    uuid: [z.uuid(), ['123e4567-e89b-42d3-a456-426614174000'], ['1', '123e4567e89b42d3a456426614174000']],
+    uuidv7: [z.uuidv7(), ['123e4567-e89b-72d3-a456-426614174000'], ['123e4567-e89b-42d3-a456-426614174000']],
+    utc: [z.iso.datetime(), ['2028-02-29T03:04:05.6Z'], ['2030-01-02T03:04:05+01:00', '2030-01-02t03:04:05z']],
+    seconds: [z.iso.datetime({ precision: 0 }), ['2030-01-02T03:04:05Z'], ['2030-01-02T03:04:05.6Z']],
+    ipv4: [z.ipv4(), ['10.0.0.1'], ['010.0.0.1', '::ffff:10.0.0.1']],
+    ipv6: [z.ipv6(), ['::1', '::ffff:10.0.0.1'], ['10.0.0.1']],
+    cidrv6: [z.cidrv6(), ['fd00::/8'], ['10.0.0.0/8']],
     time: [z.iso.datetime({ offset: true }), ['2030-01-02T03:04:05+01:00'], ['2030-01-02']],
     localTime: [z.iso.datetime({ local: true }), ['2030-01-02T03:04:05'], ['soon']],
-    cidr: [z.cidrv4(), ['10.0.0.0/8'], ['10.0.0.0']],
+    cidr: [z.cidrv4(), ['10.0.0.0/8'], ['10.0.0.0', 'fd00::/8']],
     hostname: [z.hostname(), ['a.example.com'], []],
     duration: [z.iso.duration(), ['P1D'], []],
     base64: [z.base64(), ['', 'aGk='], ['!']],
@@ -154,6 +163,23 @@ describe('on a real API server', () => {
         expect.soft(refusal, `${name}: ${JSON.stringify(value)}`).toContain(`spec.${name}`);
       }
     }
+  });
+
+  test('a resource that was stored under a format without its pattern can be written', async () => {
+    const { client } = cluster;
+    await cluster.installCrd(crdFor({ spec: z.object({ at: z.iso.datetime(), note: z.string() }) }, 'Dated'));
+    const { metadata, ...stored } = await tryOut('Dated', { spec: { at: '2030-01-02T03:04:05Z', note: 'a' } });
+    const spec = { at: '2030-01-02T03:04:05+01:00', note: 'a' };
+    await storeVerbatim(cluster.embedded, { '/registry/example.com/dateds/default/a': { ...stored, metadata, spec } });
+    const ref = { apiVersion: 'example.com/v1', kind: 'Dated', namespace: 'default', name: 'a' };
+    await until(() => client.get(ref));
+
+    await client.patch(ref, { status: { observedGeneration: 1 } }, { subresource: 'status' });
+    const edit = client.patch(ref, { metadata: { finalizers: ['example.com/a'] }, spec: { note: 'b' } });
+    // An older server checks the fields that an edit leaves alone, too.
+    if ((await minor()) < 30) await expect(edit).rejects.toThrow('spec.at');
+    else expect((await edit).spec).toEqual({ ...spec, note: 'b' });
+    await expect(client.patch(ref, { spec: { at: '2030-01-02T02:04:05Z' } })).resolves.toBeDefined();
   });
 
   test('Go compiles every pattern that we hand it', async () => {
@@ -207,7 +233,7 @@ describe('on a real API server', () => {
   });
 
   test('CEL rules hold on the spec and on fields', async ({ skip }) => {
-    skip(!(await hasCel()), 'this release has no CEL');
+    skip((await minor()) < 25, 'this release has no CEL');
     const spec = z.object({
       least: z.int().default(1),
       most: z

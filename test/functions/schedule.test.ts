@@ -58,4 +58,15 @@ test('it runs once a day, never beside an earlier run, and keeps only its histor
   expect(await jobs()).toSatisfy((names) => names.length === 2 && !names.includes(first));
 });
 
+test('a Job that is deleted as it runs is not started again', async () => {
+  await cluster.apply(named('stopped', { deadlineSeconds: 86_400 }));
+  const jobs = async () => (await cluster.list('Job')).filter(({ metadata }) => metadata.name.startsWith('stopped'));
+  await cluster.settle();
+  if ((await jobs()).length === 0) await cluster.advance('24h');
+  const [job] = await jobs();
+  await cluster.delete('Job', job.metadata.name);
+  await cluster.sweep();
+  expect(await jobs()).toEqual([]);
+});
+
 test('the sample has none of the classic faults', () => cluster.check(sample));

@@ -1,4 +1,4 @@
-import { readObjects, startCluster } from 'stillpoint/testing';
+import { readObjects, render, startCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import tenant from '../../functions/tenant/index.ts';
 import { conditionIn } from './support.ts';
@@ -20,10 +20,8 @@ const members = async (namespace) =>
 
 test('a namespace that is taken holds up no other, and gains nothing', async () => {
   await cluster.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'taken' } });
-  const parent = await settled('a', { namespaces: ['a1', 'taken', 'Not valid', 'a2'], members: ['one'] });
-  expect(conditionIn(parent, 'Stalled').message).toMatch(
-    /Group Not valid: .*; Group taken: Namespace taken already exists/,
-  );
+  const parent = await settled('a', { namespaces: ['a1', 'taken', 'a2'], members: ['one'] });
+  expect(conditionIn(parent, 'Stalled').message).toContain('Group taken: Namespace taken already exists');
   await settled('a', { namespaces: ['a1', 'taken'], members: ['two'] });
   expect(await Promise.all(['a1', 'a2', 'taken'].map(members))).toEqual([['two'], undefined, undefined]);
 });
@@ -40,6 +38,41 @@ test('too many namespaces are refused, while those that it has are kept up', asy
 });
 
 test('the sample has none of the classic faults', () => cluster.check(sample));
+
+const PAST = '2020-06-30T17:00:00+02:00';
+
+test.each([
+  ['quota', { quota: { memroy: '1Gi' } }, 'memroy'],
+  ['member', { members: ['stays', ''] }, 'subjects'],
+  ['name', { namespaces: ['name', 'name/access', '', '🙂'.repeat(40)] }, '"name/access" cannot be the name'],
+  ['count', { namespaces: ['count', 'more'], maxNamespaces: 1 }, 'more than 1'],
+])('beside a refused %s, a member is removed and access ends', async (name, refused, message) => {
+  await settled(name, { namespaces: [name], members: ['stays', 'leaves'] });
+  const spec = { namespaces: [name], members: ['stays'], ...refused };
+  expect(conditionIn(await settled(name, spec), 'Stalled').message).toContain(message);
+  expect(await members(name)).toEqual(['stays']);
+  await settled(name, { ...spec, expires: PAST });
+  expect(await members(name)).toBeUndefined();
+});
+
+test('one member takes the place of another', async () => {
+  await settled('d', { namespaces: ['d1'], members: ['one', 'two'] });
+  await settled('d', { namespaces: ['d1'], members: ['three', 'one'] });
+  expect(await members('d1')).toEqual(['three', 'one']);
+});
+
+test.each([{ maxNamespaces: 2 ** 60 }, { quota: { memory: 2 ** 60 } }, { expires: '2020-06-30t17:00:00z' }])(
+  'the API server refuses %j',
+  (spec) => expect(settled('e', { namespaces: [], ...spec })).rejects.toThrow(`spec.${Object.keys(spec)[0]}`),
+);
+
+test.each([
+  ['2020-06-30t17:00:00z', 'Expired'],
+  ['2999-06-30t17:00:00z', 'Granted'],
+  ['2999-06-30T17:00:00x5Z', 'Expired'],
+])('an end of %s, which an earlier schema let in, means %s', async (expires, access) => {
+  expect((await render(tenant, { ...sample, spec: { ...sample.spec, expires } })).status).toEqual({ access });
+});
 
 test('access ends when it expires, a week on, though its quota is refused', async () => {
   const expires = new Date(Date.now() + 7 * 86_400_000).toISOString();

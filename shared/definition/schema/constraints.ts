@@ -19,6 +19,9 @@ const FORMATS: Record<string, string> = {
   uuid: 'uuid',
 };
 
+/** zod checks these by parsing, and takes more than its pattern for them says, if it has one. */
+const PARSED: Record<string, RegExp> = { cidrv6: /:/, ipv6: /:/, url: /^[a-zA-Z][-+.a-zA-Z0-9]*:/ };
+
 function checksOf({ _zod: { def } }: $ZodType): CheckDef[] {
   // A schema such as z.email() or z.int() is its own first check.
   const checks = [...('check' in def ? [def] : []), ...(def.checks ?? []).map((check) => check._zod.def)] as CheckDef[];
@@ -44,9 +47,11 @@ export function stringSchema(schema: $ZodType): Structural {
   const known = formats.find(
     (def) => FORMATS[def.format] && !valueAt(def, ['local']) && valueAt(def, ['precision']) !== -1,
   );
-  const [pattern, ...further] = formats.flatMap(
-    (def) => (def !== known && def.pattern && toGoPattern(def.pattern)) || [],
-  );
+  // The server's formats take more than zod's, such as a time with an offset, so each comes with its pattern.
+  const [pattern, ...further] = formats.flatMap((def) => {
+    const expression = PARSED[def.format] ?? def.pattern;
+    return (expression && toGoPattern(expression)) || [];
+  });
   return {
     type: 'string',
     ...lengthLimits(schema, 'Length'),

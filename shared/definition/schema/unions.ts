@@ -40,14 +40,21 @@ function widen(options: Structural[]): Structural | undefined {
   };
   if (types.size === 1) return { type: first.type, ...values };
   if (are('integer', 'number')) return { type: 'number', ...values };
-  return { ...(are('integer', 'string') ? INT_OR_STRING : ANYTHING), ...values, ...sharedPattern(options) };
+  return {
+    ...(are('integer', 'string') ? INT_OR_STRING : ANYTHING),
+    ...values,
+    ...sharedBy(options, ['string'], 'pattern'),
+    ...sharedBy(options, ['integer', 'number'], 'minimum'),
+    ...sharedBy(options, ['integer', 'number'], 'maximum'),
+  };
 }
 
-/** The server applies a pattern to strings alone, so it can stay beside other types. */
-function sharedPattern(options: Structural[]): Structural {
-  const strings = options.filter((option) => option.type === 'string' || option['x-kubernetes-int-or-string']);
-  const pattern = strings[0]?.pattern;
-  return pattern && strings.every((option) => option.pattern === pattern) ? { pattern } : {};
+/** The server applies a pattern to strings alone, and a bound to numbers, so each can stay beside other types. */
+function sharedBy(options: Structural[], types: Structural['type'][], keyword: string): Structural {
+  const [first, ...others] = options
+    .filter((option) => types.includes(option.type) || option['x-kubernetes-int-or-string'])
+    .map((option) => option[keyword]);
+  return first !== undefined && others.every((other) => other === first) ? { [keyword]: first } : {};
 }
 
 function uniteObjects(options: Structural[]): Structural | undefined {
