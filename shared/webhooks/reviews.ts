@@ -9,7 +9,7 @@ import { framesOf } from '../reconcile/reconcile.ts';
 import type { Log } from '../telemetry/log.ts';
 import { admitChange, type Change, isOwn, type OwnFunction } from './admit.ts';
 import { convert, versionOf } from './conversion/convert.ts';
-import { describeTooLarge, wasTooLarge } from './conversion/unconverted.ts';
+import { problemsOfStoring } from './conversion/storing.ts';
 
 export interface Reviewer {
   functions: readonly FunctionDefinition[];
@@ -65,20 +65,14 @@ export async function reviewConversion({ functions, log }: Reviewer, review: unk
   }
 }
 
-/** Refuses a write in an old version that could not be stored whole. A conversion cannot: it does not know a write from a read. */
+/** Refuses a write in an old version that the stored one could not hold whole, or would not allow. */
 export async function reviewOldVersion({ functions }: Reviewer, review: unknown): Promise<object> {
   const request = requestIn(review, ADMISSION);
   const object = objectAt(request.object, 'object');
-  const resource = functions.filter(isOwn).find((fn) => sameKind(fn.resource, object))?.resource;
-  if (!resource || object.metadata.deletionTimestamp) return admissionAnswer(request, { allowed: true });
-  const version = versionOf(object);
-  const isMarked = ({ metadata }: KubeObject): boolean => wasTooLarge(metadata, version);
-  const wasMarked = request.operation === 'UPDATE' && isMarked(objectAt(request.oldObject, 'oldObject'));
-  const problem = await convert(resource, object, resource.version).then(
-    (stored) => (isMarked(stored) || (isMarked(object) && !wasMarked)) && describeTooLarge(version, resource.version),
-    messageOf,
-  );
-  return admissionAnswer(request, problem ? refusal(problem) : { allowed: true });
+  const old = request.operation === 'UPDATE' ? objectAt(request.oldObject, 'oldObject') : undefined;
+  const fn = functions.filter(isOwn).find(({ resource }) => sameKind(resource, object));
+  const problems = fn ? await problemsOfStoring(fn.resource, object, old).catch((error) => [messageOf(error)]) : [];
+  return admissionAnswer(request, problems.length > 0 ? refusal(problems.join('; ')) : { allowed: true });
 }
 
 /** Both phases run `admit`: the first for its defaults, the second because other webhooks may change the object. */

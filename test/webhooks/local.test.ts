@@ -96,6 +96,17 @@ test.each([
   expect((await client.get(ref(OLD, name))).spec.notes).toHaveLength(100_000);
 });
 
+test('a field that is immutable in the stored version cannot be changed through the old one', async () => {
+  const rules = [{ rule: 'self.size == oldSelf.size', message: 'size is immutable' }];
+  await cluster.deploy({ ...disk, resource: { ...disk.resource, rules } });
+  await client.create(object(OLD, 'fixed', { gigabytes: '5G' }));
+  await expect(client.patch(ref(OLD, 'fixed'), { spec: { gigabytes: '6G' } })).rejects.toThrow(
+    'spec.size: size is immutable',
+  );
+  expect((await client.patch(ref(OLD, 'fixed'), { spec: { legacy: true } })).spec.legacy).toBe(true);
+  await cluster.deploy(disk);
+});
+
 test('a parent that was invalid before there was an admit can be relabelled and deleted', async () => {
   await cluster.deploy({ ...disk, admit: undefined });
   const invalid = object(V1, 'd', { size: 13 }, { finalizers: ['example.com/hold'] });

@@ -6,6 +6,7 @@ import { render } from '../../shared/testing/index.ts';
 import { issue } from '../../shared/webhooks/certificates/issue.ts';
 import { renewed } from '../../shared/webhooks/certificates/renewal.ts';
 import { convert } from '../../shared/webhooks/conversion/convert.ts';
+import { changedImmutables } from '../../shared/webhooks/conversion/immutable.ts';
 import { lossBetween, merge } from '../../shared/webhooks/conversion/merge.ts';
 import { listenForReviews } from '../../shared/webhooks/server.ts';
 import disk from './disk.ts';
@@ -82,6 +83,31 @@ test('a refinement that throws on a stored value fails no conversion', async () 
   const spec = disk.resource.spec.refine(({ zone }) => new URL(zone).protocol === 'https:');
   const stored = object('v1', { size: 1, tier: 'slow', zone: 'a' });
   expect((await convert({ ...disk.resource, spec }, stored, 'v1alpha1')).spec).toEqual({ gigabytes: '1G' });
+});
+
+test('an immutable field is found in maps and keyed lists, once it has a value', () => {
+  const item = {
+    properties: { zone: { 'x-kubernetes-validations': [{ rule: 'oldSelf == self', message: 'fixed' }] } },
+  };
+  const properties = {
+    map: { additionalProperties: item },
+    list: { items: item, 'x-kubernetes-list-map-keys': ['name'] },
+  };
+  const old = {
+    map: { a: { zone: 1 }, b: {} },
+    list: [
+      { name: 'a', zone: 1 },
+      { name: 'b', zone: 2 },
+    ],
+  };
+  const edited = {
+    map: { a: { zone: 2 }, b: { zone: 2 } },
+    list: [
+      { name: 'b', zone: 2 },
+      { name: 'a', zone: 3 },
+    ],
+  };
+  expect(changedImmutables(edited, old, { properties })).toEqual(['map.a.zone: fixed', 'list[1].zone: fixed']);
 });
 
 test('render converts and admits its parent', async () => {

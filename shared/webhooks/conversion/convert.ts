@@ -108,7 +108,7 @@ function splitStatus(status: unknown): { ours: JsonObject; authors?: JsonObject 
   };
 }
 
-function schemaOf(resource: OwnResource, version: string): Structural {
+export function schemaOf(resource: OwnResource, version: string): Structural {
   const known = schemas.get(resource) ?? new Map<string, Structural>();
   const schema = known.get(version) ?? resourceSchema(inVersion(resource, version));
   schemas.set(resource, known.set(version, schema));
