@@ -18,9 +18,16 @@ const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 const progressing = (message: string): Readiness => ({ state: 'progressing', message });
 const failed = (message: string): Readiness => ({ state: 'failed', message });
 const explain = ({ message, reason }: Condition): string => (message || reason ? `: ${message || reason}` : '');
+const BEHIND = progressing('has not seen its latest change');
 const count = (object: KubeObject, field: string): number => Number(valueAt(object, ['status', field]) ?? 0);
 const replicas = (object: KubeObject): number => Number(valueAt(object, ['spec', 'replicas']) ?? 1);
 const phase = (object: KubeObject): unknown => valueAt(object, ['status', 'phase']);
+
+/** Some controllers, such as Argo Rollouts, write the generation as text. A hash in its place says nothing. */
+function isOutdated({ metadata }: KubeObject, report: unknown): boolean {
+  const observed = String(valueAt(report, ['observedGeneration']));
+  return /^\d+$/.test(observed) && Number(observed) < (metadata.generation ?? 0);
+}
 
 function whenTrue(object: KubeObject, type: string): Condition | undefined {
   const condition = conditionOf(object, type);
@@ -37,8 +44,7 @@ function shortfall(object: KubeObject, counts: [string, number, string][]): Read
 function byCondition(object: KubeObject, type: string): Readiness {
   const condition = conditionOf(object, type);
   if (condition?.status !== 'True') return progressing(`is not ${type}${condition ? explain(condition) : ''}`);
-  const isCurrent = (condition.observedGeneration ?? Infinity) >= (object.metadata.generation ?? 0);
-  return isCurrent ? READY : progressing('has not seen its latest change');
+  return isOutdated(object, condition) ? BEHIND : READY;
 }
 
 const BY_KIND: Record<string, (object: KubeObject) => Readiness> = {
@@ -97,7 +103,7 @@ const BY_KIND: Record<string, (object: KubeObject) => Readiness> = {
 /** An object that reports nothing is ready, unless `readyWhen` names a condition to wait for. */
 function byConvention(object: KubeObject, readyWhen?: string): Readiness {
   const stalled = whenTrue(object, 'Stalled');
-  if (stalled) return failed(`is stalled${explain(stalled)}`);
+  if (stalled) return isOutdated(object, stalled) ? BEHIND : failed(`is stalled${explain(stalled)}`);
   const type = readyWhen ?? ['Ready', 'Available'].find((name) => conditionOf(object, name));
   if (type) return byCondition(object, type);
   return whenTrue(object, 'Reconciling') ? progressing('is reconciling') : READY;
@@ -115,12 +121,15 @@ function byTest(object: LiveObject, test: (live: LiveObject) => unknown): Readin
 }
 
 export function readinessOf(object: KubeObject, readyWhen?: ChildOptions['readyWhen']): Readiness {
-  if (typeof readyWhen === 'function') return byTest(object as LiveObject, readyWhen);
-  if (object.metadata.deletionTimestamp) return progressing('is being deleted');
-  const observed = valueAt(object, ['status', 'observedGeneration']);
-  if (typeof observed === 'number' && observed < (object.metadata.generation ?? 0)) {
-    return progressing('has not seen its latest change');
+  if (typeof readyWhen === 'function') {
+    const verdict = byTest(object as LiveObject, readyWhen);
+    // A test that passes on the strength of a status has to wait for that to be current. `() => true` does not.
+    const { status, ...withoutStatus } = object as LiveObject;
+    const isPremature = verdict === READY && isOutdated(object, status) && byTest(withoutStatus, readyWhen) !== READY;
+    return isPremature ? BEHIND : verdict;
   }
+  if (object.metadata.deletionTimestamp) return progressing('is being deleted');
+  if (isOutdated(object, object.status)) return BEHIND;
   const check = readyWhen ? undefined : BY_KIND[kindKey(object)];
   return check ? check(object) : byConvention(object, readyWhen);
 }
