@@ -1,6 +1,9 @@
+import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { AgentOptions } from 'node:https';
-import type { ClusterAccess, User } from './kubeconfig.ts';
+import { isIP } from 'node:net';
+import type { PeerCertificate } from 'node:tls';
+import type { Cluster, ClusterAccess, User } from './kubeconfig.ts';
 
 export type Headers = Record<string, string | string[]>;
 
@@ -25,7 +28,7 @@ export async function loadCredentials({ cluster, user }: ClusterAccess, signal: 
     ca,
     cert: bytesOf(user['client-certificate-data'], user['client-certificate']),
     key: bytesOf(user['client-key-data'], user['client-key']),
-    ...(cluster['tls-server-name'] && { servername: cluster['tls-server-name'] }),
+    ...identityCheckOf(cluster),
     ...(insecure && { rejectUnauthorized: false }),
   };
   const authorization = await authorizationOf(user);
@@ -41,6 +44,16 @@ export async function loadCredentials({ cluster, user }: ClusterAccess, signal: 
     // Without an expiry it serves until it is refused, so that nobody is prompted twice.
     expiresAt: Date.parse(issued.expirationTimestamp ?? '') || Number.POSITIVE_INFINITY,
   };
+}
+
+/** Node 26 refuses an address as the server's name, and some releases match no IPv6 address: nodejs/node#64144. */
+function identityCheckOf({ server, 'tls-server-name': given }: Cluster): AgentOptions {
+  const name = given || /^\[(.*)\]$/.exec(new URL(server).hostname)?.[1];
+  if (!name) return {};
+  if (!isIP(name)) return { servername: name };
+  const checkServerIdentity = (_host: string, { raw }: PeerCertificate): Error | undefined =>
+    new X509Certificate(raw).checkIP(name) ? undefined : new Error(`its certificate is not for ${name}`);
+  return { servername: '', checkServerIdentity };
 }
 
 function bytesOf(base64?: string, file?: string): Buffer | undefined {

@@ -68,7 +68,8 @@ const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key'
 
 /** Finds the cluster in: the given files, `STILLPOINT_API_SERVER`, `KUBECONFIG`, `~/.kube/config`, the pod's account. */
 export async function loadClusterAccess(choice: ClusterChoice, env: Environment): Promise<ClusterAccess> {
-  if (!choice.kubeconfig && env.STILLPOINT_API_SERVER)
+  // A context that is named must never lead to another cluster.
+  if (!choice.kubeconfig && !choice.context && env.STILLPOINT_API_SERVER)
     return routed(fromVariables(env.STILLPOINT_API_SERVER, env), env);
   const named = choice.kubeconfig || env.KUBECONFIG;
   const files = named ? named.split(path.delimiter) : defaultFiles();
@@ -77,6 +78,7 @@ export async function loadClusterAccess(choice: ClusterChoice, env: Environment)
   if (named && files.some(isContent))
     throw new UsageError("The kubeconfig must be given as a file's path, and not as its content.");
   if (named) throw new UsageError(`The kubeconfig ${named} does not exist.`);
+  if (choice.context) throw new UsageError(`There is no kubeconfig, and so no context "${choice.context}".`);
   // A pod's HTTPS_PROXY is meant for the function's own calls, and seldom reaches the cluster's inner address.
   if (env.KUBERNETES_SERVICE_HOST) return fromPod(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
   const advice = env.DENO_DEPLOY

@@ -327,3 +327,23 @@ describe('a proxy', () => {
     expect(find).toThrow(/^HTTPS_PROXY must be(?!.*hunter2)/);
   });
 });
+
+test('a context that is named never leads to the cluster of the variables or the pod', async () => {
+  const env = { STILLPOINT_API_SERVER: 'https://other.invalid', STILLPOINT_API_TOKEN: 't' };
+  const access = await loadClusterAccess({ context: 'c' }, { ...env, KUBECONFIG: kubeconfig('named', {}) });
+  expect(access.cluster.server).toBe(cluster.embedded.access.server);
+  vi.stubEnv('HOME', cluster.embedded.folder);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await expect(loadClusterAccess({ context: 'c' }, { KUBERNETES_SERVICE_HOST: 'pod.invalid' })).rejects.toThrow(
+    'no context "c"',
+  );
+});
+
+test("tls-server-name may be an address, which must be among the certificate's", async () => {
+  const read = async (name) => {
+    const file = kubeconfig('by-address', { token: cluster.embedded.access.token }, { 'tls-server-name': name });
+    return (await KubeClient.connect({ kubeconfig: file })).get(DEFAULT);
+  };
+  expect(await read('127.0.0.1')).toMatchObject({ kind: 'Namespace' });
+  await expect(read('192.0.2.1')).rejects.toThrow('not for 192.0.2.1');
+});
