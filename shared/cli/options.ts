@@ -1,7 +1,9 @@
 // What several commands share. Every command loads this file, so it imports nothing heavy.
+
 import { type Command, Option } from 'commander';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
+import { onceEach } from '../kube/warnings.ts';
 
 export type { ClusterChoice };
 
@@ -13,7 +15,8 @@ export const withClusterOptions = (command: Command): Command =>
 /** Connects to the cluster that `withClusterOptions` names. */
 export async function connect({ kubeconfig, context }: ClusterChoice): Promise<KubeClient> {
   const { KubeClient } = await import('../kube/client.ts');
-  return KubeClient.connect({ kubeconfig, context });
+  const client = await KubeClient.connect({ kubeconfig, context });
+  return client.within({ warn: onceEach((message) => console.error(`warning: ${message}`)) });
 }
 
 /** The parser of an option that may be repeated. */

@@ -215,7 +215,10 @@ export class KubeClient {
     const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
     return ({ limit, token, maxBytes }) => {
       const query = { limit: String(limit), labelSelector: selector, fieldSelector: byName(name), continue: token };
-      return this.#send({ apiVersion, kind, namespace }, { verb: 'list', method: 'GET', query, headers, maxBytes });
+      return this.#send(
+        { apiVersion, kind, namespace },
+        { verb: 'list', isList: true, method: 'GET', query, headers, maxBytes },
+      );
     };
   }
 

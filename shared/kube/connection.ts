@@ -4,10 +4,13 @@ import { urlToHttpOptions } from 'node:url';
 import { type Headers, loadCredentials } from './credentials.ts';
 import { messageOf } from './errors.ts';
 import { type ClusterAccess, type ClusterChoice, loadClusterAccess } from './kubeconfig.ts';
+import { RetryAfter } from './retry-after.ts';
 import { ServerClock } from './server-clock.ts';
+import { Slots } from './slots.ts';
 
 const IDLE_SOCKET_MS = 30_000;
-const MAX_SOCKETS = 64;
+const SOCKETS = 64;
+const SLOW_REQUEST_MS = 500;
 
 /** What a request is sent with. */
 export interface Session {
@@ -30,6 +33,8 @@ export class Connection {
   /** The context's namespace, or the pod's. */
   readonly namespace: string;
   readonly clock = new ServerClock();
+  readonly slots = new Slots(SOCKETS, SLOW_REQUEST_MS);
+  readonly retryAfter = new RetryAfter();
   readonly #access: ClusterAccess;
   #session?: Session;
   #renewal?: { session: Promise<Session>; stopping: AbortController };
@@ -92,7 +97,7 @@ export class Connection {
   async #newAgent(tls: AgentOptions): Promise<http.Agent> {
     const { proxy } = this;
     // A load balancer may drop an idle connection without a word, and the next request would hang on it.
-    const options = { ...tls, keepAlive: true, maxSockets: MAX_SOCKETS, timeout: IDLE_SOCKET_MS };
+    const options = { ...tls, keepAlive: true, maxFreeSockets: SOCKETS, timeout: IDLE_SOCKET_MS };
     const agent = proxy
       ? (await import('./proxy-agent.ts')).agentThrough(proxy, this.server, options)
       : new (this.server.protocol === 'http:' ? http : https).Agent(options);

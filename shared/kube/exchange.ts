@@ -12,6 +12,7 @@ export interface ApiRequest {
   headers?: Record<string, string>;
   /** Names the request in an error, such as `read Deployment shop/web`. */
   purpose?: string;
+  isList?: boolean;
   /** A longer answer is dropped unread, with an `OversizedAnswer`. */
   maxBytes?: number;
   /** A successful answer is handed over as it arrives, on a socket that leaves the pool. */
@@ -37,11 +38,17 @@ export class OversizedAnswer extends Error {}
 /** A socket from the pool broke before any answer. Most likely its peer had closed it while it was idle. */
 export class StaleSocket extends Error {}
 
-const DEFAULT_TIMEOUT_MS = 15_000;
+// The server gives a list 60 s, and a write 34 s. To hang up sooner would cancel one that it would have answered.
+const LIST_TIMEOUT_MS = 65_000;
+const DEFAULT_TIMEOUT_MS = 40_000;
+
+const timeoutOf = ({ isList }: ApiRequest, { timeoutMs }: ExchangeScope): number =>
+  timeoutMs ?? (isList ? LIST_TIMEOUT_MS : DEFAULT_TIMEOUT_MS);
 
 /** With plain listeners: a signal and an async iterator for each request cost more than the request itself. */
 export function exchange(connection: Connection, request: ApiRequest, scope: ExchangeScope): Promise<Answer> {
-  const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = scope;
+  const { signal } = scope;
+  const timeoutMs = timeoutOf(request, scope);
   if (dropsDeleteBody && request.method === 'DELETE') return exchangeByFetch(connection, request, scope);
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
@@ -85,7 +92,7 @@ export function exchange(connection: Connection, request: ApiRequest, scope: Exc
 async function exchangeByFetch(connection: Connection, request: ApiRequest, scope: ExchangeScope): Promise<Answer> {
   const session = await connection.session();
   const headers = Object.entries(headersOf(session, request, scope.headers));
-  const timeout = AbortSignal.timeout(scope.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  const timeout = AbortSignal.timeout(timeoutOf(request, scope));
   const options = {
     client: denoClientOf(connection, session),
     method: request.method,

@@ -10,12 +10,15 @@ import {
   StaleSocket,
 } from './exchange.ts';
 import { tryParseJson, valueAt } from './json.ts';
+import { warningsIn } from './warnings.ts';
 
 export type { ApiRequest };
 
 export interface RequestScope extends ExchangeScope {
   /** Told of each answer's code, or 0 when none came. */
   observe?(method: string, code: number): void;
+  /** Told of each Warning header. */
+  warn?(warning: string, request: ApiRequest): void;
 }
 
 export interface Reply {
@@ -25,31 +28,39 @@ export interface Reply {
 }
 
 const MAX_ATTEMPTS = 4;
-const LONGEST_RETRY_AFTER_S = 10;
+// The server asks for up to 32 s. Past this much in all, the caller is told, and the wait holds for its next try.
+const LONGEST_WAIT_MS = 40_000;
 
 /** Sends a request and parses the answer. Anything but a 2xx with JSON is a `KubeError`. */
 export async function send(connection: Connection, request: ApiRequest, scope: RequestScope): Promise<Reply> {
-  for (let attempt = 1; ; attempt++) {
-    const answer = await exchange(connection, request, scope)
-      .catch((error: unknown) => resendIfStale(error, connection, request, scope))
-      .catch((error: unknown) => {
-        scope.observe?.(request.method, error instanceof OversizedAnswer ? 200 : 0);
-        scope.signal?.throwIfAborted();
-        if (error instanceof OversizedAnswer) throw error;
-        if (error instanceof CredentialsError) throw failure(request, 0, error.message);
-        throw failure(request, 0, `no answer from ${connection.route} (${messageOf(error).trim()})`);
-      });
+  for (let attempt = 1, waitedMs = 0; ; attempt++) {
+    const waitMs = connection.retryAfter.remainingMs(request);
+    waitedMs += waitMs;
+    if (waitedMs > LONGEST_WAIT_MS)
+      throw failure(request, 429, `the server is busy, and asks to wait ${Math.ceil(waitMs / 1000)} s more`);
+    if (waitMs > 0)
+      await sleep(waitMs, undefined, { signal: scope.signal }).catch(() => scope.signal?.throwIfAborted());
+    const answer = await connection.slots.run(() => sendOnce(connection, request, scope));
     const { statusCode: code = 0, headers } = answer.response;
     scope.observe?.(request.method, code);
+    connection.retryAfter.learn(request, answer.response);
+    if (headers.warning) for (const warning of warningsIn(headers.warning)) scope.warn?.(warning, request);
     if (code === 401) connection.expire(answer.session);
-    const seconds = Number(headers['retry-after'] ?? 1);
-    if (code === 429 && attempt < MAX_ATTEMPTS && seconds <= LONGEST_RETRY_AFTER_S) {
-      await sleep(seconds * 1000, undefined, { signal: scope.signal });
-    } else if (code !== 401 || attempt > 1) {
-      return interpret(request, answer);
-    }
+    const isSentAgain = code === 429 ? attempt < MAX_ATTEMPTS : code === 401 && attempt === 1;
+    if (!isSentAgain) return interpret(request, answer);
   }
 }
+
+const sendOnce = (connection: Connection, request: ApiRequest, scope: RequestScope): Promise<Answer> =>
+  exchange(connection, request, scope)
+    .catch((error: unknown) => resendIfStale(error, connection, request, scope))
+    .catch((error: unknown) => {
+      scope.observe?.(request.method, error instanceof OversizedAnswer ? 200 : 0);
+      scope.signal?.throwIfAborted();
+      if (error instanceof OversizedAnswer) throw error;
+      if (error instanceof CredentialsError) throw failure(request, 0, error.message);
+      throw failure(request, 0, `no answer from ${connection.route} (${messageOf(error).trim()})`);
+    });
 
 async function resendIfStale(
   error: unknown,

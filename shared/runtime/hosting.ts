@@ -5,6 +5,7 @@ import type { Host } from '../hosts/host.ts';
 import { KnativeHost } from '../hosts/knative/host.ts';
 import { KubernetesHost } from '../hosts/kubernetes/host.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { onceEach } from '../kube/warnings.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
@@ -36,6 +37,7 @@ export function hostFunction(fn: FunctionDefinition, options: HostingOptions, dr
   const metrics = new Metrics({ function: fn.name });
   const client = options.client.within({
     observe: (method, code) => metrics.add('stillpoint_api_requests_total', { method, code }),
+    warn: onceEach((message) => log({ level: 'warn', function: fn.name, message })),
   });
   const code = options.build ?? builds.get(fn) ?? randomUUID();
   builds.set(fn, code);

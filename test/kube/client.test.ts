@@ -1,9 +1,12 @@
-import { expect, test, vi } from 'vitest';
+import { setMaxListeners } from 'node:events';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { builtinResource } from '../../shared/kube/builtin-kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
+import { onceEach } from '../../shared/kube/warnings.ts';
 import { useCluster } from '../support/cluster.ts';
 import { configMap, kind, object } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
+import { until } from '../support/until.ts';
 
 const cluster = useCluster();
 const proxy = useProxy(cluster);
@@ -50,14 +53,78 @@ test('a request that hangs ends at its deadline, as a transient error', async ()
   });
 });
 
-test('a 429 is retried as Retry-After says, unless that is too long to wait', async () => {
-  const throttle = (seconds, times) => () =>
-    proxy.requests.length <= times ? { code: 429, headers: { 'retry-after': seconds } } : undefined;
-  proxy.intercept = throttle('0', 3);
+test('a 429 is retried as Retry-After says', async () => {
+  proxy.intercept = () => (proxy.requests.length <= 3 ? { code: 429, headers: { 'retry-after': '0' } } : undefined);
   expect([await proxy.client.get(DEFAULT), proxy.requests.length]).toEqual([expect.anything(), 4]);
-  proxy.reset();
-  proxy.intercept = throttle('60', 1);
-  await expect(proxy.client.get(DEFAULT)).rejects.toMatchObject({ code: 429, transient: true });
+});
+
+test.each([
+  [429, '32'],
+  [429, '120'],
+  [503, '30'],
+  [429, new Date(Date.now() + 86_400_000).toUTCString()],
+])(
+  'after a %i with Retry-After (case %#), no caller repeats that request early, and others go on',
+  async (code, wait) => {
+    const client = await KubeClient.connect({ kubeconfig: proxy.kubeconfig });
+    proxy.intercept = ({ path }) =>
+      path.endsWith('/default') ? { code, headers: { 'retry-after': wait } } : undefined;
+    const leaving = new AbortController();
+    const read = () =>
+      client
+        .within({ signal: leaving.signal })
+        .get(DEFAULT)
+        .catch(() => 'failed');
+    const first = read();
+    await until(() => client.connection.retryAfter.remainingMs({ method: 'GET', path: '/api/v1/namespaces/default' }));
+    const second = read();
+    expect(await client.get({ ...DEFAULT, name: 'kube-system' })).toBeDefined();
+    leaving.abort();
+    expect([await first, await second, proxy.requests.length]).toEqual(['failed', 'failed', 2]);
+    client.connection.close();
+  },
+);
+
+test('requests that hang, however many, keep no other from being sent', async () => {
+  proxy.intercept = ({ path }) => (path.endsWith('/default') ? 'hang' : undefined);
+  const leaving = new AbortController();
+  setMaxListeners(0, leaving.signal);
+  const hanging = Array.from({ length: 100 }, () => proxy.client.within({ signal: leaving.signal }).get(DEFAULT));
+  const other = proxy.client.get({ ...DEFAULT, name: 'kube-system' });
+  expect(await Promise.race([other, ...hanging])).toMatchObject({ metadata: { name: 'kube-system' } });
+  leaving.abort();
+});
+
+test.each([
+  ['write', 34_000, (client) => client.create(configMap('a', {}, { metadata: { namespace: 'default' } }))],
+  ['list', 60_000, (client) => client.list(kind('ConfigMap'))],
+])('a %s is given as long as the server gives it', async (_, serverMs, request) => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const client = await KubeClient.connect({ kubeconfig: proxy.kubeconfig });
+  proxy.intercept = () => void vi.advanceTimersByTime(serverMs);
+  expect(await request(client)).toBeDefined();
+  client.connection.close();
+});
+
+test("the server's warnings are said once each, and never those about a Secret", async () => {
+  const said = [];
+  const client = cluster.client.within({ warn: onceEach((message) => said.push(message)) });
+  const metadata = { namespace: await cluster.namespace() };
+  for (const name of 'ab') await client.create(object('ConfigMap', name, { metadata, 'größe,': 1, other: 1 }));
+  await client.create(object('Secret', 'a', { metadata, hunter2: 1 }));
+  expect(said).toEqual([
+    'Asked to create ConfigMap, the API server warns: unknown field "größe,"',
+    'Asked to create ConfigMap, the API server warns: unknown field "other"',
+    expect.stringMatching(/^Asked to create Secret.*left out/),
+  ]);
+});
+
+test('distinct warnings end', () => {
+  const say = vi.fn();
+  const warn = onceEach(say);
+  for (let count = 0; count < 1000; count++) warn(`number ${count}`, { method: 'GET', path: '/' });
+  expect([say.mock.calls.length, say.mock.lastCall[0]]).toEqual([201, expect.stringContaining('further warnings')]);
 });
 
 test('a list comes by the page, with the type on each item', async () => {
