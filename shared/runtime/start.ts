@@ -1,15 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isSecret } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
-import { framesOf } from '../reconcile/reconcile.ts';
 import { createLog } from '../telemetry/log.ts';
 import { createTracer } from '../telemetry/trace.ts';
 import { createApp } from './app.ts';
 import { type Environment, readPort } from './config.ts';
 import { listen } from './listen.ts';
+import { outlivingStrayErrors } from './stray-errors.ts';
 
 export interface StartOptions {
   /** By default, for the cluster that the environment names. */
@@ -27,9 +26,6 @@ const GUARD_VARIABLES = ['DENO_DEPLOY', 'STILLPOINT_AUTH_AUDIENCE', 'STILLPOINT_
 
 // For the last answers and spans to leave, once the work is done.
 const GOODBYE_MS = 3000;
-
-const seesSecrets = ({ resource, owns, reads }: FunctionDefinition): boolean =>
-  [resource, ...owns, ...reads].some(isSecret);
 
 /** Serves functions until the process is told to stop. */
 export async function start(
@@ -51,19 +47,6 @@ export async function start(
   });
   log({ level: 'info', function: name, message: `Listening on port ${listener.port}.` });
 
-  // One parent's forgotten `await` must not stop the others.
-  process.on('unhandledRejection', (error) => {
-    // There is no telling which reconcile it came from, and so which values to hide.
-    const words = functions.some(seesSecrets)
-      ? "its message is left out, as it may hold a Secret's value"
-      : messageOf(error);
-    log({
-      level: 'error',
-      function: name,
-      message: `A promise failed and nothing awaited it: ${words}`,
-      stack: framesOf(error),
-    });
-  });
   const stop = async (): Promise<void> => {
     await app.drain();
     await Promise.race([Promise.allSettled([listener.close(), tracer.stop()]), sleep(GOODBYE_MS)]);
@@ -71,5 +54,9 @@ export async function start(
   };
   // Knative sends SIGTERM, and Deno Deploy SIGINT.
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, stop);
-  await app.start();
+  await outlivingStrayErrors(
+    functions,
+    (entry) => log({ function: name, ...entry }),
+    () => app.start(),
+  );
 }

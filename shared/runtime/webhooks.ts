@@ -1,4 +1,5 @@
 // The process of the pod that serves an operator's webhooks. It reconciles nothing.
+
 import type { Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,6 +14,7 @@ import { certificates } from '../webhooks/certificates/keeper.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
 import { listenForReviews } from '../webhooks/server.ts';
 import { type Environment, readPort } from './config.ts';
+import { outlivingStrayErrors } from './stray-errors.ts';
 
 /** The Service still sends reviews for a moment after the pod is told to stop. */
 const DRAINING_MS = 5000;
@@ -32,12 +34,9 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
   ];
   const stopping = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
-  process.on('unhandledRejection', (error) =>
-    log({ level: 'error', message: `A promise failed and nothing awaited it: ${messageOf(error)}` }),
-  );
 
   let server: Server | undefined;
-  try {
+  const serve = async (): Promise<void> => {
     for await (const { cert, key } of certificates({ client, service, callers, log, signal: stopping.signal })) {
       if (server) {
         server.setSecureContext({ cert, key });
@@ -49,9 +48,8 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
       });
       log({ level: 'info', message: `Listening on port ${(server.address() as AddressInfo).port}.` });
     }
-  } finally {
-    stopping.abort();
-  }
+  };
+  await outlivingStrayErrors(functions, log, serve).finally(() => stopping.abort());
   await sleep(DRAINING_MS);
   process.exit(0);
 }

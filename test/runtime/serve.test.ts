@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterEach, expect, test } from 'vitest';
-import { conditionOf } from '../../shared/kube/objects.ts';
+import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { useCluster } from '../support/cluster.ts';
 import { cloudEvent, refEvent } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
@@ -23,8 +23,8 @@ const website = (name) => ({
   spec: { html: 'hi' },
 });
 
-async function serve(args = [], env = {}) {
-  const child = spawn(process.execPath, ['bin/stillpoint.js', 'serve', 'functions/website', ...args], {
+async function serve(args = [], env = {}, file = 'functions/website') {
+  const child = spawn(process.execPath, ['bin/stillpoint.js', 'serve', file, ...args], {
     env: { ...process.env, HOST: '127.0.0.1', PORT: '0', KUBECONFIG: proxy.kubeconfig, ...env },
   });
   processes.push(child);
@@ -90,4 +90,24 @@ test('SIGTERM lets the work under way finish, refuses more, and sends its spans 
   const [span] = JSON.parse(collector.received[0].body).resourceSpans[0].scopeSpans[0].spans;
   expect(span).toMatchObject({ name: 'reconcile Website', traceId, parentSpanId });
   expect(proxy.writes.at(-1).headers.traceparent).toBe(`00-${traceId}-${span.spanId}-01`);
+});
+
+test.each(['knative', 'kubernetes'])("on %s, one parent's stray errors stop no other", async (target) => {
+  const instance = await serve(['--install-crd', '--target', target], {}, 'test/runtime/careless.ts');
+  const namespace = await cluster.namespace();
+  const reconciled = async (name) => {
+    const parent = await cluster.client.create({
+      apiVersion: 'example.com/v1',
+      kind: 'Careless',
+      metadata: { namespace, name },
+      spec: {},
+    });
+    if (target === 'knative') await instance.send(refEvent(parent));
+    await until(async () => conditionOf(await cluster.client.get(refOf(parent)), 'Synced')?.status === 'True');
+  };
+  await reconciled('stray');
+  const isLogged = (text) => instance.logs().some(({ message }) => message.endsWith(text));
+  await until(() => ['in a timer', 'in an event', 'in a promise'].every(isLogged));
+  await reconciled('well');
+  expect(instance.child.exitCode).toBeNull();
 });

@@ -50,8 +50,11 @@ export async function dev(
     });
   }
   if (!once || !loaded) {
-    // A promise that a function forgot to await should not cost its author the cluster.
-    process.on('unhandledRejection', printer.error);
+    // An error that a function forgot to catch should not cost its author the cluster.
+    process.on('unhandledRejection', printer.error).on('uncaughtException', printer.error);
+    // With its output closed, there is nobody left to tell.
+    for (const stream of [process.stdout, process.stderr])
+      stream.on('error', () => void stop().finally(() => process.exit(1)));
     return session.runForEver(loaded);
   }
   await session.runOnce(loaded).finally(stop);

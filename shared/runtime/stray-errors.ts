@@ -1,0 +1,40 @@
+// A promise that nothing awaits, an 'error' event that nothing hears, a throw in a timer. Each would end the process,
+// and again at every start, so one parent would stop all the others.
+import { isSecret } from '../apply/secrets.ts';
+import type { FunctionDefinition } from '../definition/definition.ts';
+import { messageOf } from '../kube/errors.ts';
+import { framesOf } from '../reconcile/reconcile.ts';
+import type { Log } from '../telemetry/log.ts';
+
+const seesSecrets = ({ resource, owns, reads, settings }: FunctionDefinition): boolean =>
+  [resource, ...owns, ...reads].some(isSecret) || Object.keys({ ...settings.env, ...settings.secrets }).length > 0;
+
+/** Logs such errors from here on. If `serve` itself fails, that ends the process as ever. */
+export async function outlivingStrayErrors(
+  functions: readonly FunctionDefinition[],
+  log: Log,
+  serve: () => Promise<void>,
+): Promise<void> {
+  const reporter = (what: string) => (error: unknown) => {
+    // There is no telling which reconcile it came from, and so which values to hide.
+    const words = functions.some(seesSecrets) ? withoutMessage(error) : messageOf(error);
+    log({ level: 'error', message: `${what}: ${words}`, stack: framesOf(error) });
+  };
+  const onException = reporter('An error was thrown and nothing caught it');
+  process.on('unhandledRejection', reporter('A promise failed and nothing awaited it'));
+  process.on('uncaughtException', onException);
+  // Or a log that nobody reads any more would fail, and be told so, for ever.
+  process.stdout.on('error', () => {});
+  try {
+    await serve();
+  } catch (error) {
+    process.off('uncaughtException', onException);
+    throw error;
+  }
+}
+
+function withoutMessage(error: unknown): string {
+  const { code = '' } = (error ?? {}) as { code?: unknown };
+  const systemCode = /^E[A-Z_]+$/.test(String(code)) ? `${code}; ` : '';
+  return `${systemCode}its message is left out, as it may hold a Secret's value`;
+}
