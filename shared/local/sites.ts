@@ -1,4 +1,5 @@
 // Where the local runtime runs: in an embedded cluster, which is ours, or in a real one, which is not.
+
 import path from 'node:path';
 import { functionsOf, type OperatorDefinition } from '../definition/operator.ts';
 import { crdWithoutWebhooks } from '../deploy/install-crd.ts';
@@ -10,6 +11,7 @@ import { accountToken } from './accounts.ts';
 import { applyAll } from './apply-all.ts';
 import type { EmbeddedCluster } from './cluster/cluster.ts';
 import { writeKubeconfig } from './cluster/kubeconfig.ts';
+import { refuseDeployedCopy } from './deployed-copy.ts';
 import { PING_SOURCE_CRD } from './knative/ping-sources.ts';
 import { LocalWebhooks } from './webhooks.ts';
 
@@ -70,6 +72,7 @@ export function realSite(client: KubeClient, namespace = client.connection.names
     watchNamespaces: [namespace],
     embedded: false,
     async install(_objects, operators) {
+      for (const operator of operators) await refuseDeployedCopy(client, operator, namespace);
       const definers = functionsOf(operators).filter(({ resource }) => resource.own);
       const crds = await Promise.all(definers.map((fn) => crdWithoutWebhooks(client, fn)));
       await applyAll(

@@ -205,6 +205,24 @@ describe('a cluster that is named by its context', () => {
     expect(children.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`)).toEqual([`${namespace}/first`]);
   });
 
+  test('is refused where a deployed copy has the same parents', async () => {
+    const [namespace, elsewhere] = [await cluster.namespace(), await cluster.namespace()];
+    const labels = { 'stillpoint.dev/serves': 'real' };
+    const env = [{ name: 'STILLPOINT_WATCH_NAMESPACES', value: `other,${namespace}` }];
+    const template = { metadata: { labels }, spec: { containers: [{ name: 'real', image: 'real:1', env }] } };
+    await cluster.client.create({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { namespace, name: 'real', labels },
+      spec: { selector: { matchLabels: labels }, template },
+    });
+    const run = (where) =>
+      dev([project('real'), '--once', '--context', 'stillpoint', '-n', where], { KUBECONFIG: cluster.kubeconfig })
+        .ended;
+    expect(await run(namespace)).toMatchObject({ code: 1, output: expect.stringContaining('for the same parents') });
+    expect((await run(elsewhere)).code).toBe(0);
+  });
+
   test('must exist', async () => {
     const { code, output } = await dev([project('real'), '--context', 'prod'], { KUBECONFIG: cluster.kubeconfig })
       .ended;
