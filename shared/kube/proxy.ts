@@ -16,10 +16,9 @@ export function proxyFor(target: URL, env: Environment, configured?: string): UR
   return exemptions.some((exemption) => covers(exemption.trim(), target)) ? undefined : parseProxy(proxy, name);
 }
 
-export const proxyVariable = (env: Environment, name: string): string =>
-  (env[name] || env[name.toLowerCase()] || '').trim();
+const proxyVariable = (env: Environment, name: string): string => (env[name] || env[name.toLowerCase()] || '').trim();
 
-export function parseProxy(text: string, source: string): URL {
+function parseProxy(text: string, source: string): URL {
   const url = text.includes('://') ? text : `http://${text}`;
   if (URL.canParse(url) && /^(https?|socks\w*):/i.test(url)) return new URL(url);
   // The value may hold a password.

@@ -20,7 +20,7 @@ import { type KnativeOptions, LocalKnative } from './knative/knative.ts';
 import type { Site } from './sites.ts';
 import { describeEvent, isWork } from './stillness.ts';
 
-export interface RuntimeOptions extends BrokerObserver, Pick<KnativeOptions, 'log' | 'adapterRestartMs'> {
+export interface RuntimeOptions extends BrokerObserver, Pick<KnativeOptions, 'log' | 'runAdapter'> {
   source?: Source;
   /** Whether the sweep also runs on its schedule. That would make a test depend on the time of day. */
   scheduledSweeps?: boolean;
@@ -57,7 +57,7 @@ export class LocalRuntime {
       client: site.client,
       clientOf: site.clientOf,
       log: options.log,
-      adapterRestartMs: options.adapterRestartMs,
+      runAdapter: options.runAdapter,
       onLoss: options.onLoss,
       onDelivery: (delivery) => {
         this.#deliveries++;

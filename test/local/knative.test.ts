@@ -1,15 +1,17 @@
 // Functions under their generated manifests, with a stand-in that behaves as Knative does in a cluster.
+
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { FUNCTION_LABEL } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { inParallel } from '../../shared/kube/parallel.ts';
-import { idleSecondsOf, podsFor } from '../../shared/local/knative/autoscaler.ts';
 import { LocalRuntime } from '../../shared/local/runtime.ts';
 import { embeddedSite } from '../../shared/local/sites.ts';
 import { CONFIG_MAP, functionNamed, SECRET } from '../deploy/support/functions.ts';
 import { useCluster } from '../support/cluster.ts';
 import { until } from '../support/until.ts';
+import { idleSecondsOf, podsFor } from './autoscaler.ts';
+import { startRestarting } from './restarting-source.ts';
 
 const cluster = useCluster();
 const POD = { apiVersion: 'v1', kind: 'Pod' };
@@ -49,7 +51,8 @@ const put = (type, name, labels = {}, fields = {}) =>
   cluster.client.apply({ ...type, metadata: { namespace: 'default', name, labels }, ...fields });
 
 test('a parent in a new namespace, whose event the restarting adapter loses, does not wait for the sweep', async () => {
-  const { runtime, create } = await run(functionNamed('fresh'), { adapterRestartMs: 1500 });
+  const runAdapter = (manifest, start) => startRestarting(manifest, start, { client: cluster.client, restartMs: 1500 });
+  const { runtime, create } = await run(functionNamed('fresh'), { runAdapter });
   const parent = await create('lost', await cluster.namespace());
   await until(() => runtime.pending.some(({ event }) => event.attributes.kind === 'Deployment'));
   expect(await isSynced(parent)).toBe(false);

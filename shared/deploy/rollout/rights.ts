@@ -1,5 +1,4 @@
 // Finds every right that the user lacks before anything is written, rather than the first one halfway through.
-import pLimit from 'p-limit';
 import type { PolicyRule } from '../../definition/definition.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { UsageError } from '../../kube/errors.ts';
@@ -22,11 +21,10 @@ export async function requireRights(
   client: KubeClient,
   { applied, deleted }: { applied: readonly KubeObject[]; deleted: readonly KubeObject[] },
 ): Promise<void> {
-  const limit = pLimit(8);
   const answers = new Map<string, Promise<boolean>>();
   const isAllowed = (right: Right): Promise<boolean> => {
     const key = canonicalJson(right);
-    const answer = answers.get(key) ?? limit(() => review(client, right));
+    const answer = answers.get(key) ?? review(client, right);
     answers.set(key, answer);
     return answer;
   };

@@ -1,14 +1,13 @@
 import { createHash } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { parse } from 'yaml';
-import { messageOf, UsageError } from '../../kube/errors.ts';
+import { UsageError } from '../../kube/errors.ts';
 import { valueAt } from '../../kube/json.ts';
-import { parseProxy, proxyVariable } from '../../kube/proxy.ts';
 import { cacheFolder, fillOnce, type InstallOptions } from './cache.ts';
+import { download } from './download.ts';
 import { run } from './programs.ts';
 
 const INDEX = 'https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml';
-const DOWNLOAD_TIMEOUT_MS = 600_000;
 
 export const envtestFolder = (version: string, env?: NodeJS.ProcessEnv): string =>
   cacheFolder(`envtest-${version}`, env);
@@ -44,23 +43,4 @@ function newestArchive(index: unknown, version: string): { url: string; sha512: 
     .find(Boolean);
   if (!archive) throw new UsageError(`envtest has no archive of Kubernetes ${version} for ${platform}.`);
   return { url: String(valueAt(archive, ['selfLink'])), sha512: valueAt(archive, ['hash']) };
-}
-
-async function download(url: string, env: NodeJS.ProcessEnv): Promise<Buffer> {
-  // Node's own fetch ignores HTTPS_PROXY.
-  const { EnvHttpProxyAgent, fetch } = await import('undici');
-  const proxy = (name: string): string => proxyVariable(env, name) && parseProxy(proxyVariable(env, name), name).href;
-  const noProxy = proxyVariable(env, 'NO_PROXY');
-  try {
-    const dispatcher = new EnvHttpProxyAgent({
-      httpProxy: proxy('HTTP_PROXY'),
-      httpsProxy: proxy('HTTPS_PROXY'),
-      noProxy,
-    });
-    const response = await fetch(url, { dispatcher, signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS) });
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    return Buffer.from(await response.arrayBuffer());
-  } catch (error) {
-    throw new UsageError(`Could not download ${url}: ${messageOf((error as Error).cause ?? error)}`);
-  }
 }

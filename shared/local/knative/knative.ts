@@ -16,7 +16,6 @@ import { ApiServerSource } from './api-server-source.ts';
 import { Broker, type BrokerObserver, type Delivery } from './broker.ts';
 import { ContainerSource } from './container-source.ts';
 import { PingSources } from './ping-sources.ts';
-import { type RunningSource, startRestarting } from './restarting-source.ts';
 import {
   accountOf,
   boundVariables,
@@ -29,6 +28,12 @@ import {
 import type { ApiServerSourceSpec, Resolve, SourceSpec } from './specs.ts';
 import { type Endpoint, listen, post, type WireEvent } from './wire.ts';
 
+export interface RunningSource {
+  stop(): void;
+  /** Whether the sink has been told of all that it ever will be, of things as they are now. */
+  isCaughtUp(): Promise<boolean>;
+}
+
 export interface KnativeOptions extends BrokerObserver {
   /** Has the rights of Knative's controllers and the kubelet. */
   client: KubeClient;
@@ -38,8 +43,8 @@ export interface KnativeOptions extends BrokerObserver {
   run(service: string, env: Variables, client: KubeClient): Revision;
   /** For the watcher. */
   log?: Log;
-  /** Left out, a new namespace restarts no adapter, which on Knative it does. */
-  adapterRestartMs?: number;
+  /** Takes the place of an ApiServerSource's Deployment. Left out, its adapter is started once and never restarted. */
+  runAdapter?(manifest: KubeObject, start: () => Promise<RunningSource>): Promise<RunningSource>;
 }
 
 /** The API server's authorizer, and its discovery, lag a little behind what was just applied. */
@@ -91,10 +96,10 @@ export class LocalKnative {
 
   async startSources(): Promise<void> {
     this.stopSources();
-    const { client, clientOf, log, adapterRestartMs: restartMs } = this.#options;
+    const { client, clientOf, log, runAdapter } = this.#options;
     for (const manifest of this.#all(API_SERVER_SOURCE)) {
       const start = (): Promise<RunningSource> => this.#startSource(manifest);
-      this.#sources.push(await (restartMs ? startRestarting(manifest, start, { client, restartMs }) : start()));
+      this.#sources.push(await (runAdapter ? runAdapter(manifest, start) : start()));
     }
     for (const manifest of this.#all(CONTAINER_SOURCE)) {
       const env = {

@@ -2,7 +2,6 @@
 import { appendFile } from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pLimit from 'p-limit';
 import type { KubeClient } from '../../../shared/kube/client.ts';
 import { type LiveObject, refOf } from '../../../shared/kube/objects.ts';
 import { startContainer } from './container.ts';
@@ -70,7 +69,11 @@ export async function runPod({ client, pull, logs }: Machine, created: LiveObjec
 
 function statusReporter(client: KubeClient, pod: LiveObject) {
   const statuses = new Map();
-  const inTurn = pLimit(1);
+  let last = Promise.resolve();
+  const inTurn = (report: () => Promise<void>) => {
+    last = last.then(report);
+    return last;
+  };
   return ({ name, image }, change: object) =>
     inTurn(async () => {
       statuses.set(name, { name, image, imageID: image, ...change });

@@ -1,20 +1,16 @@
 // An ApiServerSource as Knative's controller runs it: in a Deployment, which every new namespace rolls if the source
 // has a `namespaceSelector`, even an empty one. What changes while it restarts is never announced.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ADAPTER_PREFIX } from '../../definition/names.ts';
-import { DEPLOYMENT, NAMESPACE } from '../../deploy/kinds.ts';
-import { ADAPTER_LABEL } from '../../deploy/shared-objects.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import type { KubeObject } from '../../kube/objects.ts';
-import { follow } from '../../kube/watch.ts';
-import { selectorText } from './filters.ts';
-import type { ApiServerSourceSpec } from './specs.ts';
 
-export interface RunningSource {
-  stop(): void;
-  /** Whether the sink has been told of all that it ever will be, of things as they are now. */
-  isCaughtUp(): Promise<boolean>;
-}
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ADAPTER_PREFIX } from '../../shared/definition/names.ts';
+import { DEPLOYMENT, NAMESPACE } from '../../shared/deploy/kinds.ts';
+import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
+import type { KubeClient } from '../../shared/kube/client.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
+import { follow } from '../../shared/kube/watch.ts';
+import { selectorText } from '../../shared/local/knative/filters.ts';
+import type { RunningSource } from '../../shared/local/knative/knative.ts';
+import type { ApiServerSourceSpec } from '../../shared/local/knative/specs.ts';
 
 export async function startRestarting(
   manifest: KubeObject,

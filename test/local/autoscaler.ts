@@ -1,6 +1,6 @@
 // What Knative's autoscaler, as it is configured out of the box, makes of a Service. Only one instance really runs.
-import { valueAt } from '../../kube/json.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { valueAt } from '../../shared/kube/json.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
 
 /** The autoscaler looks again this much later, and the pod's proxy then waits for a quiet period. */
 const RECHECK_S = 3;
