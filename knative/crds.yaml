@@ -3,6 +3,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: kafkaclusters.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: kafka.stillpoint.dev
   names:
@@ -1958,6 +1962,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: kafkatopics.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: kafka.stillpoint.dev
   names:
@@ -2105,6 +2113,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: kafkausers.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: kafka.stillpoint.dev
   names:
@@ -2269,6 +2281,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: keycloakclients.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: keycloak.stillpoint.dev
   names:
@@ -2447,6 +2463,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: keycloakrealms.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: keycloak.stillpoint.dev
   names:
@@ -2588,6 +2608,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: keycloaks.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: keycloak.stillpoint.dev
   names:
@@ -4142,6 +4166,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: scheduledjobs.schedule.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: schedule.stillpoint.dev
   names:
@@ -9870,6 +9898,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tenants.tenant.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: tenant.stillpoint.dev
   names:
@@ -10002,6 +10034,10 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: websites.website.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: website.stillpoint.dev
   names:
@@ -10103,3 +10139,678 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
           required:
             - spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.kafkaclusters.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - kafkaclusters.kafka.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io kafkaclusters.kafka.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.kafkatopics.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - kafkatopics.kafka.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io kafkatopics.kafka.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.kafkausers.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - kafkausers.kafka.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io kafkausers.kafka.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.keycloakclients.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - keycloakclients.keycloak.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io keycloakclients.keycloak.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.keycloakrealms.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - keycloakrealms.keycloak.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io keycloakrealms.keycloak.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.keycloaks.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - keycloaks.keycloak.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io keycloaks.keycloak.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.scheduledjobs.schedule.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - scheduledjobs.schedule.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io scheduledjobs.schedule.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.tenants.tenant.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - tenants.tenant.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io tenants.tenant.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-fields.websites.website.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - websites.website.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: each
+      expression: "'additionalProperties'"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, [old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), dyn(k)]).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1]) ? ' ' + f[2] :
+        (has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')])).filter(m, m[1] != null || !(variables.open in f[1])).map(f, f[0] == f[1] ? '' : ' ' + f[2]).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io websites.website.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.kafkaclusters.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.kafkaclusters.kafka.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.kafkatopics.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.kafkatopics.kafka.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.kafkausers.kafka.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.kafkausers.kafka.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.keycloakclients.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.keycloakclients.keycloak.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.keycloakrealms.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.keycloakrealms.keycloak.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.keycloaks.keycloak.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.keycloaks.keycloak.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.scheduledjobs.schedule.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.scheduledjobs.schedule.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.tenants.tenant.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.tenants.tenant.stillpoint.dev
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.websites.website.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.websites.website.stillpoint.dev
+  validationActions:
+    - Deny

@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: kafka
   annotations:
     stillpoint.dev/member: "{\"functions\":[{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-topic\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaTopic\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-user\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaUser\",\"namespaced\":true,\"own\":true}}],\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaTopic\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkatopics\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaUser\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkausers\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"kafka.stillpoint.dev/claim\":\"topic\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
-    stillpoint.dev/release: S7W5zhVazjjn
+    stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -295,6 +295,14 @@ rules:
       - ""
     resources:
       - serviceaccounts
+    resourceNames:
+      - kafka
+    verbs:
+      - get
+  - apiGroups:
+      - serving.knative.dev
+    resources:
+      - services
     resourceNames:
       - kafka
     verbs:

@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: keycloak
   annotations:
     stillpoint.dev/member: "{\"functions\":[{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-realm\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakRealm\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-client\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakClient\",\"namespaced\":true,\"own\":true}}],\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
-    stillpoint.dev/release: "8BLLd-v8umsk"
+    stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -31,6 +31,7 @@ rules:
       - get
       - list
       - watch
+      - patch
   - apiGroups:
       - keycloak.stillpoint.dev
     resources:
@@ -267,6 +268,14 @@ rules:
       - ""
     resources:
       - serviceaccounts
+    resourceNames:
+      - keycloak
+    verbs:
+      - get
+  - apiGroups:
+      - serving.knative.dev
+    resources:
+      - services
     resourceNames:
       - keycloak
     verbs:

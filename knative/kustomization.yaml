@@ -4,9 +4,8 @@ kind: Kustomization
 resources:
   - shared.yaml
   - crds.yaml
+  - schedule.yaml
   - kafka.yaml
   - keycloak.yaml
-  - schedule.yaml
-  - schedule-webhooks.yaml
   - tenant.yaml
   - website.yaml

@@ -3,6 +3,10 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: stillpoint
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: tenant
   annotations:
     stillpoint.dev/member: "{\"name\":\"tenant\",\"parent\":{\"apiVersion\":\"tenant.stillpoint.dev/v1alpha1\",\"kind\":\"Tenant\",\"namespaced\":false,\"own\":true},\"watches\":[{\"apiVersion\":\"rbac.authorization.k8s.io/v1\",\"children\":true,\"kind\":\"RoleBinding\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"rolebindings\"},{\"apiVersion\":\"tenant.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Tenant\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":false,\"plural\":\"tenants\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Namespace\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":false,\"plural\":\"namespaces\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ResourceQuota\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"resourcequotas\"}]}"
-    stillpoint.dev/release: esSZSppxG5AG
+    stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -31,6 +31,7 @@ rules:
       - get
       - list
       - watch
+      - patch
   - apiGroups:
       - tenant.stillpoint.dev
     resources:
@@ -152,6 +153,14 @@ rules:
       - ""
     resources:
       - serviceaccounts
+    resourceNames:
+      - tenant
+    verbs:
+      - get
+  - apiGroups:
+      - serving.knative.dev
+    resources:
+      - services
     resourceNames:
       - tenant
     verbs:

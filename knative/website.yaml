@@ -11,7 +11,7 @@ metadata:
     stillpoint.dev/serves: website
   annotations:
     stillpoint.dev/member: "{\"name\":\"website\",\"parent\":{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"kind\":\"Website\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"Deployment\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"deployments\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"},{\"apiVersion\":\"website.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Website\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"websites\"}]}"
-    stillpoint.dev/release: "3TczvFjpr0Of"
+    stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -31,6 +31,7 @@ rules:
       - get
       - list
       - watch
+      - patch
   - apiGroups:
       - website.stillpoint.dev
     resources:
@@ -132,6 +133,14 @@ rules:
       - ""
     resources:
       - serviceaccounts
+    resourceNames:
+      - website
+    verbs:
+      - get
+  - apiGroups:
+      - serving.knative.dev
+    resources:
+      - services
     resourceNames:
       - website
     verbs:

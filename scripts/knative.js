@@ -17,8 +17,9 @@ const { objects, warnings } = manifestsOf(
 );
 for (const warning of warnings) console.warn(`warning: ${warning}`);
 
+// Besides the Namespace, only CRDs and their policies have no labels.
 const fileOf = ({ kind, metadata }) =>
-  `${kind === 'CustomResourceDefinition' ? 'crds' : (metadata.labels?.[SERVES_LABEL] ?? 'shared')}.yaml`;
+  `${metadata.labels || kind === 'Namespace' ? (metadata.labels?.[SERVES_LABEL] ?? 'shared') : 'crds'}.yaml`;
 const resources = [...new Set(objects.map(fileOf))];
 const write = (file, documents) => writeFile(path.join(out, file), HEADER + toYaml(documents));
 

@@ -48,11 +48,17 @@ function describeStep(step: Step, dryRun = false): string {
   const object = describe(refOf(step.action === 'delete' ? step.live : step.desired));
   if (!dryRun) return `${step.action}d ${object}`;
   const fields = 'differences' in step ? step.differences : [];
-  const lines = fields.map(({ path, before, after }) => `    ${formatPath(path)}: ${show(before)} -> ${show(after)}`);
+  const lines = fields.map(({ path, before, after }) => {
+    const [from, to] = [before, after].map((value) => show(value, path.includes('env')));
+    return `    ${formatPath(path)}: ${from} -> ${to}`;
+  });
   return [`would ${step.action} ${object}`, ...lines].join('\n');
 }
 
-function show(value: unknown): string {
-  const text = JSON.stringify(value) ?? '(unset)';
+/** A plan ends up in the logs of CI, and a variable of the pod may hold a secret. */
+function show(value: unknown, isInEnv: boolean): string {
+  const masked = (key: string, inner: unknown): unknown =>
+    typeof inner === 'string' && (key === 'value' || (key === '' && isInEnv)) ? '***' : inner;
+  const text = JSON.stringify(value, masked) ?? '(unset)';
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}...` : text;
 }

@@ -9,6 +9,14 @@ import { inVersion } from './versions.ts';
 
 export const CRD: TypeRef = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
 
+/** For an object whose removal would take users' resources with it. Helm, Argo CD and Flux then leave it in place. */
+export const NEVER_PRUNED = {
+  'helm.sh/resource-policy': 'keep',
+  // Applied in the other way, a large CRD does not fit into its own annotation.
+  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false,ServerSideApply=true',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
 export const crdNameOf = (kind: TypeRef & { plural: string }): string => `${kind.plural}.${groupOf(kind)}`;
 
 /** The functions that have a kind of their own. If none has, the first, for which `crdOf` says why it has no CRD. */
@@ -32,7 +40,7 @@ export function crdOf({ name, resource }: FunctionDefinition, converter?: object
   ];
   return {
     ...CRD,
-    metadata: { name: crdNameOf(resource) },
+    metadata: { name: crdNameOf(resource), annotations: NEVER_PRUNED },
     spec: {
       group,
       names: {

@@ -16,7 +16,7 @@ export const ADOPT_ANNOTATION = 'stillpoint.dev/adopt';
 export const PAUSED_ANNOTATION = 'stillpoint.dev/paused';
 /** On a pod template: a digest of the ConfigMaps and Secrets that it mounts. */
 export const MOUNTS_ANNOTATION = 'stillpoint.dev/mounts';
-/** On a function's ServiceAccount: the `STILLPOINT_RELEASE` of the release that is installed. */
+/** On a function's ServiceAccount: what is installed, as the kind of its workload or as a `STILLPOINT_RELEASE`. */
 export const RELEASE_ANNOTATION = 'stillpoint.dev/release';
 
 /** On a function's own pods, and on all else that Knative makes for them. Their changes wake no function. */

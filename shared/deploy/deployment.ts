@@ -17,11 +17,14 @@ export const podLabelsOf = (operatorName: string): Labels => ({ 'stillpoint.dev/
 
 export function deploymentOf(operator: OperatorDefinition, release: Release, installation: Installation): KubeObject {
   const { name, settings } = operator;
+  // It names the pod's ReplicaSet, as K_REVISION does the Revision on Knative.
+  const hash = { fieldRef: "metadata.labels['pod-template-hash']" };
+  const variables = { ...release.variables, STILLPOINT_TEMPLATE_HASH: hash };
   const pod = {
     // A running reconcile gets to finish.
     terminationGracePeriodSeconds: Math.ceil(settings.timeoutMs / 1000) + STOPPING_S,
     enableServiceLinks: false,
-    ...podOf(operator, release, PORT),
+    ...podOf(operator, { ...release, variables }, PORT),
   };
   return {
     ...headOf(DEPLOYMENT, name, installation, name),

@@ -58,7 +58,7 @@ const badName = (what: string, name: string, longest: number): UsageError =>
     `${JSON.stringify(name)} cannot name ${what}. Use up to ${longest} lower-case letters, digits and inner hyphens.`,
   );
 
-/** Every object of the installation has these, except its Namespace and CRDs, which outlive it. */
+/** Every object of the installation has these, except what outlives it: its Namespace, and its CRDs with their policies. */
 export const identityOf = ({ name, namespace }: Installation): Labels => ({
   [NAME_LABEL]: name,
   [NAMESPACE_LABEL]: namespace,

@@ -1,6 +1,7 @@
 // The kinds that an installation is made of.
 
 import { CRD } from '../definition/crd.ts';
+import { WORKLOADS } from '../definition/release.ts';
 import type { TypeRef } from '../kube/objects.ts';
 import { MUTATING, VALIDATING } from '../webhooks/configuration.ts';
 
@@ -15,11 +16,14 @@ export const CLUSTER_ROLE: TypeRef = { apiVersion: RBAC, kind: 'ClusterRole' };
 export const CLUSTER_ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'ClusterRoleBinding' };
 export const ROLE: TypeRef = { apiVersion: RBAC, kind: 'Role' };
 export const ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'RoleBinding' };
-export const DEPLOYMENT: TypeRef = { apiVersion: 'apps/v1', kind: 'Deployment' };
+export const DEPLOYMENT: TypeRef = WORKLOADS.kubernetes;
 export const CLUSTER_IP_SERVICE: TypeRef = { apiVersion: 'v1', kind: 'Service' };
+/** Both are served from Kubernetes 1.30 on. */
+export const POLICY: TypeRef = { ...VALIDATING, kind: 'ValidatingAdmissionPolicy' };
+export const POLICY_BINDING: TypeRef = { ...VALIDATING, kind: 'ValidatingAdmissionPolicyBinding' };
 export const BROKER: TypeRef = { apiVersion: 'eventing.knative.dev/v1', kind: 'Broker' };
 export const SINK_BINDING: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'SinkBinding' };
-export const SERVICE: TypeRef = { apiVersion: 'serving.knative.dev/v1', kind: 'Service' };
+export const SERVICE: TypeRef = WORKLOADS.knative;
 export const TRIGGER: TypeRef = { apiVersion: 'eventing.knative.dev/v1', kind: 'Trigger' };
 export const API_SERVER_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'ApiServerSource' };
 export const CONTAINER_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind: 'ContainerSource' };
@@ -32,6 +36,8 @@ export const PING_SOURCE: TypeRef = { apiVersion: 'sources.knative.dev/v1', kind
 export const INSTALL_ORDER: readonly TypeRef[] = [
   NAMESPACE,
   CRD,
+  POLICY,
+  POLICY_BINDING,
   ACCOUNT,
   SECRET,
   CLUSTER_ROLE,

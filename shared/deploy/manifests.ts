@@ -1,5 +1,5 @@
 // From operators and options to all that a cluster needs. It reads no cluster and no file.
-import { crdOf } from '../definition/crd.ts';
+import { crdOf, NEVER_PRUNED } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { ALARM_OFF, RELEASE_ANNOTATION } from '../definition/names.ts';
 import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
@@ -8,12 +8,14 @@ import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { deploymentOf } from './deployment.ts';
 import { headOf, type Installation, type InstallationOptions, installationOf } from './installation.ts';
-import { ACCOUNT, INSTALL_ORDER, NAMESPACE, SECRET } from './kinds.ts';
+import { ACCOUNT, DEPLOYMENT, INSTALL_ORDER, NAMESPACE, POLICY, SECRET, SERVICE } from './kinds.ts';
 import { neededFeatures } from './knative-features.ts';
 import { type Member, memberAnnotations, memberOf, usesKnative } from './member.ts';
 import { needsOf } from './needs.ts';
 import { type Release, type RuntimeOptions, releaseOf, runtimeVariables } from './pod.ts';
-import { functionGrants, releaseGrant, rolesOf } from './rbac.ts';
+import { keepFieldsPolicy } from './policies/keep-fields.ts';
+import { isPolicy } from './policies/policy.ts';
+import { functionGrants, releaseGrants, rolesOf } from './rbac.ts';
 import { serviceObjects } from './service.ts';
 import { sharedObjects } from './shared-objects.ts';
 import { pingSourcesOf } from './sources.ts';
@@ -26,6 +28,8 @@ export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
   tag?: string;
   /** By operator name. These come before `registry` and `tag`. */
   images?: ReadonlyMap<string, string>;
+  /** For a cluster that serves no ValidatingAdmissionPolicy. */
+  lacksPolicies?: boolean;
 }
 
 /** What `deploy` knows of the cluster and `manifests` does not. */
@@ -65,11 +69,15 @@ export function manifestsOf(
     watchNamespaces: sharer?.watchNamespaces,
     broker: sharer?.broker,
   };
+  const home = { ...NAMESPACE, metadata: { name: installation.namespace, annotations: NEVER_PRUNED } };
+  const hasPolicies = cluster ? cluster.serves(POLICY) : !options.lacksPolicies;
   const objects = [
-    ...(operators.length > 0 ? [{ ...NAMESPACE, metadata: { name: installation.namespace } }] : []),
+    ...(operators.length > 0 ? [home] : []),
     ...(sharer ? sharedObjects(needs, shared) : []),
     ...operators.flatMap((operator) => operatorObjects(operator, installation, options, cluster)),
-  ].sort(byInstallOrder);
+  ]
+    .filter((object) => hasPolicies || !isPolicy(object))
+    .sort(byInstallOrder);
   refuseClashes(objects, functionsOf(operators));
   // With a cluster at hand, its features are looked up instead.
   const unverified = usesServing(options) && !cluster ? operators : [];
@@ -104,15 +112,16 @@ function operatorObjects(
   const { name, functions, settings } = operator;
   const variables = runtimeVariables(operator, installation, options);
   const release = options.url ? undefined : releaseOf(operator, imageOf(name, options), variables);
+  const workload = usesKnative(options) ? SERVICE : DEPLOYMENT;
   const grants = [
     ...functions.flatMap((fn) => functionGrants(fn, installation, !usesKnative(options))),
-    ...(release ? [releaseGrant(name, installation)] : []),
+    ...(release ? releaseGrants(name, workload, installation) : []),
   ];
   const account = headOf(ACCOUNT, name, installation, name);
   account.metadata.annotations = {
     ...settings.accountAnnotations,
     ...memberAnnotations(memberFor(operator, installation, options)),
-    ...(release && { [RELEASE_ANNOTATION]: release.id }),
+    ...(release && { [RELEASE_ANNOTATION]: workload.kind }),
   };
   const workloadOf = (current: Release): KubeObject[] =>
     usesKnative(options)
@@ -122,10 +131,12 @@ function operatorObjects(
     ...triggersOf(fn, operator, installation, options),
     ...pingSourcesOf(fn, installation, name, cluster && ALARM_OFF),
   ];
+  const crds = functions
+    .filter(({ resource }) => resource.own)
+    .map((fn) => crdOf(fn, converterOf(name, installation.namespace)));
   return [
-    ...functions
-      .filter(({ resource }) => resource.own)
-      .map((fn) => crdOf(fn, converterOf(name, installation.namespace))),
+    ...crds,
+    ...crds.flatMap(({ metadata }) => keepFieldsPolicy(metadata.name)),
     ...(release ? webhookObjects(operator, release.image, installation) : []),
     account,
     ...rolesOf(name, grants, installation, name),

@@ -15,9 +15,7 @@ export interface RuntimeOptions extends DeliveryOptions {
 
 export interface Release {
   image: string;
-  variables: Record<string, string>;
-  /** A digest, so that going back to earlier manifests gives the earlier id. */
-  id: string;
+  variables: Settings['env'];
 }
 
 export const SECURITY_CONTEXT = {
@@ -51,14 +49,15 @@ export function releaseOf(
   image: string,
   variables: Record<string, string>,
 ): Release {
+  // A digest, so that going back to earlier manifests gives the earlier one.
   const id = digest([image, settings, variables]);
-  return { image, id, variables: { ...variables, STILLPOINT_ACCOUNT: name, STILLPOINT_RELEASE: id } };
+  return { image, variables: { ...variables, STILLPOINT_ACCOUNT: name, STILLPOINT_RELEASE: id } };
 }
 
 /** @param port Left out on Knative, which chooses it. */
 export function podOf(
   { name, settings }: OperatorDefinition,
-  { image, variables }: Omit<Release, 'id'>,
+  { image, variables }: Release,
   port?: number,
   scheme?: 'HTTPS',
 ): JsonObject {

@@ -4,10 +4,10 @@ import { alarmSourceOf } from '../definition/names.ts';
 import { asFunction, type Outline } from '../hosts/watcher/outline.ts';
 import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
-import { groupOf, type KubeObject, type TypeRef } from '../kube/objects.ts';
+import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { isConfined } from '../reconcile/context/controller.ts';
 import { type Installation, labelsOf } from './installation.ts';
-import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, ROLE, ROLE_BINDING } from './kinds.ts';
+import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, DEPLOYMENT, ROLE, ROLE_BINDING } from './kinds.ts';
 
 export interface Grant {
   rule: PolicyRule;
@@ -25,9 +25,6 @@ const ruleOn = (kind: Kind, verbs: string[], subresource = ''): PolicyRule => ({
 
 const mayHaveStatus = (type: TypeRef): boolean =>
   !builtinResource(type) || !/^(ConfigMap|Secret|ServiceAccount|(Cluster)?Role(Binding)?)$/.test(type.kind);
-
-export const hasFinalizer = ({ finalize, owns, reads }: FunctionDefinition): boolean =>
-  finalize !== undefined || owns.some((kind) => kind.anywhere) || reads.some((kind) => kind.patch);
 
 /** @param watchesItself Whether it does without Knative's sources and alarm. */
 export function functionGrants(fn: FunctionDefinition, installation: Installation, watchesItself: boolean): Grant[] {
@@ -47,7 +44,8 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
   };
   const reading = (isWatched: boolean): string[] => ['get', 'list', ...(watchesItself && isWatched ? ['watch'] : [])];
   return [
-    on(parent, ['get', 'list', 'watch', ...(!parent.own || hasFinalizer(fn) ? ['patch'] : [])]),
+    // Even a release that adds no finalizer has to remove one that an earlier release added.
+    on(parent, ['get', 'list', 'watch', 'patch']),
     // Some clusters ask for /finalizers before they accept blockOwnerDeletion in an owner reference.
     ...(parent.own ? [on(parent, ['update'], '/status'), on(parent, ['update'], '/finalizers')] : []),
     ...(parent.status === true ? [on(parent, ['patch'], '/status')] : []),
@@ -77,11 +75,16 @@ function crdGrants(kinds: readonly Kind[]): Grant[] {
   return resourceNames.length > 0 ? [{ rule }] : [];
 }
 
-/** An instance reads from its own ServiceAccount which release is installed. */
-export const releaseGrant = (account: string, { namespace }: Installation): Grant => ({
-  rule: { apiGroups: [''], resources: ['serviceaccounts'], resourceNames: [account], verbs: ['get'] },
-  namespaces: [namespace],
-});
+/** An instance reads from its ServiceAccount and its workload which release is installed. */
+export function releaseGrants(name: string, workload: TypeRef, { namespace }: Installation): Grant[] {
+  const get = (type: TypeRef, only?: { resourceNames: string[] }): Grant => ({
+    rule: { apiGroups: [groupOf(type)], resources: [`${type.kind.toLowerCase()}s`], ...only, verbs: ['get'] },
+    namespaces: [namespace],
+  });
+  // A ReplicaSet's name is not known ahead.
+  const replicaSets = sameKind(workload, DEPLOYMENT) ? [get({ ...DEPLOYMENT, kind: 'ReplicaSet' })] : [];
+  return [...[ACCOUNT, workload].map((type) => get(type, { resourceNames: [name] })), ...replicaSets];
+}
 
 /** The adapter never uses `get`, but Knative's controller does not start it without. */
 export const sourceGrants = (

@@ -1,5 +1,5 @@
 // The objects that serve an operator's webhooks. Its pod makes the certificate, so they hold no key.
-import { crdNameOf } from '../definition/crd.ts';
+import { crdNameOf, NEVER_PRUNED } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { webhooksNameOf } from '../definition/names.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
@@ -21,6 +21,7 @@ import {
 import { headOf, type Installation, labelsOf, SERVES_LABEL } from './installation.ts';
 import { ACCOUNT, CLUSTER_IP_SERVICE, CRD, DEPLOYMENT, SECRET } from './kinds.ts';
 import { podOf } from './pod.ts';
+import { webhookAccountPolicy } from './policies/webhook-account.ts';
 import { type Grant, rolesOf } from './rbac.ts';
 
 /** The operator whose webhooks an object serves. It is also the selector of their pods, which can never be changed. */
@@ -30,7 +31,7 @@ const PORT = 9443;
 export const isWebhookConfiguration = (type: TypeRef): boolean =>
   sameKind(type, MUTATING) || sameKind(type, VALIDATING);
 
-/** The operator, if this is the Deployment that serves its webhooks, or the Service or RBAC for that. */
+/** The operator, if this is the Deployment that serves its webhooks, or the Service, RBAC or policy for that. */
 export const webhooksServedBy = ({ metadata }: KubeObject): string | undefined => metadata.labels?.[WEBHOOKS_LABEL];
 
 /** The operator that an object of an installation belongs to. Shared objects have none. */
@@ -50,13 +51,13 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
   const service = serviceOf(operator.name, installation.namespace);
   const { name, namespace } = service;
   const labels = { [WEBHOOKS_LABEL]: operator.name };
-  // They serve a name of their own. Otherwise a rollback by release 0.1.0 would take the pod's RBAC and leave the webhooks.
-  const head = (type: TypeRef): KubeObject => headOf(type, name, installation, name);
+  const head = (type: TypeRef): KubeObject => headOf(type, name, installation, operator.name);
   const variables = { STILLPOINT_NAMESPACE: namespace, STILLPOINT_WEBHOOKS: name };
   const pod = { enableServiceLinks: false, ...podOf({ ...operator, name }, { image, variables }, PORT, 'HTTPS') };
   const workload: KubeObject[] = [
     head(ACCOUNT),
-    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, name),
+    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, operator.name),
+    ...webhookAccountPolicy(service, labelsOf(installation, operator.name)),
     {
       ...head(CLUSTER_IP_SERVICE),
       spec: {
@@ -79,10 +80,12 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
     metadata: { name: configurationNameOf(service), labels: labelsOf(installation, operator.name) },
     webhooks: sameKind(type, MUTATING) ? admission('mutate') : [...admission('validate'), ...oldVersions],
   });
+  // A CRD that stays needs its conversion webhook, or its objects and their namespaces could never be deleted.
+  const kept = operator.functions.some(isConverted) && { annotations: NEVER_PRUNED };
   return [
     ...workload.map(({ metadata, ...rest }) => ({
       ...rest,
-      metadata: { ...metadata, labels: { ...metadata.labels, ...labels } },
+      metadata: { ...metadata, labels: { ...metadata.labels, ...labels }, ...kept },
     })),
     ...configurationTypesOf(operator.functions).map(configuration),
   ];

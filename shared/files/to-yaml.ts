@@ -4,7 +4,8 @@ import { Document, Scalar, visit } from 'yaml';
 // goes unquoted.
 const STARTS_LIKE_A_WORD = /^([A-Za-z/]|\.[a-z]+\.|\d+(m|[KMGTPE]i)$)/;
 // YAML 1.1 reads these as line breaks, or refuses them, and the library escapes none of them.
-const UNPRINTABLE = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
+// Helm deletes `<no value>` from all that it renders.
+const UNPRINTABLE = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|<(?=no value>)/g;
 
 function toDocument(value: object): string {
   // The round trip drops undefined, and leaves no object shared, which would become an anchor.

@@ -1,3 +1,5 @@
+import { digest } from '../apply/digest.ts';
+import { type Release, WORKLOADS } from '../definition/release.ts';
 import type { SinkAddress } from '../events/sink.ts';
 import type { KnativeConfig } from '../hosts/knative/requeue.ts';
 import { UsageError } from '../kube/errors.ts';
@@ -10,26 +12,33 @@ export interface RuntimeConfig extends KnativeConfig {
   target: 'knative' | 'kubernetes';
   namespace?: string;
   watched?: string[];
-  release?: { id: string; account: string };
+  release?: Release;
 }
 
 export function readConfig(env: Environment): RuntimeConfig {
   const watched = env.STILLPOINT_WATCH_NAMESPACES?.split(/[\s,]+/).filter(Boolean) ?? [];
   const invalid = watched.find((name): boolean => !isNamespaceName(name));
   if (invalid) throw new UsageError(`STILLPOINT_WATCH_NAMESPACES holds "${invalid}", which is no namespace's name.`);
-  const { STILLPOINT_RELEASE: id, STILLPOINT_ACCOUNT: account } = env;
   const target = env.STILLPOINT_TARGET || 'knative';
   if (target !== 'knative' && target !== 'kubernetes')
     throw new UsageError(`STILLPOINT_TARGET is "${target}". It must be knative or kubernetes.`);
   return {
     target,
-    release: id && account ? { id, account } : undefined,
+    release: readRelease(env, target),
     namespace: env.STILLPOINT_NAMESPACE || undefined,
     watched: watched.length > 0 ? [...new Set(watched)] : undefined,
     sink: env.K_SINK ? readSink(env.K_SINK, env) : undefined,
     extensions: readOverrides(env.K_CE_OVERRIDES),
     retryAfter: env.STILLPOINT_RETRY_AFTER === 'true',
   };
+}
+
+function readRelease(env: Environment, target: RuntimeConfig['target']): Release | undefined {
+  const { STILLPOINT_RELEASE: declared, STILLPOINT_ACCOUNT: name, STILLPOINT_TEMPLATE_HASH: hash } = env;
+  if (!declared || !name) return undefined;
+  const revision = (target === 'knative' ? env.K_REVISION : hash && `${name}-${hash}`) || undefined;
+  const id = revision ? digest([declared, revision]) : declared;
+  return { id, digest: declared, workload: { ...WORKLOADS[target], name }, revision };
 }
 
 function readSink(address: string, env: Environment): SinkAddress {

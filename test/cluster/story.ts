@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
+import { run } from '../../shared/local/cluster/programs.ts';
 import { until } from '../support/until.ts';
 import { numbered, plays, secondsOf, useUser } from './user.ts';
 
@@ -159,5 +160,11 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     await until(endsWith('!'), 'the first release');
     await user.applyManifests('greeting-next', 'second');
     await until(endsWith('!!!'), 'the second release');
+  });
+
+  test.runIf(target === 'kubernetes')('the older release does the work after `kubectl rollout undo`', async () => {
+    await run('kubectl', ['rollout', 'undo', 'deployment/greeting', '--namespace', user.operators]);
+    await user.write('Greeting', ['loud'], { text: 'undone', excited: true });
+    await user.sees('loud', 'undone!');
   });
 });

@@ -4,9 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll } from 'vitest';
 import { baseOption } from '../../shared/cli/image-options.ts';
+import { POLICY, POLICY_BINDING } from '../../shared/deploy/kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { inParallel } from '../../shared/kube/parallel.ts';
+import { serves } from '../../shared/local/apply-all.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { until } from '../support/until.ts';
 import { startTally } from './tally.ts';
@@ -105,7 +107,14 @@ export function useUser(flags: string[]) {
   afterAll(async () => {
     const installed = `stillpoint.dev/installation-namespace=${operators}`;
     const kinds = 'mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterrolebindings,clusterroles';
-    await run('kubectl', ['delete', kinds, '--selector', installed]);
+    await run('kubectl', ['delete', `${kinds},serviceaccounts`, '--all-namespaces', '--selector', installed]);
+    for (const type of [POLICY, POLICY_BINDING]) {
+      const policies = (await serves(client, type)) ? await client.list(type) : [];
+      for (const policy of policies.filter(({ metadata }) =>
+        [GROUP, operators].some((part) => metadata.name.includes(part)),
+      ))
+        await client.delete(policy);
+    }
     const crds = ['greetings', 'pollers', 'surveys'].map((plural) => `${plural}.${GROUP}`);
     await run('kubectl', ['delete', 'crd', ...crds, '--ignore-not-found']);
     await run('kubectl', ['delete', 'namespace', '--selector', `${GROUP}=${id}`, '--wait=false']);

@@ -73,10 +73,6 @@ describe('build', () => {
 
   test("writes a deno.json, and never replaces the user's own or a source file", async () => {
     expect(JSON.parse(read('deno/deno.json'))).toEqual({});
-    const released = { deploy: { runtime: { type: 'dynamic', entrypoint: './main.mjs' } } };
-    write('mine/deno.json', JSON.stringify(released, null, 2));
-    await stillpoint(['build', WEBSITE, '--out', 'mine', '--target', 'deno']);
-    expect(JSON.parse(read('mine/deno.json'))).toEqual({});
     write('mine/deno.json', '{"deploy":{"app":"mine"}}');
     await stillpoint(['build', WEBSITE, '--out', 'mine', '--target', 'deno']);
     expect(read('mine/deno.json')).toBe('{"deploy":{"app":"mine"}}');

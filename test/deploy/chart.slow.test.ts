@@ -14,7 +14,7 @@ const cluster = useCluster();
 const helm = useHelm(cluster, folder);
 const WEBSITE = path.join(ROOT, 'functions/website');
 const REGISTRY = ['--registry', 'registry.example/acme'];
-const AWKWARD = '{{ fail "run" }} $(HOME) \\ "é"\n---\n';
+const AWKWARD = '{{ fail "run" }} $(HOME) \\ "é" <no value>\n---\n\n';
 
 const source = (fields = '') => `
   import { defineFunction, defineOperator } from 'stillpoint';
@@ -34,7 +34,7 @@ const source = (fields = '') => `
     accountAnnotations: { 'iam.example/role': awkward },
     tolerations: [{ key: 'system', operator: 'Exists' }],
     volumes: [{ name: 'scratch', emptyDir: {} }],
-    volumeMounts: [{ name: 'scratch', mountPath: '/scratch' }],
+    volumeMounts: [{ name: 'scratch', mountPath: '/<no value>' }],
   } });`;
 
 async function chart(out, files, ...flags) {
@@ -116,6 +116,27 @@ test.each([
   await expect(helm('template', 'any', 'notes', '--set', value)).rejects.toThrow(message);
 });
 
+test('for a cluster older than 1.30, neither a chart nor `manifests` has a policy', async () => {
+  const printing = ['manifests', 'notes.ts', ...REGISTRY, '-n', 'ops', '--kubernetes-version'];
+  for (const [version, count] of [
+    ['1.29', 0],
+    ['1.30', 2],
+  ]) {
+    const texts = [
+      await helm('template', 'any', 'notes', '--kube-version', version),
+      (await stillpoint([...printing, version])).stdout,
+    ];
+    for (const text of texts) expect(objectsIn(text).filter(({ kind }) => kind.includes('Policy'))).toHaveLength(count);
+  }
+});
+
+test('`crd` names a conversion webhook only in the namespace that it is given', async () => {
+  const crd = (...flags) => stillpoint(['crd', path.join(ROOT, 'functions/schedule'), ...flags]);
+  for (const flags of [[], ['-n', '']]) expect(await crd(...flags)).toMatchObject({ code: 1, stdout: '' });
+  const [{ spec }] = objectsIn((await crd('-n', 'ops')).stdout);
+  expect(spec.conversion.webhook.clientConfig.service.namespace).toBe('ops');
+});
+
 test('writing again replaces only what was generated', async () => {
   await chart('mixed', ['notes.ts'], '--target', 'knative');
   const mine = write('mixed/templates/_mine.tpl', '');
@@ -138,7 +159,7 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
     );
     expect(account.metadata.annotations).toMatchObject({
       'iam.example/role': AWKWARD,
-      [RELEASE_ANNOTATION]: variable(deployment, 'STILLPOINT_RELEASE'),
+      [RELEASE_ANNOTATION]: 'Deployment',
     });
     return deployment;
   };
@@ -159,6 +180,8 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
 
   await release('upgrade', 'notes', '--set', 'replicaCount=2');
   expect((await installed()).spec).toEqual({ ...first.spec, replicas: 2 });
+  await release('rollback', '1');
+  expect((await installed()).spec).toEqual(first.spec);
 
   await cluster.installCrd(openCrd({ apiVersion: 'monitoring.coreos.com/v1', kind: 'ServiceMonitor' }));
   const pod = {
@@ -173,7 +196,7 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
     image: { repository: 'mirror.example/notes' },
     resources: { limits: { memory: '1Gi' } },
     env: { ON: false, BYTES: 10_000_000, EMPTY: '' },
-    podAnnotations: { note: 'a: b' },
+    podAnnotations: { note: AWKWARD },
     podLabels: { tier: '1' },
     watchNamespaces: [namespace],
     serviceMonitor: { enabled: true, interval: '30s', labels: { 'app.kubernetes.io/instance': 'prometheus' } },
@@ -209,8 +232,10 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
     expect(await cluster.client.get(refOf(object))).toMatchObject(object);
   }
 
-  await release('rollback', '1');
-  expect((await installed()).spec).toEqual(first.spec);
+  await expect(release('rollback', '1')).rejects.toThrow('would lose what they have stored in spec.author');
+  expect(await fields()).toHaveProperty('author');
+  await release('upgrade', 'notes-2', '--reset-values', '--set', 'image.tag=1.0.0');
+  expect(containerOf(await installed()).image).toBe(containerOf(first).image);
 
   await release('uninstall');
   const selector = 'app.kubernetes.io/instance=notes';
@@ -225,7 +250,7 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
   ]);
   expect(left).toBe('customresourcedefinition.apiextensions.k8s.io/notes.example.com\n');
   expect(await cluster.kubectl(['get', 'note', '-n', namespace, '-o', 'name'])).toBe('note.example.com/kept\n');
-  await release('install', 'notes');
+  await release('install', 'notes-2');
   await installed();
 });
 

@@ -157,7 +157,7 @@ describe('with a cluster and a registry', () => {
     expect(await deploy()).toEqual({ code: 0, stderr: '', stdout: 'Nothing to change.\n' });
     write('note.ts', note('two'));
     expect((await deploy('--dry-run')).stdout).toMatch(
-      /^would push .*\nwould update ServiceAccount ops\/note\n.*release.*\nwould update Service ops\/note\n.*STILLPOINT_RELEASE.*\n.*\.image: .* -> .*\nwould start a sweep\n2 changes planned, none made.\n$/,
+      /^would push .*\nwould update Service ops\/note\n.*STILLPOINT_RELEASE.*: "\*\*\*" -> "\*\*\*"\n.*\.image: .* -> .*\nwould start a sweep\n1 change planned, none made.\n$/,
     );
     expect(pushes()).toBe(pushed);
     expect(await service()).toEqual(first);

@@ -44,6 +44,35 @@ test('without Knative, --target kubernetes installs a Deployment, waits for it, 
   expect(await get(DEPLOYMENT, 'plain')).toBeUndefined();
 });
 
+test('a function is installed in a second namespace only if the two watch different ones', async (context) => {
+  const { expect } = context;
+  const [first, second] = [await installation(context, 'first'), await installation(context, 'second')];
+  const fn = functionNamed('rival');
+  await first.addAsDeployment([fn], { watchNamespaces: ['first'] });
+  const attempt = (watchNamespaces) => second.add([fn], { target: 'kubernetes', watchNamespaces }, { dryRun: true });
+  for (const watched of [undefined, ['first', 'second']])
+    await expect(attempt(watched)).rejects.toThrow('rival is installed in the namespace first too');
+  expect(await attempt(['second'])).toBeGreaterThan(0);
+});
+
+test('an operator that drops a function says which parents keep its finalizer', async (context) => {
+  const { add, addAsDeployment, said } = await installation(context, 'dropping');
+  const functions = ['staying', 'dropped'].map((name) => functionNamed(name));
+  await addAsDeployment([defineOperator({ name: 'dropping', functions })]);
+  for (const { name } of functions) {
+    const metadata = { namespace: 'default', name: 'held', finalizers: [`stillpoint.dev/${name}`] };
+    await cluster.client.create({ apiVersion: `${name}.example.com/v1`, kind: 'Thing', metadata, spec: { text: '' } });
+  }
+  await add(
+    [defineOperator({ name: 'dropping', functions: [functions[0]] })],
+    { target: 'kubernetes' },
+    { dryRun: true },
+  );
+  context
+    .expect(said.warnings)
+    .toEqual([context.expect.stringContaining('stillpoint.dev/dropped stays on Thing default/held')]);
+});
+
 /** An installation in a namespace that does not exist yet, reached through a recording proxy. */
 async function installation({ onTestFinished }, namespace: string, token?: string) {
   const proxy = await new FaultProxy().start(cluster, token);

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { defineOperator } from 'stillpoint';
 import { describe, expect, test } from 'vitest';
+import * as z from 'zod';
 import { ALARM_DATA, FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { guessedPlural } from '../../shared/events/encode-change.ts';
@@ -185,7 +186,8 @@ describe('rights', () => {
     expect(generate([functionNamed('a')], { watchNamespaces: ['shop'] }).rights('a')).toEqual([
       'ops: get,patch pingsources a-alarm',
       'ops: get serviceaccounts a',
-      'shop: get,list,watch things',
+      'ops: get services a',
+      'shop: get,list,watch,patch things',
       'shop: update things/status',
       'shop: update things/finalizers',
       'shop: get,list,create,patch,delete configmaps',
@@ -208,15 +210,11 @@ describe('rights', () => {
   });
 
   test.each([
-    [
-      'finalize',
-      { finalize: () => undefined },
-      ['*: get,list,watch,patch things', 'ops: get,list,create,update,delete leases'],
-    ],
+    ['finalize', { finalize: () => undefined }, ['ops: get,list,create,update,delete leases']],
     ['effect', { effect: () => undefined }, ['ops: get,list,create,update,delete leases']],
     ['reads', { reads: [SECRET] }, ['*: get,list secrets']],
     ['delete', { reads: [{ ...SECRET, delete: true }] }, ['*: get,list,delete secrets']],
-    ['patch', { reads: [{ ...SECRET, patch: true }] }, ['*: get,list,watch,patch things', '*: get,list,patch secrets']],
+    ['patch', { reads: [{ ...SECRET, patch: true }] }, ['*: get,list,patch secrets']],
     [
       'rbac',
       {
@@ -252,6 +250,7 @@ describe('rights', () => {
       'default: create events',
       'ops: get,patch pingsources a-alarm',
       'ops: get serviceaccounts a',
+      'ops: get services a',
     ]);
   });
 
@@ -357,10 +356,10 @@ describe('the Service', () => {
     });
   });
 
-  test('names the release that its ServiceAccount names, which follows the image and the settings', () => {
+  test('is named by its ServiceAccount, and its release follows the image and the settings', () => {
     const releaseOf = (tag, settings = {}) => {
       const { all, env } = generate([functionNamed('a', { settings })], { tag });
-      expect(all('ServiceAccount')[0].metadata.annotations[RELEASE_ANNOTATION]).toBe(env().STILLPOINT_RELEASE);
+      expect(all('ServiceAccount')[0].metadata.annotations[RELEASE_ANNOTATION]).toBe('Service');
       return env().STILLPOINT_RELEASE;
     };
     expect(new Set([releaseOf('1'), releaseOf('2'), releaseOf('1', { env: { A: 'b' } }), releaseOf('1')]).size).toBe(3);
@@ -369,6 +368,37 @@ describe('the Service', () => {
   test('nothing carries the label of children, or a sweep would prune its own installation', () => {
     const { objects } = generate([functionNamed('a', { owns: [{ apiVersion: 'v1', kind: 'ServiceAccount' }] })]);
     expect(objects.filter(({ metadata }) => metadata.labels?.[FUNCTION_LABEL])).toEqual([]);
+  });
+});
+
+describe("what users' resources depend on", () => {
+  const spec = z.object({ text: z.string() });
+  const converted = functionNamed('a', {
+    own: { versions: { v1alpha1: { spec, up: (same) => same, down: (same) => same } } },
+  });
+  const keptOf = (...given) =>
+    generate(...given)
+      .objects.filter(
+        ({ metadata: { annotations = {} } }) =>
+          annotations['kustomize.toolkit.fluxcd.io/prune'] === 'disabled' &&
+          annotations['helm.sh/resource-policy'] === 'keep' &&
+          annotations['argocd.argoproj.io/sync-options'].includes('Prune=false,Delete=false'),
+      )
+      .map(({ kind }) => kind);
+
+  test('is never pruned, and all else may be', () => {
+    expect(keptOf([functionNamed('a', { admit() {} })])).toEqual([
+      'Namespace',
+      'CustomResourceDefinition',
+      'ValidatingAdmissionPolicy',
+      'ValidatingAdmissionPolicyBinding',
+    ]);
+  });
+
+  test('includes the pod that converts them, and no policy where the cluster has none', () => {
+    expect(keptOf([converted], { lacksPolicies: true }).join(' ')).toBe(
+      'Namespace CustomResourceDefinition ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Service Deployment',
+    );
   });
 });
 
@@ -384,7 +414,7 @@ describe('an operator', () => {
     expect(pod()).toMatchObject({ timeoutSeconds: 450, containers: [{ image: 'registry.example/acme/both:latest' }] });
     for (const kind of ['Trigger', 'PingSource']) expect(names(all(kind))).toEqual(names(apart.all(kind)));
     for (const kind of ['ApiServerSource', 'CustomResourceDefinition']) expect(all(kind)).toEqual(apart.all(kind));
-    const granted = (list) => new Set(list.filter((right) => !right.includes('serviceaccounts')));
+    const granted = (list) => new Set(list.filter((right) => !right.includes('get service')));
     expect(granted(rights('both'))).toEqual(granted([...apart.rights('a'), ...apart.rights('b')]));
     expect(all('Trigger').at(-1).spec.subscriber).toMatchObject({
       ref: { name: 'both' },
@@ -411,7 +441,7 @@ describe('an operator', () => {
       value: 'kubernetes',
     });
     expect(rights('c').filter((right) => right.includes('list'))).toEqual([
-      '*: get,list,watch things',
+      '*: get,list,watch,patch things',
       '*: get,list,watch,create,patch,delete configmaps',
       '*: get,list,watch secrets',
       '*: get,list deployments',

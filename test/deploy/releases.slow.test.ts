@@ -1,7 +1,8 @@
 // Two builds of one function, each run as a process with the account and the variables of its own manifests.
 import { isDeepStrictEqual } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { bundleOf, MAIN, NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
+import { SERVICE } from '../../shared/deploy/kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
 import { refOf } from '../../shared/kube/objects.ts';
@@ -13,9 +14,11 @@ import { useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
 import { FaultProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
+import { openCrd } from './support/knative.ts';
 
 const { write } = useFolder();
 const cluster = useCluster();
+beforeAll(() => cluster.installCrd(openCrd(SERVICE)));
 const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' };
 
 /** Each release has a child that the other would prune, and one that the other would rewrite. */
@@ -46,7 +49,7 @@ async function build(tag: string, target, namespace: string) {
     proxy,
     async install() {
       await cluster.installCrd(objects.find(({ kind }) => kind === 'CustomResourceDefinition'));
-      for (const object of objects.filter(({ kind }) => /Role|Account/.test(kind)))
+      for (const object of [...objects.filter(({ kind }) => /Role|Account/.test(kind)), workload])
         await client.apply(object, { manager: 'installer' });
     },
     async start() {

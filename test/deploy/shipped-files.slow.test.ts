@@ -72,17 +72,24 @@ test.each([
   expect(shippedIn('lost-out')).toEqual([]);
 });
 
-test('neither a hidden folder nor a link ships a secret, and a private key is pointed out', async () => {
+test('neither a hidden folder nor a link ships a secret, and a private key stops the build', async () => {
   write('leaky/.kube/config', 'token');
   write('leaky/notes.txt', 'private');
-  write('leaky/data/tls.key', '-----BEGIN EC PRIVATE KEY-----');
+  write('leaky/data/tls.key', '-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIBase64');
+  write('leaky/data/prod.env', 'TOKEN=secret');
   for (const [name, to] of Object.entries({ 'kube.yaml': '../.kube/config', project: '..', again: '.', self: 'self' }))
     symlinkSync(to, path.join(folder, 'leaky/data', name));
   const files = "[new URL('.kube/config', import.meta.url), new URL('data/', import.meta.url)]";
   write('leaky/index.ts', source(`export const files = ${files};`));
-  const { stderr } = await stillpoint(['build', 'leaky', '--out', 'leaky-out']);
-  expect(stderr).toMatch(/names leaky\/.kube\/config, where there is no file.*ships leaky\/data\/tls.key, which may/s);
-  expect(shippedIn('leaky-out')).toEqual(['files/data/tls.key']);
+  const build = () => stillpoint(['build', 'leaky', '--out', 'leaky-out']);
+  expect(await build()).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('leaky/data/prod.env, leaky/data/tls.key would be shipped'),
+  });
+  for (const name of ['prod.env', 'tls.key']) rmSync(path.join(folder, 'leaky/data', name));
+  write('leaky/data/crd.yaml', 'description: It begins with -----BEGIN PRIVATE KEY----- and a line break.');
+  expect((await build()).stderr).toContain('names leaky/.kube/config, where there is no file');
+  expect(shippedIn('leaky-out')).toEqual(['files/data/crd.yaml']);
 });
 
 test('the digest of the code follows its files, and not its folder', async () => {

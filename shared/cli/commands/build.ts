@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { Command } from 'commander';
@@ -67,7 +67,7 @@ async function write(bundle: Bundle, folder: string, sources: string[]): Promise
   for (const [name, text] of Object.entries(bundle)) {
     const file = path.join(folder, name);
     // `deno deploy` keeps the app's name there, and users their own settings.
-    if (name === 'deno.json' && existsSync(file) && !isFormerDenoConfig(file)) {
+    if (name === 'deno.json' && existsSync(file)) {
       console.error(`kept ${file}`);
       continue;
     }
@@ -77,11 +77,6 @@ async function write(bundle: Bundle, folder: string, sources: string[]): Promise
   }
   warnOfStrays(bundle, folder);
 }
-
-/** What version 0.1.0 wrote, and `deno deploy` refuses. */
-const isFormerDenoConfig = (file: string): boolean =>
-  readFileSync(file, 'utf8').replace(/\s/g, '') ===
-  '{"deploy":{"runtime":{"type":"dynamic","entrypoint":"./main.mjs"}}}';
 
 /** They are not deleted, since they may be the user's own. */
 function warnOfStrays(bundle: Bundle, folder: string): void {

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { UsageError } from '../../kube/errors.ts';
 import { examples, logToStandardError } from '../options.ts';
 
 export function addCrd(program: Command): void {
@@ -12,14 +13,21 @@ export function addCrd(program: Command): void {
     .action(async (files: string[], { namespace }: { namespace?: string }) => {
       const { crdOf, definersIn } = await import('../../definition/crd.ts');
       const { isConverted } = await import('../../definition/versions.ts');
+      const { installationOf } = await import('../../deploy/installation.ts');
       const { converterOf } = await import('../../deploy/webhooks.ts');
       const { loadFunction } = await import('../../files/load-function.ts');
       const { toYaml } = await import('../../files/to-yaml.ts');
       const loaded = await Promise.all(files.map(loadFunction));
-      if (!namespace && loaded.some(({ operator }) => operator.functions.some(isConverted)))
-        console.error('warning: This CRD calls its conversion webhook in the namespace default. Give --namespace.');
+      const converted = loaded.flatMap(({ operator }) => operator.functions).find(isConverted);
+      if (converted && namespace === undefined) {
+        throw new UsageError(
+          `${converted.resource.kind} has versions, and its CRD must name their webhook. ` +
+            'Give --namespace, where the operator is installed.',
+        );
+      }
+      const home = namespace === undefined ? undefined : installationOf({ namespace }).namespace;
       const crds = loaded.flatMap(({ operator }) =>
-        definersIn(operator).map((fn) => crdOf(fn, converterOf(operator.name, namespace ?? 'default'))),
+        definersIn(operator).map((fn) => crdOf(fn, home ? converterOf(operator.name, home) : undefined)),
       );
       process.stdout.write(toYaml(crds));
     });

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import {
   type InstallFlags,
   loadFunctions,
@@ -10,11 +10,23 @@ import {
 } from '../install-options.ts';
 import { examples, logToStandardError } from '../options.ts';
 
+type ManifestsFlags = InstallFlags & { kubernetesVersion?: number };
+
+/** The minor release of Kubernetes that first serves ValidatingAdmissionPolicy. */
+const POLICIES_SINCE = 30;
+
+function minorOf(version: string): number {
+  const minor = /^v?1\.(\d+)(\.|$)/.exec(version)?.[1];
+  if (!minor) throw new InvalidArgumentError('Give a release of Kubernetes, such as 1.28.');
+  return Number(minor);
+}
+
 export function addManifests(program: Command): void {
   withInstallOptions(program.command('manifests'))
     .description('print all that a cluster needs to run these functions or operators')
     .argument('<file...>', 'every function file of the installation')
     .addOption(tagOption())
+    .option('--kubernetes-version <minor>', 'for a cluster older than 1.30, such as 1.28', minorOf)
     .addHelpText(
       'after',
       examples(
@@ -24,8 +36,8 @@ export function addManifests(program: Command): void {
       ),
     )
     .hook('preAction', logToStandardError)
-    .action(async (files: string[], flags: InstallFlags) => {
-      const options = manifestOptionsOf(flags);
+    .action(async (files: string[], { kubernetesVersion = POLICIES_SINCE, ...flags }: ManifestsFlags) => {
+      const options = { ...manifestOptionsOf(flags), lacksPolicies: kubernetesVersion < POLICIES_SINCE };
       const { manifestsOf } = await import('../../deploy/manifests.ts');
       const { toYaml } = await import('../../files/to-yaml.ts');
       const operators = (await loadFunctions(files)).map(({ operator }) => operator);

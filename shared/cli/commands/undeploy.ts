@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import path from 'node:path';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { loadFunctions, withPlaceOptions } from '../install-options.ts';
 import { connect, examples } from '../options.ts';
 import { type RolloutFlags, rolloutOptionsOf, summary, withRolloutOptions } from '../rollout-output.ts';
@@ -15,13 +15,6 @@ export function addUndeploy(program: Command): void {
   withRolloutOptions(withPlaceOptions(program.command('undeploy')))
     .description("remove functions from a cluster; CRDs, users' resources and their children stay")
     .argument('<function...>', 'function files, or the names of functions or operators')
-    .addOption(
-      new Option('--target <target>', 'not needed: it is removed from whichever target it is on').choices([
-        'knative',
-        'kubernetes',
-        'deno',
-      ]),
-    )
     .addHelpText(
       'after',
       examples(

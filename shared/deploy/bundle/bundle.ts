@@ -46,7 +46,7 @@ export async function bundleOf(
   onWarning?: (message: string) => void,
   withWebhooks = false,
 ): Promise<Bundle> {
-  const cargo: Cargo = { files: new Map(), warnings: new Set() };
+  const cargo: Cargo = { files: new Map(), warnings: new Set(), credentials: new Set() };
   const parts: Metafile[] = [];
   const { outputFiles, metafile } = await build({
     ...bundleOptions,
@@ -74,6 +74,12 @@ export async function bundleOf(
     throw isBuildFailure(error) ? new UsageError(await describeFailure(file, error)) : error;
   });
   for (const warning of [...cargo.warnings].sort()) onWarning?.(warning);
+  if (cargo.credentials.size > 0) {
+    throw new UsageError(
+      `${[...cargo.credentials].sort().join(', ')} would be shipped, and may hold a credential that whoever pulls the ` +
+        'image could read. Move it out of what the code names, and give it to the pod with settings.secrets or settings.volumes.',
+    );
+  }
   const code = outputFiles[0]?.text ?? '';
   const files = [...cargo.files].sort(([a], [b]) => (a < b ? -1 : 1));
   const id = digest([code, files.map(([name, data]) => [name, hash('sha256', data)])]);

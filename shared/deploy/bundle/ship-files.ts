@@ -10,10 +10,12 @@ export interface Cargo {
   /** By their paths in the bundle. */
   files: Map<string, Buffer>;
   warnings: Set<string>;
+  /** The author's files that are not for whoever pulls the image. */
+  credentials: Set<string>;
 }
 
 const FILES_FOLDER = 'files';
-const CREDENTIAL = /-----BEGIN [A-Z ]*PRIVATE KEY-----|\bclient-key-data"?: *\S{64}/;
+const CREDENTIAL = /-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[\w+/-]{9}|\bclient-key-data"?: *\S{64}/;
 const ADVICE = "Name each file or subfolder as new URL('manifests/', import.meta.url).";
 
 /** Fills `cargo` as the bundler runs. */
@@ -37,10 +39,10 @@ export function shipFiles(entry: string, cargo: Cargo): Plugin {
       for (const each of files) {
         const data = await readFile(each.path);
         cargo.files.set(bundlePathOf(each.path), data);
-        if (each.path.endsWith('.env') || CREDENTIAL.test(data.toString('latin1')))
-          warn(
-            `ships ${path.relative('', each.path)}, which may hold a credential. Whoever pulls the image can read it.`,
-          );
+        // A file of variables that the code names by itself may be one of defaults.
+        const isStrayEnv = each.path.endsWith('.env') && each.path !== target;
+        if (isAuthors(file) && (isStrayEnv || CREDENTIAL.test(data.toString('latin1'))))
+          cargo.credentials.add(path.relative('', each.path));
       }
       if (files.length === 0)
         warn(`names ${path.relative('', target)}, where there is no file to ship. Hidden files are left out.`);

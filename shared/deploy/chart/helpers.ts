@@ -12,6 +12,17 @@ app.kubernetes.io/part-of: {{ quote .Chart.Name }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._" }}
 {{- end }}
 
+{{- /* Helm deletes its own words for a missing value wherever they stand, so their bracket is escaped. */}}
+{{- define "${chart}.quote" -}}
+{{- quote . | replace "<" "\\\\u003c" }}
+{{- end }}
+
+{{- define "${chart}.entries" -}}
+{{- range $key, $text := . }}
+{{ quote $key }}: {{ include "${chart}.quote" $text }}
+{{- end }}
+{{- end }}
+
 {{- /* The others take the root and one operator's values. */}}
 {{- define "${chart}.image" -}}
 {{- $image := (last .).image }}
@@ -24,9 +35,9 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- range $name, $value := (last .).env }}
 - name: {{ quote $name }}
   {{- if kindIs "map" $value }}
-  valueFrom: {{- toYaml $value | nindent 4 }}
+  valueFrom: {{ toJson $value }}
   {{- else if ne (toString $value) "" }}
-  value: {{ kindIs "string" $value | ternary $value (toJson $value) | replace "$" "$$" | quote }}
+  value: {{ kindIs "string" $value | ternary $value (toJson $value) | replace "$" "$$" | include "${chart}.quote" }}
   {{- end }}
 {{- end }}
 {{- with (first .).Values.watchNamespaces }}
@@ -35,7 +46,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- end }}
 {{- end }}
 
-{{- /* A pod of another release than its ServiceAccount names leaves the work to that one. A rollback gives the old id. */}}
+{{- /* A digest of what the pod runs. A rollback gives the old one. */}}
 {{- define "${chart}.release" -}}
 {{- $values := pick (last .) "envFrom" "volumes" "volumeMounts" "serviceAccount" }}
 {{- list (index . 1) (include "${chart}.image" .) (include "${chart}.env" .) $values | toJson | sha256sum | trunc 12 | quote }}

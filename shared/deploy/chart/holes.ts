@@ -18,9 +18,9 @@ export const scalar = (expression: string): string => hole('scalar', expression)
 export const optional = (expression: string): string => hole('optional', expression);
 /** The expression gives YAML, which replaces this item of a list or this field of a map. */
 export const spliced = (expression: string): string => hole('spliced', expression);
-/** For spreading into a map. */
-export const entriesOf = (expression: string): Record<string, string> => ({
-  entries: spliced(`empty ${expression} | ternary "" (toYaml ${expression})`),
+/** For spreading texts into a map. */
+export const entriesOf = (chart: string, expression: string): Record<string, string> => ({
+  entries: spliced(`include "${chart}.entries" ${expression}`),
 });
 
 export function toTemplate(object: object): string {
@@ -32,12 +32,8 @@ export function toTemplate(object: object): string {
       if (filling === 'scalar') return `${indent}${head}{{ ${expression} }}`;
       if (filling === 'spliced')
         return `${indent}{{- with ${expression} }}{{ . | trim | nindent ${indent.length} }}{{ end }}`;
-      const lines = [
-        `{{- with ${expression} }}`,
-        head.trim(),
-        `  {{- toYaml . | nindent ${indent.length + 2} }}`,
-        '{{- end }}',
-      ];
+      // Unlike toYaml, toJson escapes what Helm would delete or trim.
+      const lines = [`{{- with ${expression} }}`, `${head.trim()} {{ toJson . }}`, '{{- end }}'];
       return lines.map((line) => indent + line).join('\n');
     })
     .replaceAll(RELEASE_NAMESPACE, '{{ $.Release.Namespace }}');

@@ -1,10 +1,10 @@
 // What goes into a chart's templates/, and how the objects there differ from those that `manifests` prints.
 
-import { isConverted } from '../../definition/versions.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
 import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { isPolicy } from '../policies/policy.ts';
 import { isWebhookConfiguration, webhooksServedBy } from '../webhooks.ts';
 import { helmLabels, helpersOf } from './helpers.ts';
 import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
@@ -19,18 +19,12 @@ export interface Variants {
   withHome: KubeObject[];
 }
 
-/** CRDs are templates, since Helm never upgrades those in crds/. Deleting one would delete users' resources. */
-const CRD_ANNOTATIONS = {
-  'helm.sh/resource-policy': 'keep',
-  // Applied in the other way, a large CRD does not fit into its own annotation.
-  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false,ServerSideApply=true',
-  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
-};
+const HAS_POLICIES = 'semverCompare ">=1.30.0-0" $.Capabilities.KubeVersion.Version';
 
 /** Text by file name. Some may be empty. */
 export function templatesOf(chart: string, variants: Variants, workloads: Workload[]): Record<string, string> {
   const texts = (objects: KubeObject[]): string[] =>
-    objects.map((object) => toTemplate(relabelled(adapted(keptWithCrds(object, workloads), workloads), chart)));
+    objects.map((object) => toTemplate(relabelled(adapted(object, workloads), chart)));
   const byScope = (isWanted: (object: KubeObject) => boolean): string => {
     const of = (variant: keyof Variants): string[] => texts(variants[variant].filter(isWanted));
     const narrow = either('has $.Release.Namespace $.Values.watchNamespaces', of('withHome'), of('confined'));
@@ -40,7 +34,13 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     variants.confined
       .filter((object) => sameKind(object, DEPLOYMENT) && webhooksServedBy(object) === workload.operator.name)
       .map((object) => withValues({ ...workload, object }));
-  const crds = byScope((object) => sameKind(object, CRD));
+  const policies = (isWanted: (object: KubeObject) => boolean): string =>
+    when(
+      HAS_POLICIES,
+      byScope((object) => isPolicy(object) && isWanted(object)),
+    );
+  // They are templates, since Helm never upgrades those in crds/.
+  const crds = byScope((object) => sameKind(object, CRD)) + policies((object) => !webhooksServedBy(object));
   const monitoring = workloads
     .filter(({ object }) => sameKind(object, DEPLOYMENT))
     .flatMap(({ operator }) => monitoringOf(operator.name, chart));
@@ -50,6 +50,7 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     'rbac.yaml': byScope((object) => sameKind(object, ACCOUNT) || groupOf(object) === groupOf(ROLE)),
     'workloads.yaml': texts(workloads.map(withValues)).join(''),
     'webhooks.yaml':
+      policies((object) => !!webhooksServedBy(object)) +
       byScope((object) => isWebhookConfiguration(object) || sameKind(object, CLUSTER_IP_SERVICE)) +
       texts(workloads.flatMap(webhookDeployment)).join(''),
     'eventing.yaml': byScope((object) => isKnative(object) && !isWorkload(object)),
@@ -72,17 +73,9 @@ function relabelled(object: KubeObject, chart: string): KubeObject {
   return { ...object, metadata: { ...object.metadata, labels } };
 }
 
-/** A CRD that stays needs its conversion webhook, or its objects and their namespaces could never be deleted. */
-function keptWithCrds(object: KubeObject, workloads: Workload[]): KubeObject {
-  const served = workloads.find(({ operator }) => operator.name === webhooksServedBy(object));
-  if (!served?.operator.functions.some(isConverted)) return object;
-  return { ...object, metadata: { ...object.metadata, annotations: CRD_ANNOTATIONS } };
-}
-
 function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
   const { metadata } = object;
   const spec = object.spec as JsonObject;
-  if (sameKind(object, CRD)) return { ...object, metadata: { ...metadata, annotations: CRD_ANNOTATIONS } };
   const workload = sameKind(object, ACCOUNT) && workloads.find(({ operator }) => operator.name === metadata.name);
   if (workload) return { ...object, metadata: { ...metadata, annotations: accountAnnotations(workload) } };
   if (groupOf(object) === groupOf(ROLE) && metadata.namespace && metadata.namespace !== RELEASE_NAMESPACE) {

@@ -132,7 +132,7 @@ export function withValues(workload: Workload): KubeObject {
     Object.fromEntries(Object.keys(fields).map((key) => [key, optional(`${at}.${key}`)]));
   const env = variables
     .filter(({ name }) => name !== 'STILLPOINT_WATCH_NAMESPACES')
-    .map(({ name, value }) => ({ name, value: name === 'STILLPOINT_RELEASE' ? releaseHole(workload) : value }));
+    .map((each) => (each.name === 'STILLPOINT_RELEASE' ? { ...each, value: releaseHole(workload) } : each));
   const filled = {
     ...container,
     image: scalar(`include "${chart}.image" (list $ ${at}) | quote`),
@@ -143,7 +143,9 @@ export function withValues(workload: Workload): KubeObject {
   const count = webhooksServedBy(object) ? 'webhookReplicaCount' : 'replicaCount';
   const template = {
     metadata: {
-      labels: metadata.labels ? { ...entriesOf(`${at}.podLabels`), ...metadata.labels } : optional(`${at}.podLabels`),
+      labels: metadata.labels
+        ? { ...entriesOf(chart, `${at}.podLabels`), ...metadata.labels }
+        : optional(`${at}.podLabels`),
       annotations: optional(`${at}.podAnnotations`),
     },
     spec: { ...pod, containers: [filled], securityContext: optional(`${at}.podSecurityContext`), ...holes(POD_FIELDS) },
@@ -184,6 +186,6 @@ export function watcherWithValues(source: KubeObject, workloads: Workload[]): Ku
 }
 
 export const accountAnnotations = (workload: Workload): Record<string, string> => ({
-  ...entriesOf(`${workload.at}.serviceAccount.annotations`),
-  [RELEASE_ANNOTATION]: releaseHole(workload),
+  ...entriesOf(workload.chart, `${workload.at}.serviceAccount.annotations`),
+  [RELEASE_ANNOTATION]: workload.object.kind,
 });

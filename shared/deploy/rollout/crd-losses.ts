@@ -3,17 +3,17 @@
 import { UsageError } from '../../kube/errors.ts';
 import { isRecord, type JsonObject, recordsAt, sameJson, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
-
-const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';
+import { allowLossCommand, isLossAllowed, KEEPS_UNKNOWN } from '../policies/keep-fields.ts';
 
 /** Called before every write of a function's CRD to a cluster that is not ours. */
 export function refuseCrdLosses(live: KubeObject | undefined, desired: KubeObject): void {
-  const losses = live ? crdLosses(live, desired) : [];
+  if (!live || isLossAllowed(live)) return;
+  const losses = crdLosses(live, desired);
   if (losses.length === 0) return;
   throw new UsageError(
     `${describe(refOf(desired))} would lose ${losses.join(', ')}. Keep each in the schema. ` +
       'Keep an old version in `versions` or `alsoServed` until you have deployed that and run `stillpoint migrate`. ' +
-      'If the loss is meant, first run: stillpoint crd FILE | kubectl apply --server-side --force-conflicts -f -',
+      `If the loss is meant, first run: ${allowLossCommand(live.metadata.name)}${live.metadata.generation}`,
   );
 }
 

@@ -15,13 +15,15 @@ import {
   type TypeRef,
 } from '../../kube/objects.ts';
 import { type Installation, installationOf } from '../installation.ts';
-import { ACCOUNT, BROKER, isKnative, NAMESPACE, SERVICE } from '../kinds.ts';
+import { ACCOUNT, BROKER, isKnative, NAMESPACE, POLICY, SERVICE } from '../kinds.ts';
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
 import { operatorServedBy, webhooksServedBy } from '../webhooks.ts';
+import { finalizerWarnings } from './finalizers.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
+import { refuseRivals } from './rivals.ts';
 import { objectOf, planStep, type Step } from './steps.ts';
 import { servedKey, servedKinds, survey } from './survey.ts';
 import { stageOf, strandedCrds } from './webhooks.ts';
@@ -56,6 +58,7 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
   if (add.length > 0 && usesKnative(options)) {
     for (const other of others.filter(usesKnative)) refuseDisagreement(other, installation);
   }
+  await refuseRivals(client, functionsOf(add), installation);
   const { objects, warnings } = manifestsOf(add, options, { others, serves: await servedAfter(client, add, others) });
 
   const newNamespace = await isMissing(client, { ...NAMESPACE, name: installation.namespace });
@@ -84,18 +87,20 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
     planStep(client, object, installation, await isTestable(object));
   const changes = (await Promise.all(wanted.map(plan))).filter(({ action }) => action !== 'none');
   const [sweep] = await Promise.all(sweepSources.map(plan));
+  const leaving = installed.members.filter(({ name }) => touched.includes(name));
+  const arriving = functionsOf(add).map(({ name }) => name);
   const losesWebhooks = ({ name }: Member): boolean =>
-    touched.includes(name) && installed.objects.some((object) => webhooksServedBy(object) === name);
+    installed.objects.some((object) => webhooksServedBy(object) === name);
   return {
     installation,
     wanted,
-    stranded: await strandedCrds(client, installed.members.filter(losesWebhooks), installation.namespace, wanted),
+    stranded: await strandedCrds(client, leaving.filter(losesWebhooks), installation.namespace, wanted),
     steps: [
       ...changes.sort((a, b) => stageOf(objectOf(a)) - stageOf(objectOf(b))),
       ...stale.map((live): Step => ({ action: 'delete', live })),
     ],
     sweep: changes.length > 0 || sweep?.action !== 'create' ? sweep : undefined,
-    warnings,
+    warnings: [...warnings, ...(await finalizerWarnings(client, leaving, arriving))],
   };
 }
 
@@ -154,7 +159,7 @@ async function servedAfter(
       : [],
   );
   const added = functionsOf(add).flatMap(watchesOf);
-  const served = await servedKinds(client, [...added, ...others.flatMap(({ watches }) => watches)]);
+  const served = await servedKinds(client, [POLICY, ...added, ...others.flatMap(({ watches }) => watches)]);
   for (const watch of added) {
     const plural = served.get(servedKey(watch)) ?? watch.plural;
     if (plural === watch.plural) continue;

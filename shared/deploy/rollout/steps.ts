@@ -9,7 +9,7 @@ import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
-import { CRD, NAMESPACE, SERVICE, TRIGGER } from '../kinds.ts';
+import { CRD, SERVICE, TRIGGER } from '../kinds.ts';
 import { isAlarm } from '../sources.ts';
 import { refuseCrdLosses } from './crd-losses.ts';
 
@@ -79,9 +79,11 @@ function refuseHarm(live: LiveObject, desired: KubeObject, installation: Install
   const name = describe(refOf(live));
   if (live.metadata.deletionTimestamp) throw new UsageError(`${name} is being deleted. Try again once it has gone.`);
   if (sameKind(live, CRD)) refuseCrdLosses(live, desired);
-  else if (!sameKind(live, NAMESPACE) && !hasLabels(live.metadata.labels, identityOf(installation))) {
+  // What outlives an installation does not bear its labels.
+  const isOurs = ({ metadata }: KubeObject): boolean => hasLabels(metadata.labels, identityOf(installation));
+  if (isOurs(desired) && !isOurs(live)) {
     throw new UsageError(
-      `${name} exists and is not part of the installation "${installation.name}". Remove it, or use another namespace.`,
+      `${name} exists and is not part of the installation "${installation.name}". Use another namespace, or rename the function.`,
     );
   }
 }

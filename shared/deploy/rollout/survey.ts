@@ -114,7 +114,7 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   };
 
   const knative = kinds.INSTALL_ORDER.filter(kinds.isKnative);
-  const served = await servedKinds(client, knative);
+  const served = await servedKinds(client, [...knative, kinds.POLICY]);
   const found = await Promise.all([
     ...[...knative.filter((type) => served.has(servedKey(type))), kinds.DEPLOYMENT].map((type) =>
       listIfAllowed(type, home),
@@ -125,7 +125,10 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   // Accounts are written first and read last, so an object that a concurrent deploy made never lacks its member.
   const accounts = await list(kinds.ACCOUNT, home);
   // An installation without webhooks takes no rights on their kinds.
-  const webhookKinds = accounts.some(webhooksServedBy) ? [kinds.CLUSTER_IP_SERVICE, MUTATING, VALIDATING] : [];
+  const policies = served.has(servedKey(kinds.POLICY)) ? [kinds.POLICY, kinds.POLICY_BINDING] : [];
+  const webhookKinds = accounts.some(webhooksServedBy)
+    ? [kinds.CLUSTER_IP_SERVICE, MUTATING, VALIDATING, ...policies]
+    : [];
   const admission = await Promise.all(webhookKinds.map((type) => list(type, home)));
   // Knative copies labels to some of the objects that it makes for ours.
   const objects = [...found, ...admission, accounts]

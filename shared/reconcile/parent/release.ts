@@ -1,16 +1,68 @@
+// One release writes at a time. A rollback makes an older one the installed one, so the cluster is asked which that is.
+import { DEPLOYMENT_REVISION } from '../../apply/normalize.ts';
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
-import { describe, type LiveObject, refOf } from '../../kube/objects.ts';
+import { type Release, WORKLOADS } from '../../definition/release.ts';
+import { unlessKindIsMissing } from '../../kube/errors.ts';
+import { recordsAt, valueAt } from '../../kube/json.ts';
+import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Unavailable } from '../context/interruptions.ts';
 
-/** A rollback makes an older release the installed one, so the cluster is asked, and no number is compared. */
-export async function assertInstalled({ client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
-  if (!release) return;
-  const account = await client.get({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name: release.account });
-  const installed = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? release.id;
-  if (installed === release.id) return;
+const ACCOUNT = { apiVersion: 'v1', kind: 'ServiceAccount' };
+const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
+
+export async function assertInstalled(controller: Controller, parent: LiveObject): Promise<void> {
+  const { release } = controller;
+  const successor = release && (await successorOf(release, controller));
+  if (!successor) return;
   throw new Unavailable(
-    `${describe(refOf(parent))} is left to release ${installed}, which has replaced ${release.id}. If that was ` +
-      `rolled back by hand: kubectl annotate serviceaccount ${release.account} -n ${namespace} --overwrite ${RELEASE_ANNOTATION}=${release.id}`,
+    `${describe(refOf(parent))} is left to ${successor}, which has replaced ${release.revision ?? release.digest}.`,
+  );
+}
+
+/** What is installed in place of this release, if anything is. */
+async function successorOf(release: Release, { client, namespace }: Controller): Promise<string | undefined> {
+  const { workload: ref, revision, digest } = release;
+  // A change of target may leave the old workload running. Both have this account, which says whose turn it is.
+  const account = await client.get({ ...ACCOUNT, namespace, name: ref.name });
+  const named = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? ref.kind;
+  if (named !== ref.kind) return named === digest ? undefined : `the release that its account names, ${named}`;
+
+  const hasReplicaSet = revision && sameKind(ref, WORKLOADS.kubernetes);
+  const [workload, replicaSet] = await Promise.all([
+    client.get({ ...ref, namespace }).catch(unlessKindIsMissing),
+    hasReplicaSet ? client.get({ ...REPLICA_SET, namespace, name: revision }) : undefined,
+  ]);
+  return workload && successorIn(workload, release, replicaSet);
+}
+
+/** The workload's controller knows best, since it sees swapped images, restarts, pauses and pinned traffic. */
+export function successorIn(workload: KubeObject, release: Release, replicaSet?: KubeObject): string | undefined {
+  if (replicaSet) {
+    // Going back gives the old ReplicaSet the next number, a moment before the Deployment has it.
+    const latest = revisionNumberOf(workload);
+    return revisionNumberOf(replicaSet) < latest ? `revision ${latest} of ${describe(refOf(workload))}` : undefined;
+  }
+  const routed = release.revision && mostRoutedRevision(workload);
+  if (routed) return routed === release.revision ? undefined : `the Revision ${routed}`;
+  const digest = digestInTemplate(workload) ?? release.digest;
+  return digest === release.digest ? undefined : `release ${digest}`;
+}
+
+const revisionNumberOf = ({ metadata }: KubeObject): number => Number(metadata.annotations?.[DEPLOYMENT_REVISION] ?? 0);
+
+function mostRoutedRevision(service: KubeObject): string | undefined {
+  const shares = new Map<string, number>();
+  for (const { revisionName, percent = 0 } of recordsAt(service, ['status', 'traffic']))
+    shares.set(String(revisionName), (shares.get(String(revisionName)) ?? 0) + Number(percent));
+  return [...shares].sort(([, a], [, b]) => b - a)[0]?.[0];
+}
+
+function digestInTemplate(workload: KubeObject): unknown {
+  const containers = recordsAt(workload, ['spec', 'template', 'spec', 'containers']);
+  const variables = containers.flatMap((container) => recordsAt(container, ['env']));
+  return valueAt(
+    variables.find(({ name }) => name === 'STILLPOINT_RELEASE'),
+    ['value'],
   );
 }

@@ -48,7 +48,10 @@ async function project(client: KubeClient, pod: LiveObject, source): Promise<[st
   return (configMap ?? secret).items?.map((item) => [item.path, data[item.key]]) ?? Object.entries(data);
 }
 
-const fieldOf = (pod: LiveObject, { fieldPath }): string => String(valueAt(pod, fieldPath.split('.')) ?? '');
+function fieldOf(pod: LiveObject, { fieldPath }): string {
+  const [path, key] = fieldPath.split(/\['|'\]/);
+  return String(valueAt(pod, [...path.split('.'), ...(key ? [key] : [])]) ?? '');
+}
 
 async function dataOf(client: KubeClient, pod: LiveObject, configMap, secret): Promise<Texts> {
   const { secretName, name = secretName, optional } = configMap ?? secret;
