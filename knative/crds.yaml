@@ -2355,8 +2355,7 @@ spec:
                   enum:
                     - Retain
                     - Delete
-                  default: Delete
-                  description: With Retain, the client and its Secret stay.
+                  description: With Retain, the client and its Secret stay. Left out, only an adopted one stays.
                 clientId:
                   type: string
                   minLength: 1
@@ -2366,23 +2365,19 @@ spec:
                       message: cannot change. Make another resource
                 public:
                   type: boolean
-                  default: false
                   description: It has no secret, like an application in a browser.
                 serviceAccount:
                   type: boolean
-                  default: false
                   description: It may get tokens for itself, with its secret.
                 redirectUris:
                   type: array
                   items:
                     type: string
-                  default: []
                   description: With any, users may sign in to it.
                 webOrigins:
                   type: array
                   items:
                     type: string
-                  default: []
                 secretName:
                   type: string
                   pattern: "^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
@@ -2401,7 +2396,7 @@ spec:
                 - realm
                 - clientId
               x-kubernetes-validations:
-                - rule: "!self.public || !self.serviceAccount"
+                - rule: "!has(self.public) || !self.public || !has(self.serviceAccount) || !self.serviceAccount"
                   message: a public client has no service account
             status:
               type: object
@@ -2691,7 +2686,7 @@ spec:
                 hostname:
                   type: string
                   pattern: "^([a-zA-Z0-9][-a-zA-Z0-9.]*|https?:\\/\\/[a-zA-Z0-9][-a-zA-Z0-9.]*(:\\d{1,5})?(\\/[\\-\\w./]*)?)$"
-                  description: The public name or URL. Left out, it is taken from each request.
+                  description: The public name or URL. Left out, that of the Service.
                 database:
                   type: object
                   properties:

@@ -10,7 +10,7 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: keycloak
   annotations:
-    stillpoint.dev/member: "{\"functions\":[{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-realm\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakRealm\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-client\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakClient\",\"namespaced\":true,\"own\":true}}],\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/member: "{\"functions\":[{\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-realm\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakRealm\",\"namespaced\":true,\"own\":true}},{\"name\":\"keycloak-client\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"KeycloakClient\",\"namespaced\":true,\"own\":true}}],\"name\":\"keycloak\",\"parent\":{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"kind\":\"Keycloak\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"Keycloak\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloaks\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakClient\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakclients\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"keycloak.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KeycloakRealm\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"keycloakrealms\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"Ingress\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"ingresses\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Secret\",\"labels\":{\"keycloak.stillpoint.dev/watch\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
     stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -68,6 +68,16 @@ rules:
       - ""
     resources:
       - secrets
+    verbs:
+      - get
+      - list
+      - create
+      - patch
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
     verbs:
       - get
       - list
@@ -442,6 +452,12 @@ spec:
             - exact:
                 apiversion: v1
                 kind: Secret
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.resource.
+            - exact:
+                apiversion: v1
+                kind: ConfigMap
         - all:
             - prefix:
                 type: dev.knative.apiserver.resource.

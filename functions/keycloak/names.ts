@@ -15,6 +15,7 @@ export const schemeOf = ({ spec }: Keycloak): 'http' | 'https' => (spec.tlsSecre
 export const discoveryName = ({ metadata }: Keycloak): string => `${metadata.name}-discovery`;
 export const adminSecretName = ({ metadata }: Keycloak): string => `${metadata.name}-initial-admin`;
 export const operatorSecretName = ({ metadata }: Keycloak): string => `${metadata.name}-keycloak-operator`;
+export const recordName = ({ metadata }: Keycloak): string => `${metadata.name}-keycloak-record`;
 
 export const labelsOf = ({ metadata }: Keycloak): Record<string, string> => ({
   'app.kubernetes.io/managed-by': 'stillpoint-keycloak',

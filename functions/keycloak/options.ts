@@ -1,5 +1,6 @@
 // The server's options, and the environment variables that carry them.
 import { type Container, PermanentError } from 'stillpoint';
+import { hostnameOptions } from './hostname.ts';
 import { adminSecretName, operatorSecretName, PORTS, TLS_PATH } from './names.ts';
 import { LATEST_REVISION } from './revision.ts';
 import type { Keycloak, SecretKey } from './spec.ts';
@@ -37,11 +38,11 @@ const OWNED: Record<string, string | undefined> = {
 };
 
 export function optionsOf(keycloak: Keycloak, revision = LATEST_REVISION): Options {
-  const { database, hostname, tlsSecret, ingress, options, secretOptions } = keycloak.spec;
+  const { database, tlsSecret, ingress, options, secretOptions } = keycloak.spec;
   refuseBadOptions(keycloak);
   const [admin, operator] = [adminSecretName(keycloak), operatorSecretName(keycloak)];
   const all: Record<string, Value | undefined> = {
-    'hostname-strict': hostname ? undefined : false,
+    ...hostnameOptions(keycloak, revision),
     // Believed only behind an Ingress, since a client could otherwise forge its address.
     'proxy-headers': ingress && 'xforwarded',
     ...(revision >= 2 && {
@@ -60,7 +61,6 @@ export function optionsOf(keycloak: Keycloak, revision = LATEST_REVISION): Optio
     'db-schema': database.schema,
     'db-username': database.usernameSecret,
     'db-password': database.passwordSecret,
-    hostname,
     'health-enabled': true,
     // Both would follow the main interface, where a path or client certificates would break the probes.
     'http-management-relative-path': '/',

@@ -4,8 +4,8 @@ import { hash } from 'node:crypto';
 import type { Live, PodSpec } from 'stillpoint';
 import type { Keycloak } from './spec.ts';
 
-/** 2 has an empty database set up with the operator's own account. */
-export const LATEST_REVISION = 2;
+/** 2 has an empty database set up with the operator's own account, and 3 gives every server a hostname. */
+export const LATEST_REVISION = 3;
 
 const REVISION = 'keycloak.stillpoint.dev/template-revision';
 const DIGEST = 'keycloak.stillpoint.dev/template-digest';

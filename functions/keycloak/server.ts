@@ -1,13 +1,16 @@
 // The pods of one Keycloak, and what stands around them.
-import { defineFunction } from 'stillpoint';
-import { adminSecretName, labelsOf, operatorSecretName, WATCHED } from './names.ts';
+import { defineFunction, type PodSpec } from 'stillpoint';
+import { areInherited, keepAccounts } from './accounts.ts';
+import { checkHostname } from './hostname.ts';
+import { imageFor, imageRecord } from './image.ts';
+import { adminSecretName, labelsOf, operatorSecretName, recordName, WATCHED } from './names.ts';
 import { discoveryService, ingress, networkPolicy, service, urlOf } from './network.ts';
-import { envOf, optionsOf } from './options.ts';
+import { envOf, optionsIn, optionsOf } from './options.ts';
 import { chooseTemplate } from './revision.ts';
-import { randomSecret, readInputs } from './secrets.ts';
+import { readInputs } from './secrets.ts';
 import { resource } from './spec.ts';
-import { imageFor, mustStopFirst } from './upgrade.ts';
-import { disruptionBudget, podTemplate, statefulSet } from './workload.ts';
+import { mustStopFirst } from './upgrade.ts';
+import { disruptionBudget, podTemplate, serverIn, statefulSet } from './workload.ts';
 
 export const server = defineFunction({
   name: 'keycloak',
@@ -16,6 +19,7 @@ export const server = defineFunction({
     { apiVersion: 'apps/v1', kind: 'StatefulSet' },
     { apiVersion: 'v1', kind: 'Service' },
     { apiVersion: 'v1', kind: 'Secret' },
+    { apiVersion: 'v1', kind: 'ConfigMap' },
     { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget' },
     { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' },
     { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' },
@@ -25,25 +29,17 @@ export const server = defineFunction({
     { apiVersion: 'v1', kind: 'ConfigMap', watch: WATCHED },
   ],
   async reconcile({ parent, get, once }) {
-    const [set, inputs] = await Promise.all([get('StatefulSet', parent.metadata.name), readInputs(parent, get)]);
-    // The accounts are in the database, which outlives this resource, so their Secrets do too.
-    const kept = { retain: true, labels: labelsOf(parent) };
-    // The first administrator is meant to be removed, and its Secret may go with it.
-    await once(adminSecretName(parent), () => ({ username: 'temp-admin', password: randomSecret() }), {
-      ...kept,
-      ifLost: 'regenerate',
-    });
-    await once(
-      operatorSecretName(parent),
-      () => ({ 'client-id': 'stillpoint-operator', 'client-secret': randomSecret() }),
-      kept,
-    );
-
-    const image = imageFor(parent, set);
+    const [set, record, admin, operator, inputs] = await Promise.all([
+      get('StatefulSet', parent.metadata.name),
+      get('ConfigMap', recordName(parent)),
+      get('Secret', adminSecretName(parent)),
+      get('Secret', operatorSecretName(parent)),
+      readInputs(parent, get),
+    ]);
     const status = {
       url: urlOf(parent),
       adminSecret: adminSecretName(parent),
-      image,
+      image: parent.status?.image,
       instances: set?.status?.replicas ?? 0,
       readyInstances: set?.status?.readyReplicas ?? 0,
       selector: Object.entries(labelsOf(parent))
@@ -53,12 +49,23 @@ export const server = defineFunction({
     // The arrival of one that lacks the label wakes nothing.
     if (inputs.missing.length > 0) return { status, message: inputs.missing.join('; '), requeueAfter: '15s' };
 
+    const accounts = { admin, operator };
+    const image = imageFor(parent, { set, record, hasPredecessor: areInherited(parent, accounts) });
+    await keepAccounts(parent, accounts, once);
+
     const chosen = chooseTemplate(parent, set, (revision) =>
       podTemplate(parent, image, envOf(optionsOf(parent, revision), inputs.text)),
+    );
+    const optionsOn = (pod: PodSpec | undefined) => optionsIn(serverIn(pod)?.env);
+    const conditions = checkHostname(
+      parent,
+      set && optionsOn(set.spec?.template.spec),
+      optionsOn(chosen.template.spec),
     );
     const isStopping = mustStopFirst(chosen, set);
     return {
       children: [
+        imageRecord(parent, image),
         statefulSet(parent, chosen, isStopping ? 0 : parent.spec.instances),
         service(parent),
         discoveryService(parent),
@@ -66,7 +73,8 @@ export const server = defineFunction({
         ingress(parent),
         networkPolicy(parent),
       ],
-      status,
+      status: { ...status, image },
+      conditions,
       ready: isStopping ? false : undefined,
       message: isStopping ? 'Waiting for the old pods to stop' : undefined,
     };

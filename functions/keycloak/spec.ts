@@ -69,7 +69,7 @@ const spec = z
       .string()
       .regex(/^([a-zA-Z0-9][-a-zA-Z0-9.]*|https?:\/\/[a-zA-Z0-9][-a-zA-Z0-9.]*(:\d{1,5})?(\/[-\w./]*)?)$/)
       .optional()
-      .describe('The public name or URL. Left out, it is taken from each request.'),
+      .describe('The public name or URL. Left out, that of the Service.'),
     database,
     tlsSecret: secretName.optional().describe('A Secret with tls.crt and tls.key. Left out, the pods speak HTTP.'),
     options: z

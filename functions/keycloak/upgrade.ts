@@ -1,13 +1,10 @@
 // When old and new pods cannot run side by side. These are the rules of `kc.sh update-compatibility` in 26.7, which
 // has them in the implementations of CompatibilityMetadataProvider.
 import { isDeepStrictEqual } from 'node:util';
-import type { Container, Live, PodSpec } from 'stillpoint';
+import type { Container, Live } from 'stillpoint';
 import { optionsIn } from './options.ts';
 import type { ChosenTemplate } from './revision.ts';
-import type { Keycloak } from './spec.ts';
-
-/** For new servers only. */
-export const DEFAULT_IMAGE = 'quay.io/keycloak/keycloak:26.7.3';
+import { serverIn } from './workload.ts';
 
 /** Options on which all pods must agree. The cache's can also be spelled as those of a provider. */
 const SHARED_OPTIONS = [
@@ -27,13 +24,6 @@ const SHARED_FEATURES = {
 };
 
 type Set = Live<'StatefulSet'> | undefined;
-
-const serverIn = (pod: PodSpec | undefined): Container | undefined =>
-  pod?.containers.find(({ name }) => name === 'keycloak');
-
-/** A new release of the operator must not migrate anyone's database. */
-export const imageFor = (keycloak: Keycloak, set: Set): string =>
-  keycloak.spec.image ?? keycloak.status?.image ?? serverIn(set?.spec?.template.spec)?.image ?? DEFAULT_IMAGE;
 
 export function mustStopFirst({ template, isEdited }: ChosenTemplate, set: Set): boolean {
   if (!set?.status?.replicas) return false;

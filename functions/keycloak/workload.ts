@@ -7,6 +7,9 @@ const health = (path: string) => ({ httpGet: { path: `/health/${path}`, port: PO
 
 const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
 
+export const serverIn = (pod: PodSpec | undefined): Container | undefined =>
+  pod?.containers.find(({ name }) => name === 'keycloak');
+
 /** A change here that touches today's specs would restart their pods. See revision.ts. */
 export function podTemplate(keycloak: Keycloak, image: string, options: Container['env'] = []): Template {
   const {

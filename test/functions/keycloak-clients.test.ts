@@ -1,33 +1,53 @@
-// What the effect of a KeycloakClient refuses, with canned answers. test/servers has the rest, against the real server.
-import { expect, onTestFinished, test, vi } from 'vitest';
+// What the hooks of a KeycloakClient decide, against a stand-in. test/servers has the rest, against the real server.
+import { expect, test } from 'vitest';
 import { client } from '../../functions/keycloak/realms/client.ts';
+import { realm } from '../../functions/keycloak/realms/realm.ts';
+import { standInForKeycloak } from './keycloak-stand-in.ts';
 
+const CART = { keycloak: 'login', realm: 'shop', clientId: 'cart' };
+const BY_HAND = {
+  id: '1',
+  clientId: 'cart',
+  enabled: false,
+  secret: 'in use',
+  standardFlowEnabled: true,
+  directAccessGrantsEnabled: true,
+  serviceAccountsEnabled: true,
+  redirectUris: ['https://cart.example.com/*'],
+  webOrigins: ['+'],
+};
 const heldBy = (name: string) => ({ id: '1', clientId: 'cart', attributes: { 'stillpoint.dev/resource': name } });
 
-/** Returns the requests that it made, and its error if it came to no write. */
-async function run(spec, { clients = [], options = {}, holder = {}, stored = {} } = {}) {
-  const requests = [];
-  vi.stubGlobal('fetch', async (url: URL, { method }) => {
-    requests.push({ method, url });
-    if (url.pathname.endsWith('/token')) return Response.json({ access_token: 'a.e30.c' });
-    if (method !== 'GET') throw new Error(`${method} ${url.pathname}`);
-    return Response.json(url.pathname.endsWith('/clients/') ? clients : {});
-  });
-  onTestFinished(() => void vi.unstubAllGlobals());
-  const cart = { keycloak: 'login', realm: 'shop', clientId: 'cart', redirectUris: [] };
+/** A Keycloak with this client. `apply` and `remove` run a resource's hooks, and return the message of a refusal. */
+function serverWith(existing?: object, { options = {}, holder = {}, stored = {} } = {}) {
+  const held = { shop: { id: 'shop' }, ...(existing && { 'shop/clients/1': existing }) };
   const objects = {
     Keycloak: { metadata: { name: 'login', namespace: 'ns' }, spec: { options }, status: { readyInstances: 1 } },
     Secret: { data: { username: btoa('admin'), password: btoa('password') } },
-    KeycloakClient: { spec: { ...cart, ...holder } },
+    KeycloakClient: { spec: { ...CART, ...holder } },
   };
-  const { message } = await client
-    .effect({
-      parent: { kind: 'KeycloakClient', metadata: { name: 'mine' }, spec: { ...cart, ...spec } },
+  const call = (hook, spec) =>
+    hook({
+      parent: { kind: 'KeycloakClient', metadata: { name: 'mine' }, spec: { ...CART, ...spec } },
       get: async (kind) => objects[kind],
-      once: async (_name, generate) => ({ ...generate(), ...stored }),
-    })
-    .catch((error) => error);
-  return { message, requests };
+      emit() {},
+      async once(_name, generate, { retain }) {
+        server.isSecretRetained = retain;
+        return { ...generate(), ...stored };
+      },
+    }).then(
+      () => undefined,
+      ({ message }) => message,
+    );
+  const server = {
+    held,
+    requests: standInForKeycloak(held),
+    isSecretRetained: undefined,
+    client: () => held['shop/clients/new'] ?? held['shop/clients/1'],
+    apply: (spec = {}, fn = client) => call(fn.effect, spec),
+    remove: (spec = {}) => call(client.finalize, spec),
+  };
+  return server;
 }
 
 test.each([
@@ -35,23 +55,83 @@ test.each([
   ['/', '/realms'],
   ['auth', '/auth/realms'],
 ])('with the path %j, the credentials go to the Service', async (path, start) => {
-  const { requests } = await run({}, { options: { 'http-relative-path': path } });
-  expect(requests[0].url.href).toBe(`http://login.ns.svc:8080${start}/master/protocol/openid-connect/token`);
+  const { apply, requests } = serverWith(undefined, { options: { 'http-relative-path': path } });
+  await apply();
+  expect(requests[0].href).toBe(`http://login.ns.svc:8080${start}/master/protocol/openid-connect/token`);
 });
 
 test('a blank ID, for which Keycloak lists every client, adopts none of them', async () => {
-  const { message } = await run({ clientId: ' ', adopt: true }, { clients: [{ id: '1', clientId: 'account' }] });
-  expect(message).toMatch(/^POST .*\/clients/);
+  const { apply, held } = serverWith(BY_HAND);
+  await apply({ clientId: ' ', adopt: true });
+  expect([held['shop/clients/1'], held['shop/clients/new'].clientId]).toEqual([BY_HAND, ' ']);
 });
 
-test("a Secret that another client has left is not passed off as this one's", async () => {
-  expect((await run({}, { stored: { 'client-id': 'till' } })).message).toContain('is for another client');
+test.each([{ 'client-id': 'till' }, { 'client-secret': 'outdated' }])(
+  "a Secret that was left with %j is not passed off as this client's",
+  async (stored) => {
+    const server = serverWith(BY_HAND, { stored });
+    expect(await server.apply({ adopt: true })).toContain("holds another client's values");
+    expect(server.client()).toEqual(BY_HAND);
+  },
+);
+
+test.each([
+  [{}, 'other'],
+  [{ clientId: 'till' }, 'mine'],
+  [{ realm: 'depot' }, 'mine'],
+])('a retained client is free once its resource is made again for another: %j', async (holder, outcome) => {
+  const server = serverWith(heldBy('other'), { holder });
+  await server.apply({ adopt: true });
+  expect(server.client()).toMatchObject(heldBy(outcome));
+});
+
+test('what is adopted keeps all that its resource leaves out', async () => {
+  const server = serverWith(BY_HAND);
+  expect(await server.apply({ adopt: true })).toBeUndefined();
+  expect(server.client()).toEqual({ ...BY_HAND, attributes: expect.anything() });
+  server.held.shop.enabled = false;
+  expect(await server.apply({ adopt: true, settings: {} }, realm)).toBeUndefined();
+  expect(server.held.shop.enabled).toBe(false);
+});
+
+test('a public client that is adopted stays public, and gets no Secret', async () => {
+  const server = serverWith({ id: '1', clientId: 'cart', publicClient: true });
+  await server.apply({ adopt: true });
+  expect([server.client().publicClient, server.isSecretRetained]).toEqual([true, undefined]);
 });
 
 test.each([
-  [{}, 'belongs to KeycloakClient other'],
-  [{ clientId: 'till' }, 'PUT'],
-  [{ realm: 'depot' }, 'PUT'],
-])('a retained client is free once its resource is made again for another: %j', async (holder, outcome) => {
-  expect((await run({ adopt: true }, { clients: [heldBy('other')], holder })).message).toContain(outcome);
+  ['created', undefined, false],
+  ['created', 'Retain', true],
+  ['adopted', undefined, true],
+  ['adopted', 'Delete', false],
+])('a client that was %s, with the policy %s, stays with its Secret: %s', async (origin, deletionPolicy, stays) => {
+  const server = serverWith(origin === 'adopted' ? BY_HAND : undefined);
+  await server.apply({ adopt: true, deletionPolicy });
+  await server.apply({ deletionPolicy });
+  await server.remove({ deletionPolicy });
+  expect([!!server.client(), server.isSecretRetained]).toEqual([stays, stays]);
+});
+
+test('the defaults that an earlier schema stored take no client over', async () => {
+  const server = serverWith(BY_HAND);
+  const defaults = { public: false, serviceAccount: false, redirectUris: [], webOrigins: [], deletionPolicy: 'Delete' };
+  expect(await server.apply({ ...defaults, adopt: true })).toContain(
+    'spec.serviceAccount, spec.redirectUris, spec.webOrigins, spec.deletionPolicy',
+  );
+  expect(server.client()).toEqual(BY_HAND);
+});
+
+test('a field that is removed goes back to what it was', async () => {
+  const settings = { enabled: true, implicitFlowEnabled: true, description: 'Ours' };
+  const adopted = serverWith(BY_HAND);
+  await adopted.apply({ adopt: true, redirectUris: ['*'], settings });
+  await adopted.apply({ redirectUris: [], settings });
+  await adopted.apply();
+  expect(adopted.client()).toMatchObject({ ...BY_HAND, implicitFlowEnabled: false, description: '' });
+
+  const created = serverWith();
+  await created.apply({ serviceAccount: true, settings: { ...settings, enabled: false } });
+  await created.apply();
+  expect(created.client()).toMatchObject({ enabled: true, serviceAccountsEnabled: false, implicitFlowEnabled: false });
 });

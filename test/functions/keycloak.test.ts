@@ -1,9 +1,9 @@
 import { readObjects, render, startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { DEFAULT_IMAGE } from '../../functions/keycloak/image.ts';
 import keycloak from '../../functions/keycloak/index.ts';
 import { WATCHED } from '../../functions/keycloak/names.ts';
 import { differences } from '../../functions/keycloak/realms/representation.ts';
-import { DEFAULT_IMAGE } from '../../functions/keycloak/upgrade.ts';
 import { conditionIn, envIn } from './support.ts';
 
 const secret = (name: string, stringData, labels: object = WATCHED) => ({
@@ -139,16 +139,27 @@ describe('in a cluster', () => {
     await expect.poll(() => cluster.get(kind, 'lone'), { timeout: 60_000 }).toBeUndefined();
   });
 
-  test("the administrator's password is made once, and outlives the resource", async () => {
-    const { parent } = await settled('admin', server('admin'));
+  test("the administrator's password is made once, and outlives the resource, as the image does", async () => {
+    const { parent } = await settled('admin', server('admin', { image: 'keycloak:26.4.2' }));
     const { data } = await cluster.get('Secret', parent.status.adminSecret);
     expect(atob(data.password)).toMatch(/^[\w-]{32}$/);
     await cluster.deploy(keycloak);
     await settled('admin', server('admin', { instances: 2 }));
     await cluster.delete('Keycloak', 'admin');
     await expect.poll(() => cluster.get('StatefulSet', 'admin'), { timeout: 120_000 }).toBeUndefined();
-    expect((await settled('admin', server('admin'))).synced.status).toBe('True');
+    const { synced, set } = await settled('admin', server('admin'));
+    expect([synced.status, set.spec.template.spec.containers[0].image]).toEqual(['True', 'keycloak:26.4.2']);
     expect((await cluster.get('Secret', 'admin-initial-admin')).data).toEqual(data);
+  });
+
+  test('over the Secrets of an earlier resource, and no record, it waits to be told its image', async () => {
+    await settled('again', server('again', { instances: 0 }));
+    await cluster.delete('Keycloak', 'again');
+    await cluster.delete('ConfigMap', 'again-keycloak-record');
+    await expect.poll(() => cluster.get('StatefulSet', 'again'), { timeout: 120_000 }).toBeUndefined();
+    const waiting = await settled('again', server('again'));
+    expect([waiting.synced.reason, waiting.set]).toEqual(['UnknownImage', undefined]);
+    expect((await settled('again', server('again', { image: 'keycloak:26.4.2' }))).synced.status).toBe('True');
   });
 
   test('TLS and the Ingress come and go with their fields', async () => {
@@ -193,6 +204,8 @@ describe('in a cluster', () => {
     await expect(cluster.apply(server('bad', { hostname: 'a b' }))).rejects.toThrow('spec.hostname');
     await expect(withDatabase({ url: 'jdbc:postgresql://a/b' })).rejects.toThrow('either host');
     await expect(withDatabase({ host: undefined })).rejects.toThrow('either host');
+    const both = managed('KeycloakClient', 'bad', { public: true, serviceAccount: true });
+    await expect(cluster.apply(both)).rejects.toThrow('a public client has no service account');
   });
 
   test('a StatefulSet that exists already is refused with its immutable field named', async () => {
@@ -210,6 +223,16 @@ describe('options', () => {
     const db = { ...secret('db', undefined), data: { username: btoa('u'), password: btoa(password) } };
     return envIn((await render(keycloak, server('k', spec), { objects: [db] })).child('StatefulSet'));
   }
+
+  test.each([
+    [{}, 'http://k.default.svc:8080'],
+    [{ options: { 'http-relative-path': 'auth' } }, 'http://k.default.svc:8080/auth'],
+    [{ hostname: 'login.example.com' }, 'login.example.com'],
+    [{ options: { 'hostname-strict': false } }, undefined],
+  ])('with %j, the hostname is %s', async (spec, hostname) => {
+    const env = await envOf(spec);
+    expect([env.KC_HOSTNAME, env.KC_HOSTNAME_STRICT]).toEqual([hostname, hostname ? undefined : 'false']);
+  });
 
   test('become variables, and stay text through the kubelet and the server', async () => {
     const options = { 'db-pool-max-size': 0, 'spi-a--b--c': false, 'log-level': '$(KC_DB_PASSWORD)', vault: 'a$$b' };
@@ -276,14 +299,24 @@ describe('a running server', () => {
   });
 
   test("takes a newer release's template only with an edit that restarts its pods", async () => {
-    const released = running(await setFor({}));
+    const named = { hostname: 'login.example.com' };
+    const released = running(await setFor(named));
     delete released.metadata.annotations;
-    const upgraded = running(await setFor({}, released));
-    const scaled = running(await setFor({ instances: 3, networkPolicy: {} }, upgraded));
+    const upgraded = running(await setFor(named, released));
+    const scaled = running(await setFor({ ...named, instances: 3, networkPolicy: {} }, upgraded));
     expect(envIn(scaled)).not.toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
-    const edit = options({ 'log-level': 'debug' });
+    const edit = { ...named, ...options({ 'log-level': 'debug' }) };
     expect(envIn(await setFor(edit, scaled))).toEqual(envIn(await setFor(edit)));
     expect(envIn(await setFor(edit))).toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
+  });
+
+  test('without a hostname is not given one behind the back of its users', async () => {
+    const released = running(await setFor(options({ 'hostname-strict': false })));
+    delete released.metadata.annotations;
+    const upgraded = running(await setFor({}, released));
+    expect(envIn(await setFor({ instances: 3 }, upgraded))).not.toHaveProperty('KC_HOSTNAME');
+    await expect(setFor({ optimized: true }, upgraded)).rejects.toThrow('Set spec.hostname');
+    expect(envIn(await setFor({ optimized: true, hostname: 'a' }, upgraded)).KC_HOSTNAME).toBe('a');
   });
 });
 

@@ -2,8 +2,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { TestCluster } from 'stillpoint/testing';
-import { expect } from 'vitest';
-import { DEFAULT_IMAGE } from '../../functions/keycloak/upgrade.ts';
+import { DEFAULT_IMAGE } from '../../functions/keycloak/image.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { untilAccepted } from '../support/until.ts';
 import { environmentOf, fromMaven, startProcess } from './support.ts';
@@ -49,7 +48,7 @@ export async function startPod(cluster: TestCluster, name: string, address: stri
   for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe]) {
     const passes = async () => (await fetch(`http://${address}:${httpGet.port}${httpGet.path}`)).status === 200;
     await untilAccepted(async () => !server.isRunning || (await passes()), httpGet.path, PATIENCE);
-    expect(server.isRunning, server.output).toBe(true);
+    if (!server.isRunning) throw new Error(server.output);
   }
   return { server, address, container };
 }

@@ -192,6 +192,12 @@ test('it passes its probes, and the generated administrator signs in', async () 
   expect(await liveClient('stillpoint-operator', 'master')).toMatchObject({ serviceAccountsEnabled: true });
 });
 
+test('a server without a hostname goes by its Service, whatever host a request names', async () => {
+  const url = `${base}/realms/master/.well-known/openid-configuration`;
+  const { json } = await request('GET', url, { host: 'other.example.com' });
+  expect(json.issuer).toBe(`${(await cluster.get('Keycloak', 'login')).status.url}/realms/master`);
+});
+
 test("a realm's client gets a token with the secret from its Secret", async () => {
   await applied(shop);
   expect((await applied(cart)).status.issuer).toBe('http://login.default.svc:8080/realms/shop');
@@ -230,7 +236,7 @@ test("a check writes nothing, drift is repaired, and an administrator's other se
 test('deleting its Secret gives a client a new secret', async () => {
   const old = await valuesOf('cart-client');
   await cluster.delete('Secret', 'cart-client');
-  await until(async () => (await clientToken(await valuesOf('cart-client'))).access_token);
+  await untilAccepted(async () => (await clientToken(await valuesOf('cart-client'))).access_token);
   expect(await clientToken(old)).not.toHaveProperty('access_token');
 });
 
@@ -249,16 +255,56 @@ test('what another resource has is refused, and what none has is taken only when
   await Promise.all([deleted(REALM, 'rival'), deleted(CLIENT, 'rival')]);
   expect(await liveClient('page')).toMatchObject({ publicClient: true });
 
-  await admin('POST', '/shop/clients', { clientId: 'till', secret: 'in use' });
+  const byHand = { serviceAccountsEnabled: true, redirectUris: ['https://till.example.com/*'] };
+  await admin('POST', '/shop/clients', { clientId: 'till', secret: 'in use', ...byHand });
+  const before = await liveClient('till');
   await applied(client('till'), 'The client exists already');
-  await applied(client('till', { adopt: true }));
+  await applied(client('till', { adopt: true, serviceAccount: undefined }));
+  expect(await liveClient('till')).toMatchObject(before);
   expect((await valuesOf('till-client'))['client-secret']).toBe('in use');
   expect(await clientToken(await valuesOf('till-client'))).toHaveProperty('access_token');
 });
 
-test('a deleted resource leaves its realm unless told otherwise, and takes its client', async () => {
-  await Promise.all([deleted(REALM, 'shop'), deleted(REALM, 'typo'), deleted(CLIENT, 'till')]);
-  expect([await admin('GET', '/typo'), await liveClient('till')]).toEqual([undefined, undefined]);
+test('a field that is removed goes back to what it was', async () => {
+  const attributes = { team: 'a' };
+  const theirs = ({ attributes, ...fields }) => ({
+    ...fields,
+    displayName: fields.displayName ?? '',
+    team: attributes.team,
+  });
+  await applied(realm('undo'));
+  const plain = theirs(await admin('GET', '/undo'));
+  const open = { registrationAllowed: true, sslRequired: 'none', enabled: false, attributes };
+  await applied(realm('undo', { settings: { ...shop.spec.settings, ...open } }));
+  await applied(realm('undo'));
+  expect(theirs(await admin('GET', '/undo'))).toMatchObject({
+    ...plain,
+    smtpServer: expect.not.objectContaining({ host: 'mail' }),
+  });
+
+  const settings = {
+    enabled: false,
+    implicitFlowEnabled: true,
+    fullScopeAllowed: false,
+    protocolMappers: [audience],
+    defaultClientScopes: ['profile'],
+    attributes,
+  };
+  await applied(client('undo', { serviceAccount: false, settings }));
+  await applied(client('undo', { serviceAccount: false }));
+  const live = await liveClient('undo');
+  expect(live).toMatchObject({ enabled: true, implicitFlowEnabled: false, fullScopeAllowed: true });
+  expect([live.protocolMappers, live.attributes.team]).toEqual([undefined, undefined]);
+  expect(live.defaultClientScopes).toContain('profile');
+});
+
+test('a deleted resource takes a client that it made, and leaves the rest unless told otherwise', async () => {
+  await Promise.all([deleted(REALM, 'shop'), deleted(REALM, 'typo'), deleted(CLIENT, 'till'), deleted(CLIENT, 'undo')]);
+  expect([await admin('GET', '/typo'), await liveClient('undo')]).toEqual([undefined, undefined]);
+  expect(await clientToken(await valuesOf('till-client'))).toHaveProperty('access_token');
+  await applied(client('till', { deletionPolicy: 'Delete' }));
+  await deleted(CLIENT, 'till');
+  expect(await liveClient('till')).toBeUndefined();
   const { id } = await admin('GET', '/shop');
   expect((await applied(shop)).status.id).toBe(id);
   expect(await events('LeftBehind')).toEqual([]);
@@ -295,17 +341,18 @@ test('a second pod, with TLS, a hostname, a truststore and options, joins the fi
   await applied(client('secure'), 'cannot be reached at https://login.default.svc:8443/auth');
 });
 
-test('a deletion waits an hour for a server that is down, and not at all for one that is gone', async () => {
+test('a deletion waits for a server that is down, and not for one that is gone', async () => {
   await stopPods();
-  // The operator's clock is 24 minutes ahead of the API server's.
   await cluster.delete(CLIENT, 'secure');
   await until(async () => JSON.stringify((await cluster.get(CLIENT, 'secure')).status).includes('To go without it'));
   await cluster.apply(client('older', { deletionPolicy: 'Retain' }));
   await deleted(CLIENT, 'older');
   await deleted(REALM, 'shop');
   await cluster.advance('45m');
-  expect(await cluster.get(CLIENT, 'secure')).toBeUndefined();
+  expect(await cluster.get(CLIENT, 'secure')).toBeDefined();
   await cluster.delete('Keycloak', 'login');
+  await cluster.advance('2m');
+  expect(await cluster.get(CLIENT, 'secure')).toBeUndefined();
   await deleted(CLIENT, 'cart');
   expect(await events('LeftBehind')).toHaveLength(2);
 });

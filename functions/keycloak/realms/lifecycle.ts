@@ -5,22 +5,26 @@ import type { Keycloak } from '../spec.ts';
 import { type Admin, serverOf, withAdmin } from './admin.ts';
 import { differences, merged, type Representation } from './representation.ts';
 import type { Context } from './spec.ts';
+import { EARLIER, earlierIn, recordFor, undone } from './undo.ts';
 
 /** An attribute with the name of its resource. A uid would not outlast a restore. */
 const HOLDER = 'stillpoint.dev/resource';
 /** Makes each edit a difference, even that of a password which Keycloak never shows. */
 const APPLIED = 'stillpoint.dev/applied';
 
-const PATIENCE_MS = 60 * 60_000;
-
 /** One realm or client in Keycloak. */
 export interface Remote<Held extends Representation = Representation> {
   title: string;
+  /** For a `create` that sets every field: what those that are not empty would be if it left them out. */
+  initial?: Held;
   read(): Promise<Held | undefined>;
   create(desired: Held): Promise<unknown>;
   update(whole: Held): Promise<unknown>;
   delete(live: Held): Promise<unknown>;
 }
+
+export const isHeldBy = ({ metadata }: { metadata: { name: string } }, live: Representation): boolean =>
+  live.attributes?.[HOLDER] === metadata.name;
 
 function subjectOf(spec: unknown): string {
   const { realm, clientId = '' } = spec as { realm: string; clientId?: string };
@@ -33,8 +37,8 @@ export async function claim<Held extends Representation>(
   remote: Remote<Held>,
 ): Promise<Held | undefined> {
   const live = await remote.read();
-  const holder = live?.attributes?.[HOLDER];
-  if (!live || holder === parent.metadata.name) return live;
+  if (!live || isHeldBy(parent, live)) return live;
+  const holder = live.attributes?.[HOLDER];
   const rival = holder ? await get(parent.kind, String(holder)) : undefined;
   // The name may since have gone to a resource for something else.
   if (rival && subjectOf(rival.spec) === subjectOf(parent.spec))
@@ -44,28 +48,48 @@ export async function claim<Held extends Representation>(
   return live;
 }
 
-/** Gives it these fields, and returns what an effect does. */
+interface Target<Held extends Representation> {
+  keycloak: Keycloak;
+  remote: Remote<Held>;
+  live: Held | undefined;
+  /** Further attributes for the operator's own use. */
+  notes?: Record<string, string>;
+}
+
+/**
+ * Gives it these fields, and returns what an effect does.
+ * @param credentials Further fields, of which no earlier value is kept.
+ */
 export async function converge<Held extends Representation>(
   { parent, emit }: Context,
-  { keycloak, remote, live }: { keycloak: Keycloak; remote: Remote<Held>; live: Held | undefined },
+  { keycloak, remote, live, notes }: Target<Held>,
   fields: Held,
+  credentials?: Partial<Held>,
 ) {
   const { name, uid, generation } = parent.metadata;
-  const held = { ...fields, attributes: { ...fields.attributes, [HOLDER]: name } };
-  const desired = { ...held, attributes: { ...held.attributes, [APPLIED]: `${uid}/${generation}` } };
+  const earlier = live && isHeldBy(parent, live) ? earlierIn(live) : [];
+  const wanted = { ...fields, ...credentials };
+  const noted = (attributes: Record<string, string>): Held =>
+    merged(wanted, { attributes: { ...notes, [HOLDER]: name, ...attributes } } as Representation) as Held;
   const after = async (write: Promise<unknown>): Promise<Held> => {
     await write;
     const written = await remote.read();
     if (!written) throw new Error(`${remote.title} was deleted as it was written.`);
     return written;
   };
-  const before = live ?? (await after(remote.create(held)));
-  const differing = differences(desired, before);
-  const current = differing.length > 0 ? await after(remote.update(merged(before, desired))) : before;
+  const { initial } = remote;
+  const before = live ?? (await after(remote.create(noted(initial ? { [EARLIER]: recordFor(fields, initial) } : {}))));
+  const applied = `${uid}/${generation}`;
+  const desired = noted({
+    [APPLIED]: applied,
+    [EARLIER]: recordFor(fields, before, live ? earlier : earlierIn(before)),
+  });
+  const isCurrent = differences(desired, before).length === 0;
+  const current = isCurrent ? before : await after(remote.update(merged(undone(before, fields, earlier), desired)));
 
   const ignored = differences(desired, current);
-  const repaired = differing.filter((path) => !ignored.includes(path));
-  if (repaired.length > 0 && before.attributes?.[APPLIED] === desired.attributes[APPLIED])
+  const repaired = differences(wanted, before).filter((path) => !ignored.includes(path));
+  if (repaired.length > 0 && before.attributes?.[APPLIED] === applied)
     emit({ type: 'Warning', reason: 'Repaired', message: `${remote.title} differed in ${repaired.join(', ')}.` });
   const issuer = `${urlOf(keycloak).replace(/\/$/, '')}/realms/${parent.spec.realm}`;
   // Keycloak tells nobody of a change.
@@ -77,21 +101,24 @@ export function report({ parent }: Pick<Context, 'parent'>): { children: []; sta
   return { children: [], stalled: ignored ? `Keycloak did not keep these settings: ${ignored}.` : undefined };
 }
 
-/** Deletes it if the policy says so and it is this resource's. A server that is gone, or stays away, holds nothing up. */
-export async function release<Held extends Representation>(context: Context, remoteAt: (admin: Admin) => Remote<Held>) {
-  const { parent, now, emit } = context;
-  if (parent.spec.deletionPolicy !== 'Delete') return undefined;
+/** Deletes it if it is this resource's, and is to go. That waits for a server that is down, but not for one that is gone. */
+export async function release<Held extends Representation>(
+  context: Context,
+  remoteAt: (admin: Admin) => Remote<Held>,
+  isToGo: (live: Held) => boolean,
+) {
+  const { parent, emit } = context;
+  if (parent.spec.deletionPolicy === 'Retain') return undefined;
   try {
     await withAdmin(context, async (admin) => {
       const remote = remoteAt(admin);
       const live = await remote.read();
-      if (live?.attributes?.[HOLDER] === parent.metadata.name) await remote.delete(live);
+      if (live && isHeldBy(parent, live) && isToGo(live)) await remote.delete(live);
     });
     return undefined;
   } catch (error) {
     const { message } = error as Error;
-    const deadline = new Date(Date.parse(parent.metadata.deletionTimestamp ?? '') + PATIENCE_MS);
-    if (parent.status?.id && now < deadline && (await serverOf(context)))
+    if (parent.status?.id && (await serverOf(context)))
       return { requeueAfter: '1m', message: `${message} To go without it, set spec.deletionPolicy to Retain.` };
     emit({ type: 'Warning', reason: 'LeftBehind', message: `Nothing was deleted in Keycloak. ${message}` });
     return undefined;

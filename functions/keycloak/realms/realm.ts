@@ -9,8 +9,9 @@ const remoteRealm = ({ realms }: Admin, realm: string): Remote<Realm> => ({
   title: `Realm ${realm}`,
   read: async () => (await realms.findOne({ realm })) ?? undefined,
   // Given more, a create would import users and roles, which no update keeps up.
-  create: ({ attributes }) => realms.create({ realm, attributes }),
-  update: (whole) => realms.update({ realm }, whole),
+  create: ({ attributes }) => realms.create({ realm, enabled: true, attributes }),
+  // An entry of a realm's map goes by being left out.
+  update: (whole) => realms.update({ realm }, JSON.parse(JSON.stringify(whole, (_key, value) => value ?? undefined))),
   delete: () => realms.del({ realm }),
 });
 
@@ -33,8 +34,15 @@ export const realm = defineFunction({
       const { realm, settings } = context.parent.spec;
       const remote = remoteRealm(admin, realm);
       const live = await claim(context, remote);
-      return converge(context, { keycloak, remote, live }, { enabled: true, ...settings });
+      return converge(context, { keycloak, remote, live }, settings);
     }),
   reconcile: report,
-  finalize: (context) => release(context, (admin) => remoteRealm(admin, context.parent.spec.realm)),
+  finalize(context) {
+    const { realm, deletionPolicy } = context.parent.spec;
+    return release(
+      context,
+      (admin) => remoteRealm(admin, realm),
+      () => deletionPolicy === 'Delete',
+    );
+  },
 });

@@ -8,7 +8,7 @@ export interface Representation {
 /** How Keycloak shows a password. */
 const MASK = '**********';
 
-const isObject = (value: unknown): value is Record<string, unknown> =>
+export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** The paths of the desired fields that have another value. */

@@ -23,7 +23,7 @@ export const spec = z.object({
     .meta({ rules: [IMMUTABLE, { rule: "self.lowerAscii() != 'master'", message: NOT_MASTER }] })
     .describe("The realm's name in Keycloak."),
   adopt: z.boolean().default(false).describe('Takes over one that exists, unless another resource has it.'),
-  deletionPolicy,
+  deletionPolicy: deletionPolicy.optional(),
 });
 
 /** Any field of the admin API's representation, except these. */
@@ -56,5 +56,5 @@ export type Context = Pick<
     resource: { kind: 'KeycloakRealm' | 'KeycloakClient'; spec: typeof spec; status: typeof status };
     reads: typeof reads;
   }>,
-  'parent' | 'get' | 'now' | 'signal' | 'emit'
+  'parent' | 'get' | 'signal' | 'emit'
 >;
