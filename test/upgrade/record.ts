@@ -4,9 +4,11 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { database, mirror } from './operators.ts';
 
 const [checkout, out] = process.argv.slice(2);
 const released = (file) => import(pathToFileURL(path.resolve(checkout, file)).href);
+const { defineFunction } = await released('shared/index.ts');
 const { readObjects, startCluster } = await released('shared/testing/index.ts');
 
 /** Where etcd keeps each kind, under /registry. */
@@ -14,6 +16,14 @@ const FOLDERS = {
   Website: 'website.stillpoint.dev/websites',
   KafkaCluster: 'kafka.stillpoint.dev/kafkaclusters',
   Keycloak: 'keycloak.stillpoint.dev/keycloaks',
+  ScheduledJob: 'schedule.stillpoint.dev/scheduledjobs',
+  Tenant: 'tenant.stillpoint.dev/tenants',
+  Database: 'upgrade.example.com/databases',
+  Namespace: 'namespaces',
+  ResourceQuota: 'resourcequotas',
+  RoleBinding: 'rolebindings',
+  ServiceAccount: 'serviceaccounts',
+  Job: 'jobs',
   ConfigMap: 'configmaps',
   Secret: 'secrets',
   Service: 'services/specs',
@@ -67,7 +77,46 @@ const HISTORIES = {
       }),
     );
   },
+
+  async schedule(cluster, sample) {
+    await cluster.apply(variant(sample, { schedule: '0 3 1 1 *', timeZone: 'Europe/Oslo', history: 1 }));
+    await cluster.settle();
+    await cluster.advance('24h');
+  },
+
+  tenant: (cluster, sample) => cluster.apply(variant(sample, { namespaces: ['lab'], expires: '2099-01-01T00:00:00Z' })),
+
+  /** The second has adopted a Service with which it shared only a name, and has left its first Job behind it. */
+  async database(cluster, sample) {
+    const spec = { selector: { app: 'old' }, ports: [{ port: 5432 }] };
+    await cluster.apply(core('Service', { namespace: 'database', name: 'tuned' }, { spec }), variant(sample));
+    await cluster.settle({ ready: true });
+    await cluster.apply(variant(sample, { schema: 2 }));
+  },
+
+  mirror: (cluster, sample) => cluster.apply(variant(sample, { selector: undefined })),
 };
+
+const UNSHIPPED = {
+  database: [
+    database,
+    core('Secret', { name: 'licence' }, { stringData: { key: 'an example' } }),
+    { apiVersion: 'upgrade.example.com/v1', kind: 'Database', metadata: { name: 'orders' }, spec: { schema: 1, isExposed: true } },
+  ],
+  mirror: [
+    mirror,
+    core('Service', { name: 'web', labels: { mirror: 'yes' } }, { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } }),
+  ],
+};
+
+/** The definition, and then its samples. */
+async function operatorNamed(name) {
+  const [declaration, ...samples] = UNSHIPPED[name] ?? [];
+  if (declaration) return [defineFunction(declaration), ...samples];
+  const { default: definition } = await released(`functions/${name}/index.ts`);
+  return [definition, ...(await readObjects(path.join(checkout, 'functions', name, 'sample.yaml')))];
+}
+
 
 /** Stands in for the StatefulSet controller, the scheduler and the kubelet. */
 async function runFirstPod(cluster, setName, { namespace }) {
@@ -99,19 +148,19 @@ const EXPANDABLE = { provisioner: 'example.com/disk', allowVolumeExpansion: true
 
 mkdirSync(out, { recursive: true });
 for (const [namespace, history] of Object.entries(HISTORIES)) {
-  const { default: fn } = await released(`functions/${namespace}/index.ts`);
-  const samples = (await readObjects(path.join(checkout, 'functions', namespace, 'sample.yaml'))).map((object) => ({
-    ...object,
-    metadata: { ...object.metadata, namespace },
-  }));
-  const cluster = await startCluster(fn, { objects: samples, controllerManager: false });
+  const [definition, ...given] = await operatorNamed(namespace);
+  const [fn] = definition.functions ?? [definition];
+  const samples = given.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }));
+  const cluster = await startCluster(definition, { objects: samples, controllerManager: false });
   try {
     await history(cluster, samples.at(-1));
     await cluster.settle({ ready: true });
     const lines = [];
     for (const kind of new Set([fn.resource, ...fn.owns, ...fn.reads].map(({ kind }) => kind))) {
-      for (const object of await cluster.list(kind, { namespace })) {
+      for (const object of await cluster.list(kind, { namespace: '' })) {
         const { resourceVersion: _etcdKnows, ...metadata } = object.metadata;
+        const isOurs = metadata.namespace === namespace || metadata.labels?.['stillpoint.dev/parent-id'];
+        if (!isOurs && (metadata.namespace || kind === 'Namespace')) continue;
         const key = ['/registry', FOLDERS[kind], metadata.namespace, metadata.name].filter(Boolean).join('/');
         lines.push(`"${key}": ${JSON.stringify({ ...object, metadata })}`);
       }
