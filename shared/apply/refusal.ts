@@ -2,11 +2,22 @@
 import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
 import { type Cause, type KubeError, messageOf } from '../kube/errors.ts';
 import { formatPath, type JsonPath, parsePath, valueAt } from '../kube/json.ts';
-import { describe, type KubeObject, refOf } from '../kube/objects.ts';
+import { kubectl } from '../kube/kubectl.ts';
+import { describe, type KubeObject, kindKey, refOf } from '../kube/objects.ts';
 import { differences, isEmpty } from './diff.ts';
 import { redact } from './secrets.ts';
 
 export const IMMUTABLE = 'ImmutableField';
+
+/** Any other may hold data, or stand for something that does. */
+const STATELESS_KINDS = [
+  '/Service',
+  'apps/DaemonSet',
+  'apps/Deployment',
+  'batch/Job',
+  'rbac.authorization.k8s.io/ClusterRoleBinding',
+  'rbac.authorization.k8s.io/RoleBinding',
+];
 
 const IMMUTABLE_WORDS =
   /immutable|(may|must|can) ?not (be )?(change|update|modif)|updates to .* are forbidden|can ?not be less than/i;
@@ -38,7 +49,9 @@ export function immutableChange(desired: KubeObject, live: KubeObject, causes: C
   const message =
     `${describe(refOf(desired))} cannot be changed in ${fields.join(', ')} (${detailOf(causes[0]?.message ?? '')}). ` +
     (loss ? `It is not recreated, because ${loss}. ` : '') +
-    'Undo the change, or delete the object so that it is created again.';
+    (STATELESS_KINDS.includes(kindKey(live))
+      ? `Undo the change, or have it created again: ${kubectl('delete', refOf(live))}`
+      : 'Undo the change.');
   return new PermanentError(redact(message, [desired, live]), { reason: IMMUTABLE });
 }
 

@@ -14,25 +14,34 @@ export function decodeSecret({ data }: KubeObject): Record<string, string> {
 }
 
 /** As stored, as an error would quote it, as it stands in a URL, and by the line. */
-function spellingsOf(secret: KubeObject): string[] {
-  const plain = Object.values(decodeSecret(secret)).map((value) => value.trim());
-  const lines = plain.flatMap((value) => value.split(/\s*\n\s*/)).filter((line) => line.length >= SHORTEST_LINE);
-  const spelt = [...plain, ...lines].flatMap((value) => [
-    value,
-    JSON.stringify(value).slice(1, -1),
-    encodeURIComponent(value),
+function spellingsOf(value: string): string[] {
+  const lines = value.split('\n').flatMap((line) => (line.trim().length >= SHORTEST_LINE ? line.trim() : []));
+  const spelt = [value.trim(), ...lines].flatMap((text) => [
+    text,
+    JSON.stringify(text).slice(1, -1),
+    encodeURIComponent(text),
   ]);
-  return [...spelt, ...Object.values(secret.data ?? {}).map(String)];
+  return [...spelt, Buffer.from(value).toString('base64')];
 }
 
-/** The text without the values of any Secret among the objects. */
+// They belong to the process, as its environment does, so that no message can be made without them.
+const ownValues = new Set<string>();
+
+/** Has `redact` hide these too, from now on. */
+export function conceal(values: readonly string[]): void {
+  for (const value of values) ownValues.add(value);
+}
+
+/** The text without the values of any Secret among the objects, the process's own, or a password in a URL. */
 export function redact(text: string, objects: Iterable<KubeObject>): string {
   const all = [...objects];
   // A name is public, and a gap where one should be would say what the Secret holds.
   const names = new Set(all.flatMap(({ metadata }) => [metadata.name, metadata.namespace]));
-  const values = all
-    .filter(isSecret)
+  const secrets = all.filter(isSecret);
+  const values = [...secrets.flatMap((secret) => Object.values(decodeSecret(secret))), ...ownValues]
     .flatMap(spellingsOf)
+    // Bytes that are no text do not survive decoding.
+    .concat(secrets.flatMap(({ data }) => Object.values(data ?? {}).map(String)))
     .filter((value) => value.length >= SHORTEST_HIDDEN && !names.has(value))
     .sort((a, b) => b.length - a.length);
   const hidden = values.reduce((result, value) => result.replaceAll(value, '***'), text);
@@ -40,6 +49,7 @@ export function redact(text: string, objects: Iterable<KubeObject>): string {
     quoted.length >= SHORTEST_EXCERPT && !names.has(quoted) && values.some((value) => value.includes(quoted));
   return (
     hidden
+      .replace(/(?<=:\/\/[^\s/:@]{0,256}:)[^\s/]+(?=@)/g, '***')
       // Older servers quote the JSON around a fault, cut at any byte, and so does JSON.parse.
       .replace(/, error found in #\d+ byte of .*\|\.\.\./s, '')
       .replace(/Unexpected token .* is not valid JSON/s, (words) =>

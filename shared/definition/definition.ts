@@ -186,13 +186,13 @@ export interface AuthorEvent {
 }
 
 export interface OnceOptions {
-  /** The Secret outlives the parent. */
+  /** `false` lets the Secret go with the parent. By default it stays, as the claims that may need it do. */
   retain?: boolean;
   /** Needed when the parent is cluster-scoped. */
   namespace?: string;
   type?: string;
   labels?: Labels;
-  /** What to do when values that were stored have gone. By default new ones are made, with a Warning. */
+  /** What to do when values that were stored have gone. By default the parent stalls until they are back. */
   ifLost?: 'regenerate' | 'stall';
 }
 
@@ -205,7 +205,7 @@ export interface ChildOptions {
   readyWhen?: string | ((live: LiveObject) => unknown);
   /** The children of a group fail alone, and are pruned alone. */
   group?: string;
-  /** Neither pruned nor deleted with the parent. The default for claims, Namespaces and CRDs. */
+  /** Neither pruned nor deleted with the parent. The default for claims, volumes, Namespaces and CRDs. */
   retain?: boolean;
   /** Deleted and created again when an immutable field changes. */
   recreate?: boolean;

@@ -14,6 +14,8 @@ export const KEEP_ANNOTATION = 'stillpoint.dev/keep';
 export const ADOPT_ANNOTATION = 'stillpoint.dev/adopt';
 /** Set by a user on a parent, to `true`. */
 export const PAUSED_ANNOTATION = 'stillpoint.dev/paused';
+/** Set by a user on a parent, to the value that a `SecretLost` message gives. It holds for that one loss. */
+export const REGENERATE_ANNOTATION = 'stillpoint.dev/regenerate';
 /** On a pod template: a digest of the ConfigMaps and Secrets that it mounts. */
 export const MOUNTS_ANNOTATION = 'stillpoint.dev/mounts';
 /** On a function's ServiceAccount: what is installed, as the kind of its workload or as a `STILLPOINT_RELEASE`. */
@@ -26,6 +28,8 @@ export const fieldManagerOf = (functionName: string): string => `stillpoint-${fu
 export const finalizerOf = (functionName: string): string => `stillpoint.dev/${functionName}`;
 /** Holds the bookkeeping of a parent of someone else's kind, whose status is not ours. */
 export const ledgerAnnotationOf = (functionName: string): string => `ledger.stillpoint.dev/${functionName}`;
+/** On a parent of the function's own kind: the part of its ledger that must outlast a restore. */
+export const historyAnnotationOf = (functionName: string): string => `history.stillpoint.dev/${functionName}`;
 /** On a parent that is seen in one version: what only the version `version` can express. */
 export const unconvertedAnnotationOf = (version: string): string => `unconverted.stillpoint.dev/${version}`;
 /** Of the Deployment that serves an operator's webhooks, and of its Service, ServiceAccount and Secret. */

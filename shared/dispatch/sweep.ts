@@ -112,7 +112,7 @@ async function listChildren(controller: Controller): Promise<Map<string, Observe
 
 /** Half the size, by holding once what siblings have in common. */
 function sharing(child: ObservedChild, sibling: ObservedChild = child): ObservedChild {
-  const { ref, parentName, keep, uid, digest, readiness, terminating, origin } = child;
+  const { ref, parentName, keep, uid, digest, readiness, terminating, origin, traits, mountsStamp } = child;
   const { functionName, parentId } = sibling;
   const controller = child.controller?.uid === sibling.controller?.uid ? sibling.controller : child.controller;
   const { apiVersion, kind, namespace, name } = ref;
@@ -129,5 +129,7 @@ function sharing(child: ObservedChild, sibling: ObservedChild = child): Observed
     readiness,
     terminating,
     origin,
+    traits,
+    mountsStamp,
   };
 }

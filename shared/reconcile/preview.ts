@@ -19,6 +19,7 @@ import { isEffectDue, storedFailure } from './outside/effect.ts';
 import { isPaused } from './parent/identity.ts';
 import { isLeaving } from './parent/parent-kind.ts';
 import { obstacleOf } from './plan/children.ts';
+import { withMountsStamp } from './plan/mounts-stamp.ts';
 import type { Plan } from './plan/plan.ts';
 import type { Desired } from './render/desired.ts';
 import { render } from './render/render.ts';
@@ -59,10 +60,11 @@ function renderFrom(
 ): Promise<Desired> {
   return withDeadline(fn.settings.timeoutMs, async (signal) => {
     const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
-    const { desired, error } = await render(observed, { signal, now });
+    const { desired, error, observed: read } = await render(observed, { signal, now });
     if (!desired) throw error;
     for (const failure of desired.invalid ?? []) throw failure.error;
-    return { ...desired, children: desired.children.filter(({ key }) => key !== objectKey(refOf(parent))) };
+    const children = desired.children.filter(({ key }) => key !== objectKey(refOf(parent)));
+    return { ...desired, children: children.map((child) => withMountsStamp(read, child)) };
   });
 }
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { conceal } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { type Clock, type Instance, SYSTEM_CLOCK } from '../dispatch/instance.ts';
 import type { Host } from '../hosts/host.ts';
@@ -11,6 +12,7 @@ import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { PASS_THROUGH, type Tracer } from '../telemetry/trace.ts';
 import { type Environment, readConfig } from './config.ts';
+import { ownSecretValues } from './own-secrets.ts';
 
 export interface HostingOptions {
   client: KubeClient;
@@ -33,6 +35,7 @@ const builds = new WeakMap<FunctionDefinition, string>();
 export function hostFunction(fn: FunctionDefinition, options: HostingOptions, draining: AbortSignal): Hosted {
   const { env, clock = SYSTEM_CLOCK, tracer = PASS_THROUGH, log = createLog(env) } = options;
   const config = readConfig(env);
+  conceal(ownSecretValues(fn.settings, env));
   const { target, watched, release } = config;
   const metrics = new Metrics({ function: fn.name });
   const client = options.client.within({

@@ -3,6 +3,7 @@
 import type { Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { conceal } from '../apply/secrets.ts';
 import { CRD, crdNameOf } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { isConverted } from '../definition/versions.ts';
@@ -14,6 +15,7 @@ import { certificates } from '../webhooks/certificates/keeper.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
 import { listenForReviews } from '../webhooks/server.ts';
 import { type Environment, readPort } from './config.ts';
+import { ownSecretValues } from './own-secrets.ts';
 import { outlivingStrayErrors } from './stray-errors.ts';
 
 /** The Service still sends reviews for a moment after the pod is told to stop. */
@@ -34,6 +36,7 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
   ];
   const stopping = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+  for (const { settings } of functions) conceal(ownSecretValues(settings, env));
 
   let server: Server | undefined;
   const serve = async (): Promise<void> => {

@@ -1,4 +1,6 @@
 // Answers the API server's AdmissionReviews and ConversionReviews.
+
+import { redact } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -102,8 +104,8 @@ export async function reviewAdmission(
     const isPatched = phase === 'mutate' && spec !== undefined;
     return answer({ allowed: true, warnings, ...(isPatched && { patchType: 'JSONPatch', patch }) });
   } catch (error) {
-    if (isPermanent(error)) return answer(refusal(error.message));
-    const message = `\`admit\` failed: ${messageOf(error)}`;
+    if (isPermanent(error)) return answer(refusal(redact(error.message, [])));
+    const message = `\`admit\` failed: ${redact(messageOf(error), [])}`;
     reviewer.log({
       level: 'error',
       function: fn.name,

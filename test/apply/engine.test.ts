@@ -214,7 +214,7 @@ describe("someone else's field that contradicts ours is removed", () => {
     ],
   ])('%s', async (_, existing, desired, path, expected) => {
     const it = await scene(cluster, proxy, fn);
-    const { metadata } = await it.given(existing);
+    const { metadata } = await it.allowAdoption(await it.given(existing));
     await expectSettled(it, await it.desire([desired]));
     const live = await it.get({ apiVersion: desired.apiVersion, kind: desired.kind }, 'x');
     expect(valueAt(live, path)).toEqual(expected);
@@ -411,7 +411,7 @@ describe('what client-side apply set', () => {
       ['apply', '-n', it.namespace, '-f', '-'],
       JSON.stringify(claim('1Gi', { storageClassName: 'fast' })),
     );
-    const before = contentOf(await it.get('PersistentVolumeClaim', 'x'));
+    const before = contentOf(await it.allowAdoption(await it.get('PersistentVolumeClaim', 'x')));
     await expectSettled(it, await it.desire([claim('1Gi')]));
     expect((await it.get('PersistentVolumeClaim', 'x')).spec).toEqual(before.spec);
   });
@@ -477,7 +477,7 @@ describe('a child is not deleted to be recreated', () => {
 
 test("a Service's own node port does not stand in the way of a repair", async () => {
   const it = await scene(cluster, proxy, fn);
-  const { spec } = await it.given(service('x', { type: 'NodePort' }));
+  const { spec } = await it.allowAdoption(await it.given(service('x', { type: 'NodePort' })));
   const ports = [{ port: 81, nodePort: spec.ports[0].nodePort }];
   await expectSettled(it, await it.desire([service('x', { type: 'NodePort', clusterIP: spec.clusterIP, ports })]));
   expect((await it.get('Service', 'x')).spec.ports).toMatchObject(ports);

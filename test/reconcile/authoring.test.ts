@@ -45,7 +45,7 @@ describe('a group', () => {
     await it.desire([...team('a', '1'), ...team('b', '1'), ...team('c', '1'), configMap('plain')]);
     const { synced, parent } = await it.desire([...team('a', '2', bad), ...team('b', '2')], { status: { done: true } });
     expect(await maps(it)).toEqual({ a: '1', 'a-1': undefined, b: '2', 'b-2': undefined });
-    expect(Object.keys(await maps(it))).toEqual(['a', 'a-1', 'b', 'b-2']);
+    expect(Object.keys(await maps(it))).toEqual(['a', 'a-1', 'b', 'b-2', 'plain']);
     expect([synced.reason, synced.message.slice(0, 8), parent.status.done]).toEqual([reason, 'Group a:', true]);
     expect((await it.reconcile()).writes).toEqual([]);
     await it.desire(team('a', '2'));

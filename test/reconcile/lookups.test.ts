@@ -95,12 +95,14 @@ describe('rollOnChange', () => {
     );
     await it.remove('Secret', 'login');
     await it.send(refEvent(login, 'delete'));
-    await it.send(refEvent(await it.given(secret('login', { password: 'one' })), 'add'));
     expect(await generations()).toEqual([2, 1]);
+    // Nothing that would show it to be the same may be left where others can read it.
+    await it.send(refEvent(await it.given(secret('login', { password: 'one' })), 'add'));
+    expect(await generations()).toEqual([3, 1]);
 
     await it.send(refEvent(await it.tamper('Secret', 'login', { stringData: { password: 'two' } })));
     await it.reconcile();
-    expect(await generations()).toEqual([3, 1]);
+    expect(await generations()).toEqual([4, 1]);
   });
 
   test('says what to declare when it cannot see a mount', async () => {

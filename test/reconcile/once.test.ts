@@ -35,32 +35,59 @@ async function lose(it) {
 describe('values that are lost', () => {
   test.each([
     ['the effect alone', () => ({ children: [] })],
-    ['both hooks', async ({ once }) => (await once('login', password)) && { children: [] }],
-  ])('are made again with a Warning, and reach the effect, when %s used them', async (_, reconcile) => {
-    const outside = [];
-    const effect = async ({ once }) => void outside.push((await once('login', password)).password);
-    const it = await scene(cluster, proxy, thingFunction({ owns, effect, reconcile }));
+    ['both hooks', async ({ once }) => (await once('login', password, { ifLost: 'regenerate' })) && { children: [] }],
+  ])(
+    'are made again under `ifLost: regenerate`, with a Warning, and reach the effect, when %s used them',
+    async (_, reconcile) => {
+      const outside = [];
+      const effect = async ({ once }) =>
+        void outside.push((await once('login', password, { ifLost: 'regenerate' })).password);
+      const it = await scene(cluster, proxy, thingFunction({ owns, effect, reconcile }));
+      await it.want({});
+      expect([(await it.reconcile()).writes, await warnings(it)]).toEqual([[], []]);
+      await lose(it);
+      expect([outside.length, outside[1], await warnings(it)]).toEqual([2, await stored(it), ['SecretRegenerated']]);
+      await it.send(refEvent(await it.tamper('Secret', 'login', { data: null })));
+      expect([outside.length, outside[2], (await warnings(it)).length]).toEqual([3, await stored(it), 2]);
+    },
+  );
+
+  const copying = thingFunction({
+    owns,
+    reconcile: async ({ once }) => ({ children: [configMap('copy', await once('login', password))] }),
+  });
+  const isLost = { stalled: { reason: 'SecretLost' }, childWrites: [] };
+
+  test('stall the parent until the Secret is restored', async () => {
+    const it = await scene(cluster, proxy, copying);
     await it.want({});
-    expect([(await it.reconcile()).writes, await warnings(it)]).toEqual([[], []]);
-    await lose(it);
-    expect([outside.length, outside[1], await warnings(it)]).toEqual([2, await stored(it), ['SecretRegenerated']]);
-    await it.send(refEvent(await it.tamper('Secret', 'login', { data: null })));
-    expect([outside.length, outside[2], (await warnings(it)).length]).toEqual([3, await stored(it), 2]);
+    const { data, metadata } = await it.get('Secret', 'login');
+    expect(await lose(it)).toMatchObject(isLost);
+    expect(await it.want({ edited: true })).toMatchObject(isLost);
+    await it.given(object('Secret', 'login', { data, metadata: { labels: metadata.labels } }));
+    expect((await it.reconcile()).synced.status).toBe('True');
+    expect((await it.get('ConfigMap', 'copy')).data.password).toBe(atob(data.password));
   });
 
-  test("stall the parent under `ifLost: 'stall'`, until an empty Secret is put in their place", async () => {
-    const reconcile = async ({ once }) => ({
-      children: [configMap('copy', await once('login', password, { ifLost: 'stall' }))],
-    });
-    const it = await scene(cluster, proxy, thingFunction({ owns, reconcile }));
+  test('are made again by the command in the message, which holds for that one loss', async () => {
+    const it = await scene(cluster, proxy, copying);
     await it.want({});
-    expect(await lose(it)).toMatchObject({ stalled: { reason: 'SecretLost' }, childWrites: [] });
-    expect(await it.want({ edited: true })).toMatchObject({ stalled: { reason: 'SecretLost' }, childWrites: [] });
-    await it.given(
-      object('Secret', 'login', { metadata: { annotations: { 'stillpoint.dev/adopt': `${it.namespace}/parent` } } }),
-    );
+    const { stalled } = await lose(it);
+    await cluster.kubectl(stalled.message.split('kubectl ')[1].split(' '));
     await it.reconcile();
     expect((await it.get('ConfigMap', 'copy')).data.password).toBe(await stored(it));
+    expect(await lose(it)).toMatchObject(isLost);
+  });
+
+  test('are missed by a second call for the same Secret, however often the first succeeds', async () => {
+    const effect = async ({ once }) => {
+      await once('login', () => ({ user: 'a' }));
+      await once('login', password);
+    };
+    const it = await scene(cluster, proxy, thingFunction({ owns, effect }));
+    await it.want({});
+    await it.tamper('Secret', 'login', { data: { password: null } });
+    for (const _ of [1, 2]) expect((await it.reconcile()).stalled.reason).toBe('SecretLost');
   });
 });
 

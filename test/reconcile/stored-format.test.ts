@@ -43,6 +43,10 @@ test('the marks on children', async () => {
   `);
   expect(retained.metadata.annotations).toMatchInlineSnapshot(`
     {
+      "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+      "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+      "helm.sh/resource-policy": "keep",
+      "kustomize.toolkit.fluxcd.io/prune": "disabled",
       "stillpoint.dev/keep": "retained",
       "stillpoint.dev/parent": "shop/web",
     }
@@ -68,7 +72,7 @@ test('the digests of mounts, a change of which would roll every workload on an u
         "stillpoint.dev/mounts": "gHNvsY9qcFLM",
       },
       {
-        "stillpoint.dev/mounts": "iSvl1XUB34P9",
+        "stillpoint.dev/mounts": "s.0m0FvppnZtB6",
       },
     ]
   `);

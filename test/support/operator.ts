@@ -135,6 +135,8 @@ export async function scene(cluster, proxy, fn = thingFunction(), options = {}) 
     get: (type, name) => client.get(ref(type, name)),
     given: (wanted, manager = 'someone-else') =>
       client.create({ ...wanted, metadata: { namespace, ...wanted.metadata } }, { manager }),
+    allowAdoption: (live) =>
+      client.patch(refOf(live), { metadata: { annotations: { 'stillpoint.dev/adopt': `${namespace}/parent` } } }),
     tamper: (type, name, patch, manager = 'kubectl-edit') => client.patch(ref(type, name), patch, { manager }),
     setStatus: (type, name, status) => client.patch(ref(type, name), { status }, { subresource: 'status' }),
     remove: async (type, name) => client.delete(await self.get(type, name)),

@@ -35,7 +35,11 @@ export const database = {
     const { name } = metadata;
     await once(`${name}-login`, () => ({ password: randomUUID() }));
     const labels = { database: name };
-    const envFrom = [{ secretRef: { name: `${name}-login` } }, { secretRef: { name: 'licence' } }, { configMapRef: { name } }];
+    const envFrom = [
+      { secretRef: { name: `${name}-login` } },
+      { secretRef: { name: 'licence' } },
+      { configMapRef: { name } },
+    ];
     const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: name } }];
     const template = { metadata: { labels }, spec: { containers: containers({ envFrom }), volumes } };
     const server = {
@@ -58,7 +62,11 @@ export const database = {
           spec: { template: { spec: { restartPolicy: 'Never', containers: containers() } } },
           stillpoint: { runOnce: true, after: [server] },
         },
-        spec.isExposed && { ...core('Service'), metadata: { name }, spec: { selector: labels, ports: [{ port: 5432 }] } },
+        spec.isExposed && {
+          ...core('Service'),
+          metadata: { name },
+          spec: { selector: labels, ports: [{ port: 5432 }] },
+        },
       ],
     };
   },
@@ -73,7 +81,11 @@ export const mirror = {
   async reconcile({ parent: { metadata, spec }, once }) {
     const name = `${metadata.name}-mirror`;
     await once(name, () => ({ token: randomUUID() }));
-    const copyIn = (namespace) => ({ ...core('ConfigMap'), metadata: { name, namespace }, data: { address: spec.clusterIP } });
+    const copyIn = (namespace) => ({
+      ...core('ConfigMap'),
+      metadata: { name, namespace },
+      data: { address: spec.clusterIP },
+    });
     return { children: [copyIn(metadata.namespace), spec.selector && copyIn('default')] };
   },
 };

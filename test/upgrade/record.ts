@@ -101,11 +101,20 @@ const UNSHIPPED = {
   database: [
     database,
     core('Secret', { name: 'licence' }, { stringData: { key: 'an example' } }),
-    { apiVersion: 'upgrade.example.com/v1', kind: 'Database', metadata: { name: 'orders' }, spec: { schema: 1, isExposed: true } },
+    {
+      apiVersion: 'upgrade.example.com/v1',
+      kind: 'Database',
+      metadata: { name: 'orders' },
+      spec: { schema: 1, isExposed: true },
+    },
   ],
   mirror: [
     mirror,
-    core('Service', { name: 'web', labels: { mirror: 'yes' } }, { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } }),
+    core(
+      'Service',
+      { name: 'web', labels: { mirror: 'yes' } },
+      { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } },
+    ),
   ],
 };
 
@@ -116,7 +125,6 @@ async function operatorNamed(name) {
   const { default: definition } = await released(`functions/${name}/index.ts`);
   return [definition, ...(await readObjects(path.join(checkout, 'functions', name, 'sample.yaml')))];
 }
-
 
 /** Stands in for the StatefulSet controller, the scheduler and the kubelet. */
 async function runFirstPod(cluster, setName, { namespace }) {

@@ -1,4 +1,5 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
+import { podTemplatePath } from '../../apply/pod-template.ts';
 import { type Readiness, readinessOf } from '../../apply/readiness.ts';
 import type { ChildOptions } from '../../definition/definition.ts';
 import {
@@ -7,9 +8,11 @@ import {
   FUNCTION_LABEL,
   fieldManagerOf,
   KEEP_ANNOTATION,
+  MOUNTS_ANNOTATION,
   PARENT_ANNOTATION,
   PARENT_LABEL,
 } from '../../definition/names.ts';
+import { valueAt } from '../../kube/json.ts';
 import {
   controllerOf,
   type KubeObject,
@@ -19,6 +22,7 @@ import {
   objectKey,
   refOf,
 } from '../../kube/objects.ts';
+import { type Traits, traitsOf } from './evidence.ts';
 
 /** What an object's metadata says about whose it is. */
 export interface Marks {
@@ -42,6 +46,10 @@ export interface ObservedChild extends Marks {
    * was `restored`, or to one of another name from which it was `copied`. Undefined when that cannot be told.
    */
   origin?: 'applied' | 'restored' | 'copied';
+  /** Of one that has no controller, and so may be anyone's. */
+  traits?: Traits;
+  /** On its pod template, for `rollOnChange`. */
+  mountsStamp?: string;
 }
 
 export const RETAINED = 'retained';
@@ -71,7 +79,14 @@ export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Regard
   readiness: readinessOf(live, readyWhen),
   terminating: !!live.metadata.deletionTimestamp,
   origin: originOf(live),
+  traits: controllerOf(live) ? undefined : traitsOf(live),
+  mountsStamp: mountsStampOf(live),
 });
+
+function mountsStampOf(live: LiveObject): string | undefined {
+  const path = podTemplatePath(live);
+  return path && (valueAt(live, [...path, 'metadata', 'annotations', MOUNTS_ANNOTATION]) as string | undefined);
+}
 
 /** A label's value must begin and end with a letter or digit. */
 const childId = (object: KubeObject): string => `c${digest(objectKey(refOf(object)))}0`;

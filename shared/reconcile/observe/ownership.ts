@@ -2,10 +2,12 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import { ADOPT_ANNOTATION } from '../../definition/names.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
+import { kubectl } from '../../kube/kubectl.ts';
 import { describe, groupOf, type KubeObject, kindKey, qualifiedName, sameKind } from '../../kube/objects.ts';
 import { homeOf, nameOf, type ParentName, parentId, parseName } from '../parent/identity.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { Marks, ObservedChild } from './child.ts';
+import { isSameApplication, traitsOf } from './evidence.ts';
 
 /** The parent that an object names as its controller, if that is one of this function's. */
 export function parentOf(fn: FunctionDefinition, marks: Marks): ParentName | undefined {
@@ -64,7 +66,11 @@ const isSensitive = ({ ref }: Marks): boolean =>
   ['/Secret', '/ServiceAccount'].includes(kindKey(ref)) || groupOf(ref) === 'rbac.authorization.k8s.io';
 
 /** Why the parent may neither update nor adopt an existing object. */
-export function refusalToTake({ fn, parent }: Family, marks: Marks): PermanentError | undefined {
+export function refusalToTake(
+  { fn, parent }: Family,
+  marks: Marks & Pick<ObservedChild, 'traits'>,
+  desired?: KubeObject,
+): PermanentError | undefined {
   const name = nameOf(parent);
   const { ref, controller, functionName, parentName } = marks;
   if (namesParent(fn, name, marks)) return undefined;
@@ -79,12 +85,12 @@ export function refusalToTake({ fn, parent }: Family, marks: Marks): PermanentEr
   const wasOurs = functionName === fn.name && marks.parentId === parentId(name);
   if (wasOurs || marks.adoptableBy === qualifiedName(name)) return undefined;
   const isAtHome = ref.namespace !== undefined && ref.namespace === homeOf(parent);
-  if (isAtHome && !isSensitive(marks) && !parentName) return undefined;
-  const resource = [ref.kind.toLowerCase(), groupOf(ref)].filter(Boolean).join('.');
-  const where = ref.namespace ? ` -n ${ref.namespace}` : '';
+  const isAlike = desired && marks.traits && isSameApplication(traitsOf(desired), marks.traits);
+  if (isAtHome && isAlike && !isSensitive(marks) && !parentName) return undefined;
+  const whose = parentName ? `belongs to ${parentName}` : "may be another application's";
   return new PermanentError(
-    `${describe(ref)} already exists${parentName ? `, and belongs to ${parentName}` : ''}. Use another name, or allow ` +
-      `its adoption at the parent's next edit or sweep: kubectl annotate ${resource} ${ref.name}${where} ${ADOPT_ANNOTATION}=${qualifiedName(name)}`,
+    `${describe(ref)} already exists, and ${whose}. Use another name, or allow its adoption at the parent's next edit ` +
+      `or sweep: ${kubectl('annotate', ref, `${ADOPT_ANNOTATION}=${qualifiedName(name)}`)}`,
     { reason: 'AdoptionRefused' },
   );
 }

@@ -20,6 +20,8 @@ export interface ListScope {
 
 /** Where facts come from: the API server, a sweep's lists, or files. A kind that is not served is a `MissingKindError`. */
 export interface Reader {
+  /** It holds only what someone has given it, so an object that it lacks may well exist. */
+  isPartial?: true;
   get(ref: ObjectRef): Promise<LiveObject | undefined>;
   list(type: TypeRef, scope: ListScope): Promise<LiveObject[]>;
   /** Undefined for a kind that is not served. */
@@ -84,6 +86,7 @@ export function remembered<Value>(cache: Map<string, Value>, key: string, load: 
 }
 
 export const memoryReader = (objects: readonly LiveObject[]): Reader => ({
+  isPartial: true,
   get: async (ref) => objects.find((object) => objectKey(refOf(object)) === objectKey(ref)),
   list: async (type, { namespace, labels }) =>
     objects.filter(

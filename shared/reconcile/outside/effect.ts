@@ -3,7 +3,7 @@ import type { EffectResult, Voice } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import { type LiveObject, type ObjectRef, sameKind } from '../../kube/objects.ts';
+import { type LiveObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { isInterruption } from '../context/interruptions.ts';
 import type { Access } from '../execute/execute.ts';
@@ -30,6 +30,9 @@ export async function isEffectDue(observed: Observed, now: number): Promise<bool
   // Otherwise the outside world would be called for each of the broker's retries, and for the echo of each failure.
   if (record?.fault !== undefined && !isPending(timeOf(due), now, LONGEST_RETRY_MS)) return true;
   if (record?.revision !== observed.revision || timeOf(record.due) <= now) return true;
+  // Only the effect can say whether a Secret that an earlier format did not retain is to be retained.
+  const generated = (record.reads ?? []).map((read) => observed.inventory.get(objectKey(read as ObjectRef))?.generated);
+  if (generated.some((one) => one && one.retain === undefined)) return true;
   return record.seen !== (await digestOfReads(observed, record.reads ?? []));
 }
 

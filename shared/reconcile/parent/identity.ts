@@ -4,6 +4,7 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import {
   fieldManagerOf,
   finalizerOf,
+  historyAnnotationOf,
   ledgerAnnotationOf,
   PAUSED_ANNOTATION,
   unconvertedAnnotationOf,
@@ -50,7 +51,7 @@ export const isPaused = ({ metadata }: KubeObject): boolean =>
 export const hasFinalizer = (fn: FunctionDefinition, { metadata }: KubeObject): boolean =>
   metadata.finalizers?.includes(finalizerOf(fn.name)) ?? false;
 
-const OUR_PREFIXES = [ledgerAnnotationOf(''), unconvertedAnnotationOf('')];
+const OUR_PREFIXES = [ledgerAnnotationOf(''), historyAnnotationOf(''), unconvertedAnnotationOf('')];
 
 /** Without the bookkeeping of any function. */
 export const usersAnnotations = ({ metadata }: KubeObject): Record<string, string> =>

@@ -58,6 +58,10 @@ export interface Generated {
   keys: string[];
   /** Digests of the calls whose keys are all there, newest first. */
   calls: string[];
+  /** The option, as it was last applied. Formats 1 and 2 lack it. */
+  retain?: boolean;
+  /** How often lost values have been replaced. */
+  losses?: number;
 }
 
 /** One object by name, or else a list by labels. */

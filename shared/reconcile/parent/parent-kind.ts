@@ -2,12 +2,13 @@
 import { contentOf, digest } from '../../apply/digest.ts';
 import { redact } from '../../apply/secrets.ts';
 import type { ForeignResource, FunctionDefinition, OwnResource } from '../../definition/definition.ts';
-import { fieldManagerOf, ledgerAnnotationOf } from '../../definition/names.ts';
+import { fieldManagerOf, historyAnnotationOf, ledgerAnnotationOf } from '../../definition/names.ts';
 import type { KubeClient, PatchOperation } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { canonicalJson, type JsonObject, sameJson, toPointer, tryParseJson, valueAt } from '../../kube/json.ts';
 import { hasLabels, type Labels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
+import { historyOf, ledgerInHistory } from './history.ts';
 import { givenMetadata, homeOf } from './identity.ts';
 import { type ChildEntry, type Ledger, SYNCED } from './ledger.ts';
 import { parseLedger } from './parse-ledger.ts';
@@ -68,20 +69,37 @@ const withoutEmpty = (ledger: Ledger): Ledger =>
 
 const toStatus = ({ status, ledger }: DesiredStatus): JsonObject => ({ ...status, stillpoint: withoutEmpty(ledger) });
 
-const inStatus = ({ name }: FunctionDefinition, resource: OwnResource): ParentKind => ({
-  schemas: resource,
-  keepsInventory: true,
-  labels: {},
-  isSelected: () => true,
-  revisionOf: ({ metadata }) => String(metadata.generation),
-  ledgerOf: ledgerInStatus,
-  holds: (parent, desired) => sameJson(toStatus(desired), parent.status),
-  write(client, parent, desired) {
-    const { managedFields: _kept, ...metadata } = parent.metadata;
-    const options = { manager: fieldManagerOf(name), subresource: 'status', strict: true };
-    return client.replace({ ...parent, metadata, status: toStatus(desired) }, options);
-  },
-});
+function inStatus({ name }: FunctionDefinition, resource: OwnResource): ParentKind {
+  const [key, manager] = [historyAnnotationOf(name), fieldManagerOf(name)];
+  const hasHistory = (parent: LiveObject, ledger: Ledger): boolean =>
+    historyOf(parent, ledger) === parent.metadata.annotations?.[key];
+  return {
+    schemas: resource,
+    keepsInventory: true,
+    labels: {},
+    isSelected: () => true,
+    revisionOf: ({ metadata }) => String(metadata.generation),
+    ledgerOf(parent) {
+      const stored = ledgerInStatus(parent);
+      const past = stored?.revision ? undefined : parseLedger(ledgerInHistory(name, parent));
+      return past ? { ...past, ...stored } : stored;
+    },
+    holds: (parent, desired) => sameJson(toStatus(desired), parent.status) && hasHistory(parent, desired.ledger),
+    async write(client, read, desired) {
+      const parent = hasHistory(read, desired.ledger)
+        ? read
+        : await client.patchUnchanged(read, [annotating(read, key, historyOf(read, desired.ledger))], { manager });
+      const { managedFields: _kept, ...metadata } = parent.metadata;
+      const options = { manager, subresource: 'status', strict: true };
+      return client.replace({ ...parent, metadata, status: toStatus(desired) }, options);
+    },
+  };
+}
+
+const annotating = ({ metadata }: KubeObject, key: string, value: string | undefined): PatchOperation =>
+  metadata.annotations
+    ? { op: value === undefined ? 'remove' : 'add', path: toPointer(['metadata', 'annotations', key]), value }
+    : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
 
 function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignResource): ParentKind {
   const key = ledgerAnnotationOf(fn.name);
@@ -98,13 +116,10 @@ function inAnnotation(fn: FunctionDefinition, { labels, when, status }: ForeignR
     },
     ledgerOf: (parent) => ledgerInAnnotation(fn.name, parent),
     holds: (parent, { ledger }) => toAnnotation(fn, parent, ledger) === parent.metadata.annotations?.[key],
-    async write(client, parent, { ledger }) {
-      const value = toAnnotation(fn, parent, ledger);
-      const operation: PatchOperation = parent.metadata.annotations
-        ? { op: value === undefined ? 'remove' : 'add', path: toPointer(['metadata', 'annotations', key]), value }
-        : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
-      return client.patchUnchanged(parent, [operation], { manager: fieldManagerOf(fn.name) });
-    },
+    write: (client, parent, { ledger }) =>
+      client.patchUnchanged(parent, [annotating(parent, key, toAnnotation(fn, parent, ledger))], {
+        manager: fieldManagerOf(fn.name),
+      }),
   };
 }
 

@@ -54,7 +54,10 @@ const child = recordOf(
     merged: flag,
     running: flag,
     finished: flag,
-    generated: recordOf({ keys: texts, calls: texts }),
+    generated: recordOf(
+      { keys: texts, calls: texts },
+      { retain: when((value) => typeof value === 'boolean'), losses: count },
+    ),
     readyWhen: text,
     tested: flag,
     group: text,

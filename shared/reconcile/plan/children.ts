@@ -8,6 +8,7 @@ import type { Observed } from '../observe/observe.ts';
 import { refusalToTake, tieOf } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { DesiredChild } from '../render/desired.ts';
+import { withMountsStamp } from './mounts-stamp.ts';
 
 /** One desired child, beside what is on record and what is in the cluster. */
 export interface PlannedChild {
@@ -23,7 +24,8 @@ export interface PlannedChild {
   refusal: PermanentError | undefined;
 }
 
-export function planChild(family: Observed, desired: DesiredChild): PlannedChild {
+export function planChild(family: Observed, rendered: DesiredChild): PlannedChild {
+  const desired = withMountsStamp(family, rendered);
   const { key, ref, options } = desired;
   const [stored, observed] = [family.inventory.get(key), family.children.get(key)];
   const receipt = observed && receiptFor(desired.object, observed);
@@ -31,7 +33,7 @@ export function planChild(family: Observed, desired: DesiredChild): PlannedChild
   // A receipt is keyed with the uid, so it shows that this very object is ours, though its marks have been stripped.
   const isOnReceipt = isSameDesire && !observed?.controller && !observed?.functionName;
   const mayClash = observed && !observed.terminating && !options.patch && !isOnReceipt;
-  const refusal = mayClash ? refusalToTake(family, observed) : undefined;
+  const refusal = mayClash ? refusalToTake(family, observed, desired.object) : undefined;
 
   const hasRun = !!options.runOnce && !!(stored?.finished || family.ledger.finished?.includes(qualifiedName(ref)));
   const isStarted = !!options.runOnce && !!observed?.functionName && !refusal;

@@ -27,7 +27,7 @@ export interface Plan {
   replaceable: Removal[];
   /**
    * A stale object stays until every child of its group is as desired, since one that waits may be running on it.
-   * Without an entry, its group is not known.
+   * One without a group waits for all of them, since any may hold its successor.
    */
   mayPrune(entry?: ChildEntry): boolean;
 }
@@ -50,8 +50,9 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   const unsettled = all.filter(({ isSettled }) => !isSettled);
   const busyGroups = new Set(unsettled.map((child) => child.desired.options.group));
   const isUndecided = (entry?: ChildEntry): boolean =>
-    entry ? failedGroups.has(entry.group) || isAmong(invalid, entry) : invalid.length > 0;
-  const isBusy = (entry?: ChildEntry): boolean => (entry ? busyGroups.has(entry.group) : busyGroups.size > 0);
+    entry?.group === undefined ? invalid.length > 0 : failedGroups.has(entry.group) || isAmong(invalid, entry);
+  const isBusy = (entry?: ChildEntry): boolean =>
+    entry?.group === undefined ? busyGroups.size > 0 : busyGroups.has(entry.group);
   const isPruning = isComplete && !isRepairOnly && !isChurning;
   const mayPrune = (entry?: ChildEntry): boolean => isPruning && !isBusy(entry) && !isUndecided(entry);
   const stale = staleObjects(observed, desired, children).filter(({ entry }) => !isUndecided(entry));

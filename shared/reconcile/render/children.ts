@@ -34,7 +34,12 @@ import { findKind, invalidResult, refFor } from './kinds.ts';
 const MAX_CHILDREN = 2000;
 const MAX_GROUP_LENGTH = 253;
 
-const RETAINED_KINDS = ['/PersistentVolumeClaim', '/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'];
+const RETAINED_KINDS = [
+  '/PersistentVolumeClaim',
+  '/PersistentVolume',
+  '/Namespace',
+  'apiextensions.k8s.io/CustomResourceDefinition',
+];
 const OPTIONS: (keyof ChildOptions)[] = [
   'after',
   'replaces',
@@ -177,6 +182,20 @@ function takeTtl(job: KubeObject): unknown {
   return ttlSecondsAfterFinished;
 }
 
+const ARGO_CD_OPTIONS = 'argocd.argoproj.io/sync-options';
+
+/** Argo CD takes what has no owner, and bears an Application's name as its instance, for something that has left Git. */
+function againstPruning(annotations: Record<string, string>): Record<string, string> {
+  const others = annotations[ARGO_CD_OPTIONS]?.split(',').filter((option) => !/^\s*(Prune|Delete)=/.test(option)) ?? [];
+  return {
+    [ARGO_CD_OPTIONS]: [...others, 'Prune=false', 'Delete=false'].join(','),
+    'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
+    // These two would delete an object that they made, and that was adopted.
+    'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+    'helm.sh/resource-policy': 'keep',
+  };
+}
+
 /** Returns whether the object got an owner reference, which cannot cross namespaces. */
 function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain: boolean, generated: boolean): boolean {
   const { name, namespace, uid } = parent.metadata;
@@ -184,6 +203,7 @@ function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain:
   // Our own marks may have been copied along with the parent's metadata, or a live child's.
   const { [PARENT_ANNOTATION]: _parent, [KEEP_ANNOTATION]: _keep, ...annotations } = metadata.annotations ?? {};
   if (!isOwned) annotations[PARENT_ANNOTATION] = qualifiedName(nameOf(parent));
+  if (!isOwned) Object.assign(annotations, againstPruning(annotations));
   if (retain || generated) annotations[KEEP_ANNOTATION] = retain ? RETAINED : 'generated';
   const owners = [metadata.ownerReferences ?? []].flat().filter((owner) => !owner.controller && owner.uid !== uid);
   // Blocking takes a right on the parent's finalizers, which we do not ask for on someone else's kind.

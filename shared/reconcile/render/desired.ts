@@ -54,8 +54,24 @@ export interface DesiredChild {
   generated?: Generated;
   /** A run-once Job's `ttlSecondsAfterFinished`, held back until its completion is on record. */
   ttl?: unknown;
+  /** What the pods of a workload with `rollOnChange` use. */
+  mounts?: Mounted[];
   /** For a PVC, if the function may read them. They say whether it waits for a pod before it binds. */
   storageClasses?: LiveObject[];
+}
+
+/** A ConfigMap or a Secret. */
+export interface Mounted {
+  key: string;
+  isSecret: boolean;
+  /** A digest of the part that is mounted. */
+  content: string;
+  /** Of one that was looked up. */
+  uid?: string;
+  /** It is a child too, and waits for no other. */
+  isImminent: boolean;
+  /** It is required, and does not exist. */
+  isLacking: boolean;
 }
 
 export const regardFor = ({ options, object }: DesiredChild): Regard => ({

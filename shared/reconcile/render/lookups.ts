@@ -177,7 +177,7 @@ export class Lookups {
     const ids = { known: [basis, withStatus], made: () => (this.sawStatus ? withStatus : basis) };
     const observed = after(this.observed, this.steps);
     const [earlier, live] = [this.generated.get(objectKey(ref)), await reader.get(ref)];
-    const result = await resolveOnce(observed, { ref, generate, options, ids, live, ordinal, earlier });
+    const result = await resolveOnce(this.observed, { ref, generate, options, ids, live, ordinal, earlier });
     const { secret } = result;
     this.generated.set(secret.key, secret);
     const { steps = [], failure } = (await store?.(observed, result)) ?? {};

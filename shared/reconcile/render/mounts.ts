@@ -1,14 +1,9 @@
-// Rolls a workload when, and only when, the content that its pods mount changes.
-import { scrypt } from 'node:crypto';
+// Finds the ConfigMaps and Secrets that the pods of a workload with `rollOnChange` use.
 import { digest } from '../../apply/digest.ts';
-import { containersOf, podSpecOf, podTemplatePath } from '../../apply/pod-template.ts';
-import { MOUNTS_ANNOTATION } from '../../definition/names.ts';
+import { containersOf, podSpecOf } from '../../apply/pod-template.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
-import type { Observed } from '../observe/observe.ts';
-import { remembered } from '../observe/reader.ts';
-import { nameOf, parentId } from '../parent/identity.ts';
-import type { DesiredChild } from './desired.ts';
+import type { DesiredChild, Mounted } from './desired.ts';
 import { findKind, invalidResult } from './kinds.ts';
 import type { Lookups } from './lookups.ts';
 
@@ -47,47 +42,31 @@ function mountedContent(object: KubeObject | undefined, { keys }: Mount): unknow
   return keys ? keys.map((key) => valueAt(data, [key])) : data;
 }
 
-export async function stampMounts(observed: Observed, lookups: Lookups, all: DesiredChild[]): Promise<void> {
-  const workloads = all.filter(({ options }) => options.rollOnChange);
-  const own = new Map(workloads.length > 0 ? all.map((child) => [child.key, child]) : []);
-  for (const { ref, object } of workloads) {
-    const [podSpec, path] = [podSpecOf(object), podTemplatePath(object)];
-    if (!podSpec || !path) throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
-    const fetch = async ({ kind, name }: Mount): Promise<KubeObject | undefined> => {
-      const type = { apiVersion: 'v1', kind };
-      const child = own.get(objectKey({ ...type, namespace: ref.namespace, name }));
-      if (child && !child.options.patch) return child.object;
-      if (findKind(observed.fn.reads, type)) return lookups.get(type, name, { namespace: ref.namespace });
-      throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
+export async function withMounts(lookups: Lookups, all: DesiredChild[]): Promise<DesiredChild[]> {
+  if (!all.some(({ options }) => options.rollOnChange)) return all;
+  const own = new Map(all.flatMap((child) => (child.options.patch ? [] : [[child.key, child]])));
+  const withItsMounts = async (workload: DesiredChild): Promise<DesiredChild> => {
+    const { ref, object } = workload;
+    const podSpec = podSpecOf(object);
+    if (!podSpec) throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
+    const resolve = async (mount: Mount): Promise<Mounted> => {
+      const { kind, name, optional } = mount;
+      const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
+      const key = objectKey({ ...type, namespace, name });
+      const child = own.get(key);
+      if (!child && !findKind(lookups.observed.fn.reads, type))
+        throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
+      const source = child?.object ?? (await lookups.get(type, name, { namespace }));
+      return {
+        key,
+        isSecret: kind === 'Secret',
+        content: digest([kind, name, mountedContent(source, mount)]),
+        uid: source?.metadata.uid,
+        isImminent: child?.after.length === 0,
+        isLacking: !optional && !source,
+      };
     };
-    const mounts = mountsOf(podSpec);
-    const objects = await Promise.all(mounts.map(fetch));
-    // New pods could not start without it, and it may come back unchanged, so the running ones are left alone.
-    const isIncomplete = mounts.some(({ optional }, index) => !optional && !objects[index]);
-    const annotation = [...path, 'metadata', 'annotations', MOUNTS_ANNOTATION];
-    const current = isIncomplete ? valueAt(await observed.reader.get(ref), annotation) : undefined;
-    const template = valueAt(object, path) as { metadata?: { annotations?: JsonObject } };
-    const stamp = current ?? (await stampOf(observed, mounts, objects));
-    template.metadata = {
-      ...template.metadata,
-      annotations: { ...template.metadata?.annotations, [MOUNTS_ANNOTATION]: stamp },
-    };
-  }
-}
-
-const MAX_REMEMBERED = 20_000;
-const slowDigests = new Map<string, Promise<string>>();
-
-/** Whoever can read the workload sees this, so where a Secret is involved it is salted and slow to guess against. */
-async function stampOf({ parent }: Observed, mounts: Mount[], objects: (KubeObject | undefined)[]): Promise<string> {
-  const salt = parentId(nameOf(parent));
-  const parts = mounts.map((mount, index) => digest([mount.kind, mount.name, mountedContent(objects[index], mount)]));
-  const quick = digest([...new Set(parts)].sort(), salt);
-  if (!mounts.some(({ kind }) => kind === 'Secret')) return quick;
-  if (slowDigests.size >= MAX_REMEMBERED) slowDigests.clear();
-  const stretch = (): Promise<string> =>
-    new Promise((resolve, reject) =>
-      scrypt(quick, salt, 9, { N: 2048 }, (error, key) => (error ? reject(error) : resolve(key.toString('base64url')))),
-    );
-  return remembered(slowDigests, quick, stretch);
+    return { ...workload, mounts: await Promise.all(mountsOf(podSpec).map(resolve)) };
+  };
+  return Promise.all(all.map((child) => (child.options.rollOnChange ? withItsMounts(child) : child)));
 }

@@ -1,11 +1,14 @@
 // What the Secret of a `once` should hold. A stored value is never replaced.
 import type { OnceOptions } from '../../definition/definition.ts';
+import { REGENERATE_ANNOTATION } from '../../definition/names.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
-import { describe, type LiveObject, type ObjectRef, objectKey } from '../../kube/objects.ts';
-import { marksOf } from '../observe/child.ts';
-import type { Observed } from '../observe/observe.ts';
+import { kubectl } from '../../kube/kubectl.ts';
+import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { marksOf, observeChild, RETAINED } from '../observe/child.ts';
+import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { refusalToTake } from '../observe/ownership.ts';
+import { nameOf } from '../parent/identity.ts';
 import { toDesiredChild } from './children.ts';
 import type { DesiredChild } from './desired.ts';
 import { invalidResult } from './kinds.ts';
@@ -37,7 +40,7 @@ const OLDER_CALLS = 4;
 
 export async function resolveOnce(observed: Observed, call: OnceCall): Promise<OnceResult> {
   const { ref, ids, live, earlier } = call;
-  const { type, labels, retain, ifLost = 'regenerate' } = call.options;
+  const { type, labels, retain = true, ifLost = 'stall' } = call.options;
   if (ifLost !== 'regenerate' && ifLost !== 'stall') throw invalidResult("`ifLost` must be 'regenerate' or 'stall'.");
   const refusal = live && refusalToTake(observed, marksOf(live));
   if (refusal) throw refusal;
@@ -52,18 +55,14 @@ export async function resolveOnce(observed: Observed, call: OnceCall): Promise<O
   if (!isRecord(fresh)) throw invalidResult(`The generator of Secret ${ref.name} must return an object of strings.`);
   const added = Object.entries(fresh).filter(([key]) => isMissing(key));
 
-  const isRegenerated = added.some(([key]) => (entry?.generated ? entry.generated.keys.includes(key) : entry && !live));
-  // A Secret that someone has put in its place is their consent.
-  if (isRegenerated && ifLost === 'stall' && (!live || marksOf(live).functionName)) {
-    throw new PermanentError(
-      `${describe(ref)} has lost its generated values. Restore it, or, to have new ones made, create an empty Secret ` +
-        'of that name in its place.',
-      { reason: 'SecretLost' },
-    );
-  }
-  const keys = [...new Set([...(record?.keys.filter((key) => !isMissing(key)) ?? []), ...Object.keys(fresh)])].sort();
-  // Once a key has gone, the other calls can no longer count on theirs.
-  const others = (record?.keys.every((key) => keys.includes(key)) && record.calls) || [];
+  const isRegenerated = entry
+    ? added.some(([key]) => entry.generated?.keys.includes(key) ?? !live)
+    : !live && !earlier && ifLost === 'stall' && (await hasLivedBefore(observed, retain));
+  const losses = Math.max((entry?.generated?.losses ?? 0) + Number(isRegenerated), record?.losses ?? 0);
+  if (isRegenerated && ifLost === 'stall') assertConsent(observed, ref, losses);
+  // A key that has gone stays on record, since another call may yet miss it.
+  const keys = [...new Set([...(record?.keys ?? []), ...Object.keys(fresh)])].sort();
+  const others = record?.calls ?? [];
   const id = knownId ?? ids.made();
   const calls = others.includes(id) ? others : [id, ...others.slice(0, call.ordinal + OLDER_CALLS)];
   const metadata = { name: ref.name, namespace: ref.namespace, labels };
@@ -75,6 +74,30 @@ export async function resolveOnce(observed: Observed, call: OnceCall): Promise<O
     data: stored,
     stringData: Object.fromEntries(added),
   };
-  const secret = await toDesiredChild(observed, { ...source, stillpoint: { retain } }, { generated: { keys, calls } });
+  const generated = { keys, calls, retain: !!retain, losses: losses || undefined };
+  const secret = await toDesiredChild(observed, { ...source, stillpoint: { retain } }, { generated });
   return { secret, hasNewValues: added.length > 0, isRegenerated };
+}
+
+/** Whether a parent without a record has children that were restored, or that a predecessor left with this Secret. */
+async function hasLivedBefore({ fn, parent, reader, hasInventory }: Observed, isRetained: boolean): Promise<boolean> {
+  if (hasInventory) return false;
+  const born = Date.parse(parent.metadata.creationTimestamp ?? '') || Infinity;
+  const found = await Promise.all(fn.owns.map((kind) => labelledChildren(fn, reader, nameOf(parent), kind)));
+  return found.flat().some((live) => {
+    const { origin, keep, controller } = observeChild(live);
+    const isOlder = Date.parse(live.metadata.creationTimestamp ?? '') < born;
+    return origin === 'restored' ? !controller : isRetained && keep === RETAINED && isOlder;
+  });
+}
+
+/** The consent names one loss of one Secret, so that an annotation which is left behind allows no other. */
+function assertConsent({ parent, reader }: Observed, secret: ObjectRef, loss: number): void {
+  const consent = `${secret.name}/${loss}`;
+  if (reader.isPartial || parent.metadata.annotations?.[REGENERATE_ANNOTATION] === consent) return;
+  throw new PermanentError(
+    `${describe(secret)} lacks values that were generated before, and that data may depend on. Restore it. Only if ` +
+      `nothing needs the old values, have new ones made: ${kubectl('annotate', refOf(parent), '--overwrite', `${REGENERATE_ANNOTATION}=${consent}`)}`,
+    { reason: 'SecretLost' },
+  );
 }

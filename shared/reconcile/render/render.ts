@@ -13,7 +13,7 @@ import { toDesiredChildren } from './children.ts';
 import { type Desired, type DesiredChild, regardFor } from './desired.ts';
 import { findKind, invalidResult } from './kinds.ts';
 import { Lookups, type Surroundings } from './lookups.ts';
-import { stampMounts } from './mounts.ts';
+import { withMounts } from './mounts.ts';
 import { withParentStatus } from './parent-status.ts';
 import { toConditions, toStatusFields, toWait, toWakeTime } from './result.ts';
 
@@ -84,10 +84,10 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
   const { children, invalid } = await toDesiredChildren(observed, result.children ?? [], [
     ...lookups.generated.values(),
   ]);
-  await stampMounts(observed, lookups, children);
+  const mounting = await withMounts(lookups, children);
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
-    children: await withStorageClasses(lookups, children),
+    children: await withStorageClasses(lookups, mounting),
     invalid,
     // A function that owns nothing has no children to wait with.
     isComplete: !!result.children || (fn.owns.length === 0 && !fn.reads.some(({ patch }) => patch)),

@@ -7,6 +7,7 @@ import { type Rewrites, timeOf } from '../parent/ledger.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import type { Moment } from '../parent/schedule.ts';
 import type { PlannedChild } from '../plan/children.ts';
+import { withMountsStamp } from '../plan/mounts-stamp.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Desired } from '../render/desired.ts';
 
@@ -62,7 +63,9 @@ function count(
 
 /** The steps, each with its rewrite counted in its entry. */
 export function withRewrites(before: Plan, steps: readonly Step[], evidence: Evidence): Step[] {
-  const again = new Map(evidence.second?.children.map(({ key, object }) => [key, object]));
+  const again = new Map(
+    evidence.second?.children.map((child) => [child.key, withMountsStamp(before.observed, child).object]),
+  );
   return steps.map((step) => {
     const child = rewritten(before, step);
     if (!child || !step.entry) return step;
