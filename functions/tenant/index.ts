@@ -9,6 +9,8 @@ const NAMESPACE = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 // Stillpoint refuses a spec with a larger number, so the API server must refuse it first.
 const count = z.int().min(Number.MIN_SAFE_INTEGER).max(Number.MAX_SAFE_INTEGER);
 const [, quantityText] = quantity.options;
+// Any date-time that the API server takes. z.iso.datetime() takes fewer, and an old server would not let those be written.
+const time = z.stringFormat('datetime', (text) => !Number.isNaN(Date.parse(text)));
 
 const spec = z.object({
   namespaces: z.array(z.string().max(63)).max(600).meta({ 'x-kubernetes-list-type': 'set' }),
@@ -18,10 +20,7 @@ const spec = z.object({
     .record(z.string(), z.union([count, quantityText]))
     .default({})
     .describe('The limits of each namespace.'),
-  expires: z.iso
-    .datetime({ offset: true })
-    .optional()
-    .describe('When the members lose their access. Their data stays.'),
+  expires: time.optional().describe('When the members lose their access. Their data stays.'),
 });
 
 const resource = {

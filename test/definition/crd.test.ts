@@ -174,11 +174,13 @@ describe('on a real API server', () => {
     const ref = { apiVersion: 'example.com/v1', kind: 'Dated', namespace: 'default', name: 'a' };
     await until(() => client.get(ref));
 
-    await client.patch(ref, { status: { observedGeneration: 1 } }, { subresource: 'status' });
     const edit = client.patch(ref, { metadata: { finalizers: ['example.com/a'] }, spec: { note: 'b' } });
-    // An older server checks the fields that an edit leaves alone, too.
+    // An older server also checks the fields that a write leaves alone, so there the field must be corrected first.
     if ((await minor()) < 30) await expect(edit).rejects.toThrow('spec.at');
-    else expect((await edit).spec).toEqual({ ...spec, note: 'b' });
+    else {
+      expect((await edit).spec).toEqual({ ...spec, note: 'b' });
+      await client.patch(ref, { status: { observedGeneration: 1 } }, { subresource: 'status' });
+    }
     await expect(client.patch(ref, { spec: { at: '2030-01-02T02:04:05Z' } })).resolves.toBeDefined();
   });
 

@@ -61,7 +61,7 @@ test('one member takes the place of another', async () => {
   expect(await members('d1')).toEqual(['three', 'one']);
 });
 
-test.each([{ maxNamespaces: 2 ** 60 }, { quota: { memory: 2 ** 60 } }, { expires: '2020-06-30t17:00:00z' }])(
+test.each([{ maxNamespaces: 2 ** 60 }, { quota: { memory: 2 ** 60 } }, { expires: 'tomorrow' }])(
   'the API server refuses %j',
   (spec) => expect(settled('e', { namespaces: [], ...spec })).rejects.toThrow(`spec.${Object.keys(spec)[0]}`),
 );
@@ -70,7 +70,7 @@ test.each([
   ['2020-06-30t17:00:00z', 'Expired'],
   ['2999-06-30t17:00:00z', 'Granted'],
   ['2999-06-30T17:00:00x5Z', 'Expired'],
-])('an end of %s, which an earlier schema let in, means %s', async (expires, access) => {
+])('an end of %s, which the API server lets in, means %s', async (expires, access) => {
   expect((await render(tenant, { ...sample, spec: { ...sample.spec, expires } })).status).toEqual({ access });
 });
 
