@@ -3,32 +3,8 @@ import { startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { Admin } from '../../functions/kafka/admin/admin.ts';
 import operator from '../../functions/kafka/index.ts';
+import { runPods, standIn } from './kafka-stand-in.ts';
 import { conditionIn, kafkaCluster, kafkaMember } from './support.ts';
-
-function standIn() {
-  const kafka = {
-    level: 27,
-    stored: new Map(),
-    passwords: new Map(),
-    acls: new Map(),
-    brokers: [],
-    put(name: string, id: string, settings = {}, replicas = [0]) {
-      const partition = { index: 0, leader: replicas[0], replicas, inSync: replicas, adding: [], removing: [] };
-      kafka.stored.set(name, { name, id, settings, partitions: [partition] });
-    },
-    close: async () => {},
-    metadataVersion: async () => ({ level: kafka.level, supported: 30 }),
-    raiseMetadataVersion: async (level) => Object.assign(kafka, { level }),
-    topics: async (name) => [...kafka.stored.values()].filter((topic) => !name || topic.name === name),
-    deleteTopic: async (name) => kafka.stored.delete(name),
-    topicSettings: async (name) => kafka.stored.get(name).settings,
-    changeTopicSettings: async (name, changes) => Object.assign(kafka.stored.get(name).settings, changes),
-    setPassword: async (name, password) => kafka.passwords.set(name, password),
-    deletePassword: async (name) => kafka.passwords.delete(name),
-    setAcls: async (name, acls) => !kafka.acls.set(name, acls),
-  };
-  return kafka;
-}
 
 const byClusterId = new Map();
 let cluster: TestCluster;
@@ -62,27 +38,7 @@ async function running(name: string, first = {}, sidecars = []) {
   const edit = (spec) => apply(kafkaCluster(name, { replicas: 1, controllers: { replicas: 1 }, ...spec }));
   const kafka = standIn();
   byClusterId.set((await edit(first)).status.clusterId, kafka);
-  for (const set of [name, `${name}-controller`]) {
-    const { replicas, template } = (await cluster.get('StatefulSet', set)).spec;
-    const { metadata, spec } = template;
-    await cluster.tamper('StatefulSet', set, (live) => {
-      live.status = { replicas, observedGeneration: live.metadata.generation, updateRevision: 'first' };
-    });
-    for (let ordinal = 0; ordinal < replicas; ordinal++) {
-      const labels = { ...metadata.labels, 'controller-revision-hash': 'first' };
-      const volumes = [...spec.volumes, { name: 'data', emptyDir: {} }];
-      await cluster.apply({
-        apiVersion: 'v1',
-        kind: 'Pod',
-        metadata: { ...metadata, labels, name: `${set}-${ordinal}` },
-        spec: { ...spec, volumes, containers: [...sidecars, ...spec.containers] },
-      });
-      await cluster.tamper('Pod', `${set}-${ordinal}`, (live) => {
-        Object.assign(live.status, { podIP: '127.0.0.1', conditions: [{ type: 'Ready', status: 'True' }] });
-      });
-    }
-  }
-  await cluster.settle();
+  await runPods(cluster, name, { sidecars });
   return { kafka, edit };
 }
 
