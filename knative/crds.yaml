@@ -161,10 +161,10 @@ spec:
                       type: string
                       minLength: 1
                       description: With tls.crt and tls.key, to show clients instead.
-                  description: If set, clients log in on port 9094 by SCRAM over TLS, and ACLs hold.
+                  description: Clients log in on port 9094 by SCRAM over TLS, and ACLs hold. Left out, it is on unless plaintext is.
                 plaintext:
                   type: boolean
-                  description: Whether port 9092 lets anyone do anything. Left out, it does unless the cluster began with tls.
+                  description: Whether port 9092 lets anyone do anything. Left out, it does only in a cluster that began without tls before 0.3.0.
                 external:
                   type: object
                   properties:
@@ -210,6 +210,12 @@ spec:
                       type: string
                       minLength: 1
                       description: Holds the agent, and `cp`. Left out, Kafka's container has it.
+                    from:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The peers that may read the metrics. Left out, the pods of this namespace.
                   required:
                     - agent
                   description: If set, each pod serves Prometheus metrics on port 9404.
@@ -1869,7 +1875,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       description: The peers that may connect as clients. Left out, the pods of this namespace.
-                  description: If set, a NetworkPolicy closes the pods to everything else.
+                  description: A NetworkPolicy closes the pods to all others. A cluster from before 0.3.0 needs this set to have it.
             status:
               type: object
               properties:
@@ -2048,6 +2054,9 @@ spec:
                     - Delete
                   default: Retain
                   description: Whether the topic goes with this.
+                adopt:
+                  type: boolean
+                  description: Whether a topic that was made elsewhere may be changed and deleted.
               required:
                 - cluster
               x-kubernetes-validations:
@@ -2060,6 +2069,7 @@ spec:
               properties:
                 topicId:
                   type: string
+                  description: It is here if this resource made or adopted the topic.
                 partitions:
                   type: integer
                   format: int32
@@ -2227,6 +2237,15 @@ spec:
                   maxItems: 500
                   default: []
                   description: All that the user may do. Other ACLs of theirs are removed.
+                adopt:
+                  type: boolean
+                  description: Whether a login that exists already is taken over, and given this password.
+                deletionPolicy:
+                  type: string
+                  enum:
+                    - Retain
+                    - Delete
+                  description: Whether the login goes with this. Left out, it does unless it was adopted.
               required:
                 - cluster
             status:
@@ -2235,6 +2254,9 @@ spec:
                 secret:
                   type: string
                   description: Holds `username` and `password`.
+                adopted:
+                  type: boolean
+                  description: The login was there before this resource.
                 observedGeneration:
                   type: integer
                   format: int64

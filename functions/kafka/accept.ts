@@ -2,13 +2,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PermanentError } from 'stillpoint';
 import { settingFlaws } from './config.ts';
+import { withDefaults } from './defaults.ts';
 import { ROLES, type Role, SCALE_DOWN_TO } from './names.ts';
 import type { Observed } from './observe.ts';
 import { imageOf, podTemplate } from './pod.ts';
 import { amountOf } from './quantity.ts';
-import { type ClusterRecord, EDITION, type Past, pastOf, recordFor } from './record.ts';
+import { type ClusterRecord, EDITION, type Past, pastOf, recordFor, replicationFor } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
-import { templateSize } from './storage.ts';
+import { unrecordedPast } from './unrecorded.ts';
 import { newestMetadataOf, versionInTag } from './versions.ts';
 
 export interface Accepted {
@@ -18,26 +19,40 @@ export interface Accepted {
 }
 
 /** Throws the refusal if there is no earlier spec to keep up. */
-export function accept(asked: KafkaCluster, observed: Observed, now: Date): Accepted {
-  const past = pastOf(asked, observed);
+export function accept(parent: KafkaCluster, observed: Observed, now: Date): Accepted {
+  const past = pastOf(parent, observed) ?? unrecordedPast(parent, observed);
+  const asked = withDefaults(parent, past);
   const change = { cluster: asked, record: recordFor(asked, past, now), past: past?.record, observed };
   const refusal = CHECKS.map((check) => check(change)).find(Boolean);
-  const spec = refusal ? past?.spec : asked.spec;
-  if (!spec) throw refusal;
-  const cluster = { ...asked, spec };
-  return { cluster, record: withEditions(cluster, recordFor(cluster, past, now), past), refusal };
+  if (!refusal) return { cluster: asked, record: caughtUp(asked, change.record, past) };
+  if (!past?.spec) throw refusal;
+  const cluster = { ...asked, spec: past.spec };
+  const record = caughtUp(cluster, recordFor(cluster, past, now), past);
+  const broker = { ...record.broker, replicas: brokersNeeded(cluster, past.record) };
+  return { cluster, record: { ...record, broker }, refusal };
 }
 
-/** Pods that are about to restart anyway move to the newest edition of their template. */
-function withEditions(cluster: KafkaCluster, record: ClusterRecord, past: Past | undefined): ClusterRecord {
+/** A broker can be given a partition after it was found empty, and before it has stopped. It must then run again. */
+const brokersNeeded = ({ status }: KafkaCluster, past: ClusterRecord): number =>
+  Math.max(past.broker.replicas, status?.survey?.brokersInUse ?? 0);
+
+/** Pods that are about to restart anyway take what has waited for that: a new edition, and more replicas by default. */
+function caughtUp(cluster: KafkaCluster, record: ClusterRecord, past: Past | undefined): ClusterRecord {
   if (!past) return record;
   // The release that stored no spec had no TLS.
   const before = { ...cluster, spec: past.spec ?? { ...cluster.spec, tls: undefined } };
+  const restarts = (role: Role): boolean =>
+    !past.isRunning || !isDeepStrictEqual(podTemplate(before, role, past.record), podTemplate(cluster, role, record));
   const poolOf = (role: Role): ClusterRecord[Role] =>
-    isDeepStrictEqual(podTemplate(before, role, past.record), podTemplate(cluster, role, record))
-      ? record[role]
-      : { ...record[role], edition: EDITION };
-  return { ...record, broker: poolOf('broker'), controller: poolOf('controller') };
+    restarts(role) ? { ...record[role], edition: EDITION } : record[role];
+  const replicationFactor = replicationFor(cluster.spec.replicas);
+  const mayGrow = replicationFactor > record.replicationFactor && ROLES.every(restarts);
+  return {
+    ...record,
+    ...(mayGrow && { replicationFactor, hasSmallTopics: true }),
+    broker: poolOf('broker'),
+    controller: poolOf('controller'),
+  };
 }
 
 interface Change {
@@ -56,7 +71,7 @@ function newIdentity({ record, past }: Change): Refusal {
     refuse(
       'ImmutableField',
       `spec.${field} cannot change, since the volumes were formatted with ${value}. ` +
-        'Use that value, or delete both the resource and its claims to start afresh.',
+        'Use that value, or give the resource another name for an empty cluster.',
     );
   if (!past) return undefined;
   if (record.clusterId !== past.clusterId) return changed('clusterId', past.clusterId);
@@ -65,10 +80,10 @@ function newIdentity({ record, past }: Change): Refusal {
   return undefined;
 }
 
-function fewerBrokers({ cluster: { spec, metadata, status }, past, observed }: Change): Refusal {
+function fewerBrokers({ cluster, past }: Change): Refusal {
+  const { spec, metadata, status } = cluster;
   const { replicas } = spec;
-  // A StatefulSet that is being adopted has no record yet.
-  const before = past?.broker.replicas ?? observed.sets.broker?.spec?.replicas ?? 0;
+  const before = past ? brokersNeeded(cluster, past) : 0;
   const { brokersInUse, unreachable } = status?.survey ?? {};
   const because = (reason: string): PermanentError =>
     refuse('ScaleDownRefused', `spec.replicas cannot go from ${before} to ${replicas}: ${reason}`);
@@ -86,9 +101,9 @@ function fewerBrokers({ cluster: { spec, metadata, status }, past, observed }: C
   );
 }
 
-function lessStorage({ record, past, observed }: Change): Refusal {
+function lessStorage({ record, past }: Change): Refusal {
   for (const role of ROLES) {
-    const [before, size] = [past?.[role].size ?? templateSize(observed.sets[role]) ?? '0', record[role].size];
+    const [before, size] = [past?.[role].size ?? '0', record[role].size];
     const field = role === 'broker' ? 'spec.storage.size' : 'spec.controllers.storage.size';
     if (amountOf(size) < amountOf(before))
       return refuse('ShrinkRefused', `${field} cannot shrink from ${before} to ${size}. Set it to ${before} or more.`);
@@ -120,9 +135,8 @@ function badSettings({ cluster, record }: Change): Refusal {
   return flaws.length > 0 ? refuse('InvalidSpec', `${flaws.join('; ')}.`) : undefined;
 }
 
-function missingTls({ cluster: { spec }, record }: Change): Refusal {
+function missingTls({ cluster: { spec } }: Change): Refusal {
   if (spec.tls) return undefined;
-  if (record.isEncrypted) return refuse('ImmutableField', 'spec.tls cannot go, since the nodes use it to talk.');
   if (spec.external) return refuse('InvalidSpec', 'spec.external needs spec.tls.');
   return spec.plaintext === false ? refuse('InvalidSpec', 'spec.plaintext cannot be off without spec.tls.') : undefined;
 }

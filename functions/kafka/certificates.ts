@@ -3,7 +3,17 @@
 import { createPrivateKey, generateKeyPairSync, hash, X509Certificate } from 'node:crypto';
 import { type Child, PermanentError } from 'stillpoint';
 import { externalHost, NODE_SUBJECT, NODE_TLS } from './listeners.ts';
-import { bootstrapName, caName, certificatesName, keysName, labelsOf, podHost, ROLES, type Role } from './names.ts';
+import {
+  bootstrapName,
+  caName,
+  certificatesName,
+  keysName,
+  labelsOf,
+  podHost,
+  podNames,
+  ROLES,
+  type Role,
+} from './names.ts';
 import { textIn } from './observe.ts';
 import { type ClusterRecord, daysAfter, renewalOf } from './record.ts';
 import type { KafkaCluster, KafkaContext } from './spec.ts';
@@ -92,24 +102,43 @@ function hostsOf(cluster: KafkaCluster): string[] {
   ];
 }
 
-/** The user's key and chain, as Kafka reads them. While they are unusable, the brokers keep what they have. */
+/** Those that the operator gives to clients. */
+function clientHostsOf(cluster: KafkaCluster): string[] {
+  const bootstrap = bootstrapName(cluster);
+  const brokers = podNames(cluster, 'broker', cluster.spec.replicas);
+  return [
+    `${bootstrap}.${cluster.metadata.namespace}.svc`,
+    ...brokers.map((pod) => podHost(cluster, 'broker', pod)),
+    ...(cluster.spec.external ? [bootstrap, ...brokers].map((name) => externalHost(cluster, name)) : []),
+  ];
+}
+
+/** The user's key and chain, as Kafka reads them. While they would shut out a client, the brokers keep what they have. */
 async function ownCertificate(
   { get, now }: KafkaContext,
   cluster: KafkaCluster,
 ): Promise<{ own?: string; problem?: PermanentError }> {
   const name = cluster.spec.tls?.secret;
   if (!name) return {};
-  const secret = await get('Secret', name);
-  const own = keystoreOf(textIn(secret, 'tls.key'), textIn(secret, 'tls.crt'));
-  if (own && new Date(new X509Certificate(own).validTo) > now) return { own };
-  const content = own ? 'has expired' : 'must hold a PEM certificate as tls.crt, and its unencrypted key as tls.key';
-  const flaw = secret ? content : 'does not exist';
-  const mounted = await get('Secret', certificatesName(cluster));
-  const previous = textIn(mounted, 'listener.pem');
-  return {
-    own: previous === textIn(mounted, 'node.pem') ? undefined : previous,
+  const [secret, mounted] = await Promise.all([get('Secret', name), get('Secret', certificatesName(cluster))]);
+  const listener = textIn(mounted, 'listener.pem');
+  const previous = listener === textIn(mounted, 'node.pem') ? undefined : listener;
+  const flawed = (flaw: string, own = previous) => ({
+    own,
     problem: new PermanentError(`Secret ${name}, named by spec.tls.secret, ${flaw}.`, { reason: 'InvalidCertificate' }),
-  };
+  });
+  if (!secret) return flawed('does not exist');
+  const own = keystoreOf(textIn(secret, 'tls.key'), textIn(secret, 'tls.crt'));
+  if (!own) return flawed('must hold a PEM certificate as tls.crt, and its unencrypted key as tls.key');
+  const { validFrom, validTo } = new X509Certificate(own);
+  if (new Date(validTo) <= now) return flawed('has expired');
+  if (new Date(validFrom) > now) return flawed(`is not valid before ${validFrom}`);
+  const covers = (keystore: string, host: string): boolean => !!new X509Certificate(keystore).checkHost(host);
+  const missing = clientHostsOf(cluster).filter((host) => !covers(own, host));
+  if (missing.length === 0) return { own };
+  // Were a renewal with the same gaps held back, the brokers' certificate would expire.
+  const isNoWorse = previous && !missing.some((host) => covers(previous, host));
+  return flawed(`does not cover ${missing.slice(0, 3).join(', ')}`, isNoWorse ? own : previous);
 }
 
 function keystoreOf(keyText = '', chainText = ''): string | undefined {

@@ -2,10 +2,12 @@
 // The user's cannot: the image mangles some names, and takes others, such as `opts`, for options of its own scripts.
 import { listenerSettings, securitySettings } from './listeners.ts';
 import { FIRST_NODE_ID, PORTS, podHost, podNames, type Role } from './names.ts';
-import type { ClusterRecord } from './record.ts';
+import { type ClusterRecord, minInSyncOf } from './record.ts';
 import type { KafkaCluster } from './spec.ts';
 
 export const DATA_PATH = '/var/lib/kafka/data';
+/** Kafka stops at a folder that it does not know, such as a volume's lost+found. */
+export const LOG_DIR = `${DATA_PATH}/log`;
 
 const OWNED = new Set([
   'advertised.listeners',
@@ -39,8 +41,7 @@ export function ownSettings(cluster: KafkaCluster, role: Role, record: ClusterRe
     'controller.listener.names': 'CONTROLLER',
     'inter.broker.listener.name': 'REPLICATION',
     'listener.security.protocol.map': protocols,
-    // Kafka stops at a folder that it does not know, such as a volume's lost+found.
-    'log.dirs': `${DATA_PATH}/log`,
+    'log.dirs': LOG_DIR,
     ...addresses,
   };
 }
@@ -48,7 +49,7 @@ export function ownSettings(cluster: KafkaCluster, role: Role, record: ClusterRe
 /** For both roles, since the controllers are the ones who read many "broker" settings, such as num.partitions. */
 export function propertiesFile(cluster: KafkaCluster, record: ClusterRecord): string {
   const { replicationFactor } = record;
-  const minInSync = Math.max(1, replicationFactor - 1);
+  const minInSync = minInSyncOf(record);
   const settings = {
     'default.replication.factor': replicationFactor,
     'min.insync.replicas': minInSync,

@@ -75,15 +75,16 @@ export function networkPolicies(cluster: KafkaCluster, record: ClusterRecord): P
     metadata: { name, labels: labelsOf(cluster) },
     spec: { podSelector: members, ingress },
   });
-  // To Kubernetes, a rule with no peers admits everyone.
   const clients = networkPolicy && (networkPolicy.from ?? [{ podSelector: {} }]);
-  const clientPorts = clientListeners(cluster, record).map((name) => ({ port: PORTS[name] }));
+  // To Kubernetes, a rule with no peers admits everyone.
+  const admit = (from: object[] | undefined, listeners: (keyof typeof PORTS)[]): Rules =>
+    from?.length === 0 ? [] : [{ from, ports: listeners.map((name) => ({ port: PORTS[name] })) }];
   return [
     policy(cluster.metadata.name, [
       { from: [{ podSelector: members }] },
-      ...(clients?.length === 0 ? [] : [{ from: clients, ports: clientPorts }]),
-      ...(external ? [{ ports: [{ port: PORTS.external }] }] : []),
-      ...(metrics ? [{ ports: [{ port: PORTS.metrics }] }] : []),
+      ...admit(clients, clientListeners(cluster, record)),
+      ...(external ? admit(undefined, ['external']) : []),
+      ...(metrics ? admit(metrics.from, ['metrics']) : []),
     ]),
     policy(`${cluster.metadata.name}.operator`, [{ from: operatorPods(), ports: [{ port: PORTS.replication }] }]),
   ];

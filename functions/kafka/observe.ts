@@ -1,4 +1,4 @@
-import type { Live } from 'stillpoint';
+import type { Container, Live, PodSpec } from 'stillpoint';
 import { labelsOf, type Role, recordName, setName } from './names.ts';
 import type { KafkaContext } from './spec.ts';
 
@@ -25,6 +25,21 @@ export async function observe({ parent, get, list }: KafkaContext): Promise<Obse
 
 export const hasRole = ({ metadata }: Live<'Pod' | 'PersistentVolumeClaim'>, role: Role): boolean =>
   metadata.labels?.['app.kubernetes.io/component'] === role;
+
+/** The number at the end of its name. */
+export const ordinalOf = ({ metadata }: Live<'Pod' | 'PersistentVolumeClaim'>): number =>
+  Number(/-(\d+)$/.exec(metadata.name)?.[1] ?? -1);
+
+/** A service mesh may put its own container first. */
+export const kafkaIn = (pod: PodSpec | undefined): Container | undefined =>
+  pod?.containers.find(({ name }) => name === 'kafka') ?? pod?.containers[0];
+
+export const variableIn = (container: Container | undefined, name: string): string | undefined =>
+  container?.env?.find((one) => one.name === name)?.value;
+
+/** Whether this node talks to the others by TLS. */
+export const isEncrypting = (container: Container | undefined): boolean =>
+  !!variableIn(container, 'KAFKA_LISTENER_SECURITY_PROTOCOL_MAP')?.includes('REPLICATION:SSL');
 
 export const readyCondition = (pod?: Live<'Pod'>) => pod?.status?.conditions?.find(({ type }) => type === 'Ready');
 

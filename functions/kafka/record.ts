@@ -25,8 +25,10 @@ const pool = z.object({ replicas: z.int(), size: z.string(), edition: z.int().op
 const clusterRecord = z.object({
   clusterId: z.string(),
   version: z.string(),
-  /** The default for new topics. Were it to follow the broker count, adding a broker would restart the others. */
+  /** The default for new topics. It follows a growing broker count only when all pods restart anyway. */
   replicationFactor: z.int(),
+  /** The cluster has grown. Its older topics would refuse writes during a restart if two replicas had to be in sync. */
+  hasSmallTopics: z.literal(true).optional(),
   /** Kept when the annotation is removed, which would otherwise cause one more restart. */
   restart: z.string().optional(),
   broker: pool,
@@ -35,6 +37,8 @@ const clusterRecord = z.object({
   isEncrypted: z.literal(true).optional(),
   /** The day from which the certificates' lifetimes count. */
   issued: z.iso.date().optional(),
+  /** See defaults.ts. A cluster from before 0.3.0 lacks it, since its clients count on the open ports. */
+  isClosed: z.literal(true).optional(),
 });
 
 export type ClusterRecord = z.infer<typeof clusterRecord>;
@@ -62,6 +66,13 @@ export function pastOf(cluster: KafkaCluster, observed: Observed): Past | undefi
   return record && { record, isRunning, spec: isRunning ? parse(declaration.resource.spec, accepted) : undefined };
 }
 
+export const isClosed = (past: Past | undefined): boolean => !past || !!past.record.isClosed;
+
+export const minInSyncOf = ({ replicationFactor, hasSmallTopics }: ClusterRecord): number =>
+  replicationFactor < 3 || hasSmallTopics ? 1 : 2;
+
+export const replicationFor = (brokers: number): number => Math.min(3, brokers);
+
 /** The record as this spec would have it. */
 export function recordFor(cluster: KafkaCluster, past: Past | undefined, now: Date): ClusterRecord {
   const { spec, metadata } = cluster;
@@ -77,11 +88,13 @@ export function recordFor(cluster: KafkaCluster, past: Past | undefined, now: Da
     clusterId: spec.clusterId ?? before?.clusterId ?? idFromName(cluster),
     version: spec.version ?? versionOf(spec.image) ?? before?.version ?? DEFAULT_VERSION,
     replicationFactor: Math.min(before?.replicationFactor ?? 3, spec.replicas),
+    hasSmallTopics: before?.hasSmallTopics,
     restart: metadata.annotations?.[RESTART] ?? before?.restart,
     broker: poolOf('broker', spec),
     controller: poolOf('controller', spec.controllers),
     isEncrypted: running ? running.isEncrypted : spec.tls && true,
     issued: spec.tls && issued,
+    isClosed: isClosed(past) || undefined,
   };
 }
 
@@ -110,7 +123,7 @@ function parse<Value>(schema: z.ZodType<Value>, text = ''): Value | undefined {
 }
 
 /** Needs nothing stored, so volumes stay usable even if every object is lost. Kafka's ids never start with a dash. */
-function idFromName({ metadata: { namespace, name } }: KafkaCluster): string {
+export function idFromName({ metadata: { namespace, name } }: KafkaCluster): string {
   const hash = createHash('sha256').update(`${namespace}/${name}`).digest();
   return hash.subarray(0, 16).toString('base64url').replace(/^-/, 'A');
 }

@@ -30,6 +30,8 @@ const strings = z.record(z.string(), z.string());
 const podPart = <Part>(): z.ZodType<Part> => z.looseObject({}) as z.ZodType as z.ZodType<Part>;
 type ItemOf<Field extends keyof PodSpec> = Extract<PodSpec[Field], readonly unknown[]>[number];
 
+const peers = z.array(podPart<object>()).optional();
+
 const resources = (cpu: string, memory: string) =>
   z
     .object({ requests: quantities.optional(), limits: quantities.optional() })
@@ -80,11 +82,13 @@ const spec = z.object({
   tls: z
     .object({ secret: z.string().min(1).optional().describe('With tls.crt and tls.key, to show clients instead.') })
     .optional()
-    .describe('If set, clients log in on port 9094 by SCRAM over TLS, and ACLs hold.'),
+    .describe('Clients log in on port 9094 by SCRAM over TLS, and ACLs hold. Left out, it is on unless plaintext is.'),
   plaintext: z
     .boolean()
     .optional()
-    .describe('Whether port 9092 lets anyone do anything. Left out, it does unless the cluster began with tls.'),
+    .describe(
+      'Whether port 9092 lets anyone do anything. Left out, it does only in a cluster that began without tls before 0.3.0.',
+    ),
   external: z
     .object({
       domain: z
@@ -106,6 +110,7 @@ const spec = z.object({
         .regex(/^\/[\w./-]+$/)
         .describe("The path of the JMX exporter's Java agent."),
       image: z.string().min(1).optional().describe("Holds the agent, and `cp`. Left out, Kafka's container has it."),
+      from: peers.describe('The peers that may read the metrics. Left out, the pods of this namespace.'),
     })
     .optional()
     .describe('If set, each pod serves Prometheus metrics on port 9404.'),
@@ -139,13 +144,10 @@ const spec = z.object({
     .prefault({}),
   networkPolicy: z
     .object({
-      from: z
-        .array(podPart<object>())
-        .optional()
-        .describe('The peers that may connect as clients. Left out, the pods of this namespace.'),
+      from: peers.describe('The peers that may connect as clients. Left out, the pods of this namespace.'),
     })
     .optional()
-    .describe('If set, a NetworkPolicy closes the pods to everything else.'),
+    .describe('A NetworkPolicy closes the pods to all others. A cluster from before 0.3.0 needs this set to have it.'),
 });
 
 const status = z.object({

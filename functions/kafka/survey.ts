@@ -3,8 +3,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Admin } from './admin/admin.ts';
 import { withKafka } from './admin/connect.ts';
+import { withDefaults } from './defaults.ts';
 import { setName } from './names.ts';
-import { type Observed, observe } from './observe.ts';
+import { hasRole, type Observed, observe, ordinalOf } from './observe.ts';
 import { type ClusterRecord, pastOf } from './record.ts';
 import { isRolledOut } from './restart.ts';
 import type { KafkaCluster, KafkaContext } from './spec.ts';
@@ -13,6 +14,8 @@ interface Findings {
   status: Pick<NonNullable<KafkaCluster['status']>, 'metadataVersion' | 'survey'>;
   requeueAfter?: string | undefined;
 }
+
+const MIN_IN_SYNC = 'min.insync.replicas';
 
 const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
@@ -30,8 +33,10 @@ export async function surveyKafka(context: KafkaContext): Promise<Findings> {
 async function survey(admin: Admin, { parent }: KafkaContext, observed: Observed): Promise<Findings> {
   const partitions = (await admin.topics()).flatMap((topic) => topic.partitions);
   const inUse = new Set(partitions.flatMap(({ replicas }) => replicas));
-  const brokersInUse = Math.max(-1, ...inUse) + 1;
   const running = observed.sets.broker?.spec?.replicas ?? Infinity;
+  // A broker that someone else has joined to the cluster is not ours to start.
+  const stopped = observed.claims.filter((claim) => hasRole(claim, 'broker')).map(ordinalOf);
+  const brokersInUse = Math.max(-1, ...[...inUse].filter((id) => id < running || stopped.includes(id))) + 1;
 
   // A replica that is being moved is no lack, and without a leader there is nothing to catch up with.
   const behind = partitions.flatMap(({ leader, replicas, inSync, adding }) =>
@@ -47,7 +52,8 @@ async function survey(admin: Admin, { parent }: KafkaContext, observed: Observed
 
   const past = pastOf(parent, observed);
   // This runs before `reconcile` has seen an edit, which may yet be refused, or go back to an older image.
-  const isAccepted = !!past && isDeepStrictEqual(past.spec, parent.spec);
+  const isAccepted = !!past && isDeepStrictEqual(past.spec, withDefaults(parent, past).spec);
+  if (isAccepted) await keepMinInSync(admin, parent);
   const isAtRest = isAccepted && removed.length === 0 && isRolledOut(parent, past.record, observed);
   const { level, refused } = await raiseMetadata(admin, parent, isAtRest ? past.record : undefined);
 
@@ -58,6 +64,14 @@ async function survey(admin: Admin, { parent }: KafkaContext, observed: Observed
     status: { metadataVersion: level, survey: { brokersInUse, lagging, refused } },
     requeueAfter: isBusy ? '10s' : waitsForUser ? '30s' : undefined,
   };
+}
+
+/** From 4.1, Kafka stores this setting at its first start, and ignores server.properties from then on. */
+async function keepMinInSync(admin: Admin, { spec }: KafkaCluster): Promise<void> {
+  const wanted = spec.config[MIN_IN_SYNC];
+  if (wanted === undefined) return;
+  const stored = (await admin.clusterSettings())[MIN_IN_SYNC];
+  if (stored && Number(stored) !== Number(wanted)) await admin.changeClusterSettings({ [MIN_IN_SYNC]: String(wanted) });
 }
 
 /** @param record Given only while every pod runs the present spec. */

@@ -5,8 +5,9 @@ import * as z from 'zod';
 import type { Admin, Topic } from './admin/admin.ts';
 import { CLUSTER_READS, clusterOf, inCluster } from './admin/connect.ts';
 import { GROUP } from './names.ts';
+import { replicationFor } from './record.ts';
 import { withReplicas } from './replicas.ts';
-import { CHECK_FOR_DRIFT, clusterName, settings } from './spec.ts';
+import { CHECK_FOR_DRIFT, clusterName, type KafkaCluster, settings } from './spec.ts';
 
 const CLAIM_LABELS = { [`${GROUP}/claim`]: 'topic' };
 /** kafka-reassign-partitions.sh sets these while it moves replicas. */
@@ -36,6 +37,7 @@ const declaration = {
       replicas: z.int32().min(1).max(1000).optional().describe("Of each partition. Left out, the cluster's default."),
       config: settings.describe("The topic's settings. Others are removed."),
       deletionPolicy: z.enum(['Retain', 'Delete']).default('Retain').describe('Whether the topic goes with this.'),
+      adopt: z.boolean().optional().describe('Whether a topic that was made elsewhere may be changed and deleted.'),
     }),
     rules: [
       {
@@ -44,7 +46,11 @@ const declaration = {
       },
       { rule: '!has(oldSelf.partitions) || has(self.partitions)', message: 'partitions cannot be unset' },
     ],
-    status: z.object({ topicId: z.string(), partitions: z.int32(), moving: z.int32().describe('Partitions.') }),
+    status: z.object({
+      topicId: z.string().describe('It is here if this resource made or adopted the topic.'),
+      partitions: z.int32(),
+      moving: z.int32().describe('Partitions.'),
+    }),
     columns: [
       { name: 'Cluster', jsonPath: '.spec.cluster' },
       { name: 'Partitions', jsonPath: '.status.partitions' },
@@ -66,7 +72,7 @@ const claimName = (topic: KafkaTopic): string =>
 const holderOf = async ({ parent, get }: Context<typeof declaration>): Promise<string | undefined> =>
   (await get('ConfigMap', claimName(parent)))?.data?.heldBy;
 
-/** By its id, since a topic that someone has made anew under the name must be taken over like any other. */
+/** By its id, since a topic that someone has made anew under the name is theirs. */
 const isKeptBy = ({ status }: KafkaTopic, { id }: Topic): boolean => status?.topicId === id;
 
 export const topic = defineFunction({
@@ -75,7 +81,7 @@ export const topic = defineFunction({
 
   async effect(context) {
     if ((await holderOf(context)) !== context.parent.metadata.name) return {};
-    return inCluster(context, (admin) => keepTopic(admin, context));
+    return inCluster(context, (admin, cluster) => keepTopic(admin, cluster, context));
   },
 
   async reconcile(context) {
@@ -83,7 +89,7 @@ export const topic = defineFunction({
     const [name, holder = metadata.name] = [nameOf(context.parent), await holderOf(context)];
     if (holder !== metadata.name)
       throw new PermanentError(`KafkaTopic ${holder} already keeps topic ${name}.`, { reason: 'TopicConflict' });
-    const { topicId, partitions = 0, moving } = status;
+    const { partitions = 0, moving } = status;
     return {
       children: [
         {
@@ -94,7 +100,7 @@ export const topic = defineFunction({
         },
       ],
       stalled: partitions > (spec.partitions ?? Infinity) && `The topic has ${partitions} partitions, and none can go.`,
-      ready: !!topicId && !moving,
+      ready: partitions > 0 && !moving,
       message: moving ? `The replicas of ${moving} partitions are being moved` : 'The topic is being created',
     };
   },
@@ -115,44 +121,89 @@ export const topic = defineFunction({
   },
 });
 
-async function keepTopic(admin: Admin, context: TopicContext) {
+async function keepTopic(admin: Admin, cluster: KafkaCluster, context: TopicContext) {
   const { parent, emit } = context;
-  const { spec, status } = parent;
+  const { spec } = parent;
   const name = nameOf(parent);
   const [found] = await admin.topics(name);
-  if (!found) {
-    await admin.createTopic(name, spec, settingsOf(parent));
-    if (status?.topicId)
-      await emit({ type: 'Warning', reason: 'Recreated', message: `Topic ${name} had gone, and is now empty.` });
-    // The broker learns of it a moment later.
-    return { requeueAfter: '1s' };
+  if (!found) return createTopic(admin, cluster, context);
+
+  const wanted = settingsOf(parent);
+  const differences = differencesOf(parent, found, await admin.topicSettings(name));
+  const isOurs = isKeptBy(parent, found);
+  if (!isOurs) checkTaking(parent, differences);
+
+  const changed = [...differences.settings, ...differences.unlisted];
+  if (changed.length > 0) {
+    await admin.changeTopicSettings(name, Object.fromEntries(changed.map((setting) => [setting, wanted[setting]])));
+    await emit({ reason: 'SettingsChanged', message: `Changed ${changed.join(', ')}.` });
   }
-  await keepSettings(admin, found, context);
   const partitions = Math.max(spec.partitions ?? 0, found.partitions.length);
-  const isGrowing = partitions > found.partitions.length;
-  if (isGrowing) await admin.growTopic(name, partitions);
+  if (differences.partitions) await admin.growTopic(name, partitions);
   const moving = await keepReplicas(admin, found, spec.replicas);
   return {
-    status: { topicId: found.id, partitions, moving },
-    requeueAfter: isGrowing || moving > 0 ? '5s' : CHECK_FOR_DRIFT,
+    status: { topicId: isOurs || spec.adopt ? found.id : undefined, partitions, moving },
+    requeueAfter: differences.partitions || moving > 0 ? '5s' : CHECK_FOR_DRIFT,
   };
 }
+
+async function createTopic(admin: Admin, cluster: KafkaCluster, { parent, emit }: TopicContext) {
+  const { spec, status } = parent;
+  const name = nameOf(parent);
+  const shape = { partitions: spec.partitions, replicas: spec.replicas ?? defaultReplicas(cluster) };
+  const topicId = await admin.createTopic(name, shape, settingsOf(parent));
+  if (topicId && status?.partitions)
+    await emit({ type: 'Warning', reason: 'Recreated', message: `Topic ${name} had gone, and is now empty.` });
+  // The broker learns of it a moment later.
+  return { status: topicId ? { topicId } : undefined, requeueAfter: '1s' };
+}
+
+/** Kafka's own default lags behind a cluster that has grown, so it holds only if the user has set it. */
+const defaultReplicas = ({ spec, status }: KafkaCluster): number | undefined =>
+  'default.replication.factor' in spec.config
+    ? undefined
+    : replicationFor(Math.max(spec.replicas, status?.replicas ?? 0));
 
 const settingsOf = ({ spec }: KafkaTopic): Record<string, string> =>
   Object.fromEntries(Object.entries(spec.config).map(([name, value]) => [name, String(value)]));
 
-async function keepSettings(admin: Admin, found: Topic, { parent, emit }: TopicContext): Promise<void> {
-  const [wanted, present] = [settingsOf(parent), await admin.topicSettings(nameOf(parent))];
-  const extra = Object.keys(present).filter((name) => !Object.hasOwn(wanted, name) && !THROTTLE.test(name));
-  // To drop the retention of a topic that was made elsewhere would delete its records.
-  if (extra.length > 0 && !isKeptBy(parent, found)) {
-    const message = `The topic exists, and has settings that spec.config lacks. Add them: ${extra.join(', ')}.`;
+interface Differences {
+  settings: string[];
+  /** Settings that the topic has, and the spec lacks. */
+  unlisted: string[];
+  partitions: boolean;
+  replicas: boolean;
+}
+
+function differencesOf(topic: KafkaTopic, found: Topic, present: Record<string, string>): Differences {
+  const { partitions = 0, replicas } = topic.spec;
+  const wanted = settingsOf(topic);
+  return {
+    settings: Object.keys(wanted).filter((name) => !isSame(wanted[name], present[name])),
+    unlisted: Object.keys(present).filter((name) => !Object.hasOwn(wanted, name) && !THROTTLE.test(name)),
+    partitions: partitions > found.partitions.length,
+    replicas: !!replicas && found.partitions.some((partition) => partition.replicas.length !== replicas),
+  };
+}
+
+/** A topic that was made elsewhere is only compared with the spec, until it is adopted. */
+function checkTaking({ spec }: KafkaTopic, { settings, unlisted, partitions, replicas }: Differences): void {
+  // To drop its retention would delete its records.
+  if (unlisted.length > 0) {
+    const message = `The topic exists, and has settings that spec.config lacks. Add them: ${unlisted.join(', ')}.`;
     throw new PermanentError(message, { reason: 'UnlistedSettings' });
   }
-  const changed = [...Object.keys(wanted).filter((name) => !isSame(wanted[name], present[name])), ...extra];
-  if (changed.length === 0) return;
-  await admin.changeTopicSettings(nameOf(parent), Object.fromEntries(changed.map((name) => [name, wanted[name]])));
-  await emit({ reason: 'SettingsChanged', message: `Changed ${changed.join(', ')}.` });
+  const changes = [
+    ...settings.map((name) => `change ${name}`),
+    partitions && 'add partitions',
+    replicas && 'change its replicas',
+    spec.deletionPolicy === 'Delete' && 'delete it with the resource',
+  ].filter(Boolean);
+  if (spec.adopt || changes.length === 0) return;
+  throw new PermanentError(
+    `The topic exists, and is not known to be this resource's. Use another name, or set spec.adopt: true, which would ${changes.join(', and ')}.`,
+    { reason: 'TopicExists' },
+  );
 }
 
 /** Kafka gives a ratio of 1 back as `1.0`, and a list without its spaces. */

@@ -1,8 +1,8 @@
 // KafkaUser. Its name in Kafka is that of the resource, and its cluster is in its namespace, so no two mean one user.
 import { randomBytes } from 'node:crypto';
-import { defineFunction, PermanentError } from 'stillpoint';
+import { type Context, defineFunction, type Parent, PermanentError } from 'stillpoint';
 import * as z from 'zod';
-import type { Acl } from './admin/admin.ts';
+import type { Acl, Admin } from './admin/admin.ts';
 import { CLUSTER_READS, clusterOf, inCluster } from './admin/connect.ts';
 import { GROUP } from './names.ts';
 import { CHECK_FOR_DRIFT, clusterName } from './spec.ts';
@@ -49,8 +49,10 @@ const aclsOf = ({ resource, name = 'kafka-cluster', pattern, operations, permiss
 
 const secretOf = (user: string): string => `${user}-kafka-user`;
 
-export const user = defineFunction({
-  name: 'kafka-user',
+/** On the Secret: the cluster whose login it is for. Those from before 0.3.0 lack it. */
+const CLUSTER_LABEL = `${GROUP}/cluster`;
+
+const declaration = {
   resource: {
     group: GROUP,
     version: 'v1alpha1',
@@ -58,8 +60,19 @@ export const user = defineFunction({
     spec: z.object({
       cluster: clusterName,
       acls: z.array(rule).max(500).default([]).describe('All that the user may do. Other ACLs of theirs are removed.'),
+      adopt: z
+        .boolean()
+        .optional()
+        .describe('Whether a login that exists already is taken over, and given this password.'),
+      deletionPolicy: z
+        .enum(['Retain', 'Delete'])
+        .optional()
+        .describe('Whether the login goes with this. Left out, it does unless it was adopted.'),
     }),
-    status: z.object({ secret: z.string().describe('Holds `username` and `password`.') }),
+    status: z.object({
+      secret: z.string().describe('Holds `username` and `password`.'),
+      adopted: z.boolean().optional().describe('The login was there before this resource.'),
+    }),
     columns: [
       { name: 'Cluster', jsonPath: '.spec.cluster' },
       { name: 'Secret', jsonPath: '.status.secret' },
@@ -68,45 +81,83 @@ export const user = defineFunction({
   },
   owns: [{ apiVersion: 'v1', kind: 'Secret' }],
   reads: CLUSTER_READS,
+} as const;
+
+type KafkaUser = Parent<typeof declaration.resource>;
+
+/** The Secret is made once the login is known to be free, and before it is set. So it is proof after a crash or a restore. */
+async function hasLogin({ parent: { metadata, spec, status }, get }: Context<typeof declaration>): Promise<boolean> {
+  if (status?.secret) return true;
+  const secret = await get('Secret', secretOf(metadata.name));
+  return !!secret && (secret.metadata.labels?.[CLUSTER_LABEL] ?? spec.cluster) === spec.cluster;
+}
+
+/** Without a status, only the spec tells. */
+const wasAdopted = ({ spec, status }: KafkaUser): boolean => !!(status?.secret ? status.adopted : spec.adopt);
+
+const isRetained = ({ spec }: KafkaUser, isAdopted: boolean): boolean =>
+  spec.deletionPolicy ? spec.deletionPolicy === 'Retain' : isAdopted;
+
+export const user = defineFunction({
+  name: 'kafka-user',
+  ...declaration,
 
   async effect(context) {
     const { parent, once, emit } = context;
     const { name } = parent.metadata;
     const secret = secretOf(name);
+    const isAdopted = (await hasLogin(context))
+      ? wasAdopted(parent)
+      : await inCluster(context, (admin) => claimLogin(admin, parent));
     const generate = () => ({ username: name, password: randomBytes(24).toString('hex') });
-    // The login goes with the resource, and deleting the Secret is how a password is changed.
-    const { password } = await once(secret, generate, { retain: false, ifLost: 'regenerate' });
-    const cluster = await clusterOf(context);
-    if (cluster && !cluster.hasTls)
-      throw new PermanentError(`KafkaCluster ${parent.spec.cluster} has no spec.tls, so nobody logs in to it.`);
-    await inCluster(context, async (admin) => {
+    // The Secret shares the login's fate, and deleting it is how a password is changed.
+    const { password } = await once(secret, generate, {
+      labels: { [CLUSTER_LABEL]: parent.spec.cluster },
+      retain: isRetained(parent, isAdopted),
+      ifLost: 'regenerate',
+    });
+    await inCluster(context, async (admin, { spec, status }) => {
+      // The status goes by the defaults, and by the last accepted spec while a change is refused.
+      if (!spec.tls && !status?.tlsBootstrapServers)
+        throw new PermanentError(`KafkaCluster ${parent.spec.cluster} has no spec.tls, so nobody logs in to it.`);
       if (await admin.setAcls(name, parent.spec.acls.flatMap(aclsOf)))
         await emit({ reason: 'AclsChanged', message: 'Made the ACLs match the spec.' });
       // Kafka is sent only a hash, and would let anyone in by it.
-      if (!password) throw new PermanentError(`Secret ${secret} has an empty password. Set one, or delete the Secret.`);
+      if (!password) throw new PermanentError(`Secret ${secret} has an empty password. Set one.`);
       // Kafka cannot say whether a password is the right one, so it is set each time.
       await admin.setPassword(name, password);
     });
-    return { status: { secret }, requeueAfter: CHECK_FOR_DRIFT };
+    return { status: { secret, adopted: isAdopted || undefined }, requeueAfter: CHECK_FOR_DRIFT };
   },
 
   reconcile: () => ({ children: [] }),
 
   async finalize(context) {
-    const { parent, get, emit } = context;
+    const { parent, emit } = context;
     const { name } = parent.metadata;
     const warn = (reason: string, message: string) => emit({ type: 'Warning', reason, message });
     if (!(await clusterOf(context))) return warn('ClusterGone', `User ${name} stays on the cluster's volumes.`);
-    const leave = () => warn('LoginMayStay', `If Kafka has a login or ACLs for ${name}, they stay.`);
-    // A resource that never had its Secret has set nothing, so a login of this name is someone else's.
-    if (!parent.status?.secret && !(await get('Secret', secretOf(name)))) return leave();
+    if (isRetained(parent, wasAdopted(parent)) || !(await hasLogin(context)))
+      return warn('LoginMayStay', `If Kafka has a login or ACLs for ${name}, they stay.`);
     await inCluster(context, async (admin) => {
       await admin.deletePassword(name);
       await admin.setAcls(name, []);
-    }).catch((error: unknown) => {
-      // A user who never got a login does not wait for a cluster that may never start. A restored one looks the same.
-      if (parent.status?.secret) throw error;
-      return leave();
     });
   },
 });
+
+/** Throws unless the login is free or may be taken over, and says whether it exists. */
+async function claimLogin(admin: Admin, { metadata: { name }, spec }: KafkaUser): Promise<boolean> {
+  const exists = (await admin.hasPassword(name)) || (await admin.aclsBeyond(name, [])).length > 0;
+  if (!exists) return false;
+  if (!spec.adopt)
+    throw new PermanentError(
+      `Kafka already has a user ${name}. Use another name, or set spec.adopt: true. ` +
+        `That gives the user the password in Secret ${secretOf(name)}, which is made if it is missing.`,
+      { reason: 'UserExists' },
+    );
+  const unlisted = await admin.aclsBeyond(name, spec.acls.flatMap(aclsOf));
+  if (unlisted.length === 0) return true;
+  const message = `The user exists, and has ACLs that spec.acls lacks. Add them: ${unlisted.join(', ')}.`;
+  throw new PermanentError(message, { reason: 'UnlistedAcls' });
+}

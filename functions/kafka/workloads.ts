@@ -21,6 +21,7 @@ export function statefulSet(
     storageClassName: poolOf(cluster, role).storage.class,
     resources: { requests: { storage: templateSize(sets[role]) ?? record[role].size } },
   };
+  const retention = sets[role]?.spec?.persistentVolumeClaimRetentionPolicy ?? {};
   return {
     apiVersion: 'apps/v1',
     kind: 'StatefulSet',
@@ -35,6 +36,10 @@ export function statefulSet(
       updateStrategy: { type: 'OnDelete' },
       template: podTemplate(cluster, role, record, certificates),
       volumeClaimTemplates: [{ metadata: { name: DATA }, spec: claim }],
+      // An adopted StatefulSet may say otherwise. Old API servers lack the field, so it is sent only then.
+      persistentVolumeClaimRetentionPolicy: Object.values(retention).includes('Delete')
+        ? { whenDeleted: 'Retain', whenScaled: 'Retain' }
+        : undefined,
     },
   };
 }

@@ -63,23 +63,22 @@ test('metadata.version is raised when the pin goes, but not by an edit that goes
 test('a topic that was replaced under its name keeps its settings, and outlives a resource that was refused it', async () => {
   const { kafka } = await running('topics');
   for (const name of ['replaced', 'same']) {
-    kafka.put(name, 'first');
     await apply(kafkaMember('KafkaTopic', name, 'topics', { deletionPolicy: 'Delete' }));
   }
   kafka.put('replaced', 'second', { 'retention.ms': '-1' });
-  kafka.put('same', 'first', { 'retention.ms': '-1' });
+  kafka.put('same', 'id-of-same', { 'retention.ms': '-1' });
   await cluster.advance('12m');
   expect([...kafka.stored.values()].map(({ settings }) => settings['retention.ms'])).toEqual(['-1', undefined]);
   for (const name of ['replaced', 'same']) await remove('KafkaTopic', name);
   expect([...kafka.stored.keys()]).toEqual(['replaced']);
 });
 
-test('a user loses a right even while the removal of tls is refused', async () => {
+test('a user loses a right even while a change to the cluster is refused', async () => {
   const { kafka, edit } = await running('guarded', { tls: {} });
   const acls = [{ resource: 'Topic', name: 'orders', operations: ['Read'] }];
   await apply(kafkaMember('KafkaUser', 'reader', 'guarded', { acls }));
   expect(kafka.acls.get('reader')).toHaveLength(1);
-  await edit({});
+  await edit({ config: { 'node.id': 7 } });
   await apply(kafkaMember('KafkaUser', 'reader', 'guarded'));
   expect(kafka.acls.get('reader')).toEqual([]);
 });
@@ -99,21 +98,114 @@ test('an empty password is refused, and the old one stays', async () => {
   expect(await passwordAfter('mended')).toBe('mended');
 });
 
-test('a user without a status goes while Kafka is down, with a warning that a login may stay', async () => {
+test('a user who never got a login goes while Kafka is down', async () => {
   await apply(kafkaCluster('down', { tls: {} }));
   await apply(kafkaMember('KafkaUser', 'restored', 'down'));
   await remove('KafkaUser', 'restored');
   expect((await cluster.list('Event')).map(({ reason }) => reason)).toContain('LoginMayStay');
 });
 
-test('a user who was refused their Secret leaves a login of that name alone, and others take theirs along', async () => {
-  const { kafka } = await running('moved', { tls: {} });
-  kafka.passwords.set('legacy', 'by hand');
-  await cluster.apply({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'legacy-kafka-user' } });
-  for (const name of ['legacy', 'ours']) await apply(kafkaMember('KafkaUser', name, 'moved'));
-  expect(kafka.passwords.size).toBe(2);
-  for (const name of ['legacy', 'ours']) await remove('KafkaUser', name);
-  expect([...kafka.passwords]).toEqual([['legacy', 'by hand']]);
+const stallOf = ({ status }) => status.conditions.find(({ type, status }) => type === 'Stalled' && status === 'True');
+
+test('a login that exists is taken only with `adopt` and all its ACLs, and outlives the resource', async () => {
+  const { kafka } = await running('moved');
+  const acls = [{ resource: 'Topic', name: 'invoices', operations: ['Write'] }];
+  const right = { resource: 'TOPIC', name: 'invoices', pattern: 'LITERAL', operation: 'WRITE', permission: 'ALLOW' };
+  const user = (name, spec) => apply(kafkaMember('KafkaUser', name, 'moved', spec));
+  kafka.passwords.set('billing', 'by hand');
+  kafka.acls.set('billing', [right]).set('rights-only', [right]);
+
+  for (const name of ['billing', 'rights-only']) {
+    expect(stallOf(await user(name, { acls })).reason).toBe('UserExists');
+    await remove('KafkaUser', name);
+  }
+  expect(stallOf(await user('billing', { adopt: true })).message).toContain('ALLOW WRITE on LITERAL TOPIC invoices');
+  expect([[...kafka.passwords], [...kafka.acls.values()]]).toEqual([[['billing', 'by hand']], [[right], [right]]]);
+
+  await user('billing', { adopt: true, acls });
+  await user('billing', { acls });
+  await user('ours', { adopt: true });
+  await user('rights-only', { adopt: true, acls, deletionPolicy: 'Delete' });
+  expect(kafka.passwords.size).toBe(3);
+  for (const name of ['billing', 'ours', 'rights-only']) await remove('KafkaUser', name);
+  const { data, metadata } = await cluster.get('Secret', 'billing-kafka-user');
+  expect([[...kafka.passwords], metadata.ownerReferences]).toEqual([[['billing', atob(data.password)]], undefined]);
+
+  const other = await running('other');
+  other.kafka.passwords.set('billing', 'theirs');
+  expect(stallOf(await apply(kafkaMember('KafkaUser', 'billing', 'other'))).reason).toBe('UserExists');
+});
+
+test('an adopted user keeps the password that was put in their Secret first', async () => {
+  const { kafka } = await running('supplied');
+  kafka.passwords.set('known', 'by hand');
+  const metadata = { name: 'known-kafka-user', annotations: { 'stillpoint.dev/adopt': 'default/known' } };
+  await cluster.apply({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { password: 'by hand' } });
+  const { status } = await apply(kafkaMember('KafkaUser', 'known', 'supplied', { adopt: true }));
+  expect([status.adopted, kafka.passwords.get('known')]).toEqual([true, 'by hand']);
+});
+
+test('a user who has lost their status, as in a restore, keeps their login by their Secret', async () => {
+  const { kafka } = await running('backup');
+  await apply(kafkaMember('KafkaUser', 'saved', 'backup'));
+  const before = [...kafka.passwords];
+  await cluster.tamper('KafkaUser', 'saved', (live) => Object.assign(live, { status: {} }));
+  await cluster.sweep();
+  expect(conditionIn(await cluster.get('KafkaUser', 'saved'), 'Ready').status).toBe('True');
+  expect([...kafka.passwords]).toEqual(before);
+});
+
+test('a topic that exists is neither changed nor deleted until it is adopted', async () => {
+  const { kafka } = await running('shared');
+  kafka.put('ledger', 'theirs', { 'retention.ms': '-1' });
+  const before = structuredClone(kafka.stored);
+  const topic = (spec) =>
+    apply(kafkaMember('KafkaTopic', 'ledger', 'shared', { config: { 'retention.ms': -1 }, ...spec }));
+  expect(conditionIn(await topic({}), 'Ready').status).toBe('True');
+  const shorter = { config: { 'retention.ms': 1000 } };
+  for (const spec of [
+    shorter,
+    { replicas: 2 },
+    { deletionPolicy: 'Delete' },
+    { partitions: 2, deletionPolicy: 'Delete' },
+  ])
+    expect(stallOf(await topic(spec)).reason).toBe('TopicExists');
+  await remove('KafkaTopic', 'ledger');
+  expect(kafka.stored).toEqual(before);
+
+  await topic({ ...shorter, adopt: true, deletionPolicy: 'Delete' });
+  expect(kafka.stored.get('ledger').settings).toEqual({ 'retention.ms': '1000' });
+  await remove('KafkaTopic', 'ledger');
+  expect(kafka.stored.size).toBe(0);
+});
+
+test('a new topic has the replicas that the cluster has grown to, unless its config says otherwise', async () => {
+  const { kafka, edit } = await running('grown');
+  const replicasOf = async (name) => {
+    await apply(kafkaMember('KafkaTopic', name, 'grown'));
+    return kafka.stored.get(name).partitions[0].replicas.length;
+  };
+  await edit({ replicas: 4 });
+  expect(await replicasOf('three')).toBe(3);
+  await edit({ replicas: 4, config: { 'default.replication.factor': 1 } });
+  expect(await replicasOf('one')).toBe(1);
+});
+
+test('min.insync.replicas reaches a cluster that has stored its first value', async () => {
+  const { kafka, edit } = await running('durable');
+  kafka.defaults['min.insync.replicas'] = '1';
+  await edit({ config: { 'min.insync.replicas': 2 } });
+  expect(kafka.defaults).toEqual({ 'min.insync.replicas': '2' });
+});
+
+test('a stopped broker that holds a partition is started again, and a broker of someone else is not', async () => {
+  const { kafka, edit } = await running('stranded');
+  const { selector, volumeClaimTemplates } = (await cluster.get('StatefulSet', 'stranded')).spec;
+  kafka.put('late', 'id', {}, [1, 100]);
+  const metadata = { name: 'data-stranded-1', labels: selector.matchLabels };
+  await apply({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata, spec: volumeClaimTemplates[0].spec });
+  expect(stallOf(await edit({})).message).toContain('broker 1 holds partitions');
+  expect((await cluster.get('StatefulSet', 'stranded')).spec.replicas).toBe(2);
 });
 
 test('a broker that was empty when a scale-down was held up is asked about again', async () => {

@@ -22,8 +22,12 @@ const withoutStamps = (sets) =>
     return set;
   });
 
+/** Without TLS unless the spec has it, since keys are slow to make. */
+const plain = (spec = {}, name = 'k', metadata = {}) =>
+  kafkaCluster(name, { ...(!spec.tls && { plaintext: true }), ...spec }, metadata);
+
 async function setsOf(spec = {}, name = 'k', objects = []) {
-  const rendered = await render(kafka, kafkaCluster(name, spec), { objects });
+  const rendered = await render(kafka, plain(spec, name), { objects });
   return [name, `${name}-controller`].map((set) => rendered.child('StatefulSet', set));
 }
 
@@ -144,6 +148,8 @@ test('quantities have the values that Kubernetes gives them', () => {
 });
 
 describe('certificates', () => {
+  const HOSTS = ['k-bootstrap.default.svc', '*.k-brokers.default.svc'];
+
   test('are not made anew for a restored cluster whose keys are missing', async () => {
     const parent = kafkaCluster('k', { tls: {} });
     const { child } = await render(kafka, parent);
@@ -155,12 +161,32 @@ describe('certificates', () => {
   });
 
   test("of the user's are not given to the brokers once they have expired", async () => {
-    const { secret } = await ownCertificate('mine', 'example.com');
+    const { secret } = await ownCertificate('mine', ...HOSTS);
     const parent = kafkaCluster('k', { tls: { secret: 'mine' } });
     const { stalled, child } = await render(kafka, parent, { objects: [secret], now: new Date('2049-01-02') });
     const { data } = child('Secret', 'k-kafka-certificates');
     expect(stalled).toContain('has expired');
     expect(data['listener.pem']).toBe(data['node.pem']);
+  });
+
+  test("of the user's never shut out a client that the brokers serve", async () => {
+    let objects = [];
+    async function shown(hosts, spec = {}) {
+      const { secret } = await ownCertificate('mine', ...hosts);
+      const parent = kafkaCluster('k', { tls: { secret: 'mine' }, ...spec });
+      const { stalled, children, child } = await render(kafka, parent, { objects: [secret, ...objects] });
+      objects = children;
+      const isTaken = atob(child('Secret', 'k-kafka-certificates').data['listener.pem']).includes(
+        secret.stringData['tls.crt'].slice(0, 900),
+      );
+      return [isTaken, stalled?.replace(/.*does not cover /, '')];
+    }
+    const gap = [HOSTS[0], 'k-0.k-brokers.default.svc', 'k-1.k-brokers.default.svc'];
+    expect(await shown(gap)).toEqual([false, 'k-2.k-brokers.default.svc.']);
+    expect(await shown(HOSTS)).toEqual([true, undefined]);
+    expect(await shown([HOSTS[1]])).toEqual([false, 'k-bootstrap.default.svc.']);
+    const outside = { external: { domain: 'example.com' } };
+    expect(await shown(HOSTS, outside)).toEqual([true, expect.stringContaining('k-bootstrap.example.com')]);
   });
 });
 
@@ -226,7 +252,7 @@ describe('the next pod to restart', () => {
       };
       return is('gone') ? [] : { apiVersion: 'v1', kind: 'Pod', metadata, status: podStatus };
     });
-    const rendered = await render(kafka, { ...kafkaCluster('k', {}), status }, { objects: [...sets, ...pods] });
+    const rendered = await render(kafka, { ...plain(), status }, { objects: [...sets, ...pods] });
     return rendered.delete.map(({ metadata }) => metadata.name);
   }
 
@@ -307,10 +333,9 @@ describe('a change to a cluster that runs', () => {
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.3.1-patched@sha256:ab' }, {}, {}, undefined],
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.2.0-patched@sha256:ab' }, {}, {}, 'spec.image is of 4.2.0'],
     [{ external: { domain: 'example.com' } }, {}, {}, 'needs spec.tls'],
-    [{ plaintext: false }, {}, {}, 'without spec.tls'],
   ])('%j, given %j and %j, is refused with: %s', async (spec, status, metadata, words) => {
     const objects = await setsOf();
-    const { stalled, child } = await render(kafka, { ...kafkaCluster('k', spec, metadata), status }, { objects });
+    const { stalled, child } = await render(kafka, { ...plain(spec, 'k', metadata), status }, { objects });
     expect(stalled).toEqual(words && expect.stringContaining(words));
     expect(canonicalJson(child('StatefulSet', 'k')) === canonicalJson(objects[0])).toBe(!!words);
   });

@@ -58,7 +58,7 @@ test('a resource without a spec gives a whole cluster that the restricted pod st
   const { parent, brokers, controllers, synced } = await apply('plain', undefined, place);
   expect(synced.status).toBe('True');
   expect(parent.status).toMatchObject({
-    bootstrapServers: 'plain-bootstrap.restricted.svc:9092',
+    bootstrapServers: 'plain-bootstrap.restricted.svc:9094',
     clusterId: envIn(brokers).CLUSTER_ID,
     version: DEFAULT_VERSION,
     readyBrokers: 0,
@@ -67,7 +67,7 @@ test('a resource without a spec gives a whole cluster that the restricted pod st
   const names = async (kind) => (await cluster.list(kind, place)).map(({ metadata }) => metadata.name);
   expect(await names('Service')).toEqual(['plain-bootstrap', 'plain-brokers', 'plain-controllers']);
   expect(await names('PodDisruptionBudget')).toEqual(['plain', 'plain-controller']);
-  expect(await names('NetworkPolicy')).toEqual([]);
+  expect(await names('NetworkPolicy')).toEqual(['plain', 'plain.operator']);
   const headless = await cluster.get('Service', brokers.spec.serviceName, place);
   expect(headless.spec).toMatchObject({ clusterIP: 'None', publishNotReadyAddresses: true });
 
@@ -96,9 +96,10 @@ test('a probe delay of 0 causes no write after the first', async () => {
 
 test('rack then affinity, and affinity then rack, give the same StatefulSet', async () => {
   const { rack, template } = EVERYTHING;
+  const alike = { clusterId: 'AAAAAAAAAAAAAAAAAAAAAg', plaintext: true };
   const inOrder = async (namespace, first) => {
-    await apply('racked', { clusterId: 'AAAAAAAAAAAAAAAAAAAAAg', ...first }, { namespace });
-    const { brokers } = await apply('racked', { clusterId: 'AAAAAAAAAAAAAAAAAAAAAg', rack, template }, { namespace });
+    await apply('racked', { ...alike, ...first }, { namespace });
+    const { brokers } = await apply('racked', { ...alike, rack, template }, { namespace });
     return JSON.parse(JSON.stringify(brokers.spec).replaceAll(namespace, 'any'));
   };
   const spec = await inOrder('rack-first', { rack });
@@ -118,17 +119,17 @@ test('a refused setting is named, and changes nothing', async () => {
   expect(brokers).toEqual(before.brokers);
 });
 
-test('the NetworkPolicy comes and goes with its field', async () => {
+test('the NetworkPolicy admits the clients that its field names', async () => {
   const from = [{ namespaceSelector: { matchLabels: { team: 'shop' } } }];
   const rules = async (networkPolicy) => {
     await apply('closed', { networkPolicy });
     return (await cluster.get('NetworkPolicy', 'closed'))?.spec.ingress.slice(1);
   };
-  const ports = [{ port: 9092, protocol: 'TCP' }];
+  const ports = [{ port: 9094, protocol: 'TCP' }];
   expect(await rules({})).toEqual([{ from: [{ podSelector: {} }], ports }]);
   expect(await rules({ from })).toEqual([{ from, ports }]);
   expect(await rules({ from: [] })).toEqual([]);
-  expect(await rules(undefined)).toBeUndefined();
+  expect(await rules(undefined)).toEqual([{ from: [{ podSelector: {} }], ports }]);
 });
 
 describe('refusals', () => {
@@ -220,7 +221,7 @@ describe('what a cluster remembers', () => {
   });
 
   test('nothing either if the API server refuses the first spec of the new resource', async () => {
-    await apply('mistyped', {});
+    await apply('mistyped', { plaintext: true });
     await remove('mistyped');
     const refused = await apply('mistyped', { tls: {}, template: { priorityClassName: 'Not a name' } });
     expect(refused.synced.message).toContain('priorityClassName');
@@ -248,10 +249,12 @@ describe('a StatefulSet that exists already', () => {
   });
 
   test('is adopted in place if it fits', async () => {
-    const before = await byHand('fitting');
-    const { synced, brokers } = await apply('fitting', {});
+    const before = await byHand('fitting', { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' } });
+    const { synced, brokers } = await apply('fitting', { plaintext: true });
     expect(synced.status).toBe('True');
     expect(brokers.metadata).toMatchObject({ uid: before.metadata.uid, ownerReferences: [{ kind: 'KafkaCluster' }] });
+    expect(brokers.spec.template.spec.containers[0].image).toBe('apache/kafka:4.0.0');
+    expect(brokers.spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe('Retain');
     expect(brokers.spec.updateStrategy).toEqual({ type: 'OnDelete' });
   });
 });
@@ -277,15 +280,17 @@ describe('tls', () => {
     const more = await apply('safe', { tls: {}, external, replicas: 3 });
     expect(more.brokers.spec.template).toEqual(brokers.spec.template);
     expect((await certificateIn('safe', 'listener.pem')).checkHost('safe-2.kafka.example.com')).toBeTruthy();
-    expect((await apply('safe', {})).synced.message).toContain('spec.tls cannot go');
+    expect(envIn((await apply('safe', { plaintext: true })).brokers).KAFKA_LISTENERS).toContain('TLS://:9094');
   });
 
   test('added later keeps the plaintext port, and closes those of the nodes', async () => {
-    await apply('later', {});
-    const { parent } = await apply('later', { tls: {} });
+    await apply('later', { plaintext: true });
+    const { parent } = await apply('later', { plaintext: true, tls: {} });
     expect(parent.status.bootstrapServers).toMatch(/:9092$/);
     const { ingress } = (await cluster.get('NetworkPolicy', 'later')).spec;
-    expect(ingress.slice(1)).toEqual([{ ports: [9092, 9094].map((port) => ({ port, protocol: 'TCP' })) }]);
+    expect(ingress.slice(1)).toEqual([
+      { from: [{ podSelector: {} }], ports: [9092, 9094].map((port) => ({ port, protocol: 'TCP' })) },
+    ]);
     expect((await cluster.get('NetworkPolicy', 'later.operator')).spec.ingress[0].ports).toMatchObject([
       { port: 9091 },
     ]);
@@ -293,7 +298,8 @@ describe('tls', () => {
 
   test("with the user's certificate restarts the brokers when it changes, and not when it breaks", async () => {
     const tls = { secret: 'mine' };
-    const { secret } = await ownCertificate('mine', 'first.example.com');
+    const { secret } = await ownCertificate('mine', 'own-bootstrap.default.svc', '*.own-brokers.default.svc');
+    const hosts = 'DNS:own-bootstrap.default.svc, DNS:*.own-brokers.default.svc';
     const before = await apply('own', { tls });
     expect(before.synced.message).toContain('Secret mine, named by spec.tls.secret, does not exist');
     const given = async (object) => {
@@ -303,9 +309,9 @@ describe('tls', () => {
       const { subjectAltName } = await certificateIn('own', 'listener.pem');
       return [synced.reason, subjectAltName, brokers.metadata.generation, controllers.metadata.generation];
     };
-    expect(await given(secret)).toEqual(['Synced', 'DNS:first.example.com', 2, 1]);
+    expect(await given(secret)).toEqual(['Synced', hosts, 2, 1]);
     const broken = { ...secret, stringData: { ...secret.stringData, 'tls.key': 'not a key' } };
-    expect(await given(broken)).toEqual(['InvalidCertificate', 'DNS:first.example.com', 2, 1]);
+    expect(await given(broken)).toEqual(['InvalidCertificate', hosts, 2, 1]);
   });
 });
 

@@ -20,9 +20,11 @@ describe('a plaintext cluster on the volumes of Kafka 4.0', () => {
   const old = (spec) => {
     const resources = { limits: { memory: '768Mi' } };
     const metrics = { image: 'example.com/exporter', agent: it.agent };
-    return kafkaCluster('old', { clusterId, replicas: 1, resources, controllers: { replicas: 1 }, metrics, ...spec });
+    const small = { replicas: 1, resources, controllers: { replicas: 1 } };
+    return kafkaCluster('old', { clusterId, ...small, plaintext: true, metrics, ...spec });
   };
-  const notes = (spec) => kafkaMember('KafkaTopic', 'notes', 'old', { config: { 'retention.ms': -1 }, ...spec });
+  const notes = (spec) =>
+    kafkaMember('KafkaTopic', 'notes', 'old', { config: { 'retention.ms': -1 }, adopt: true, ...spec });
   const untilLevel = (level: number) =>
     it.until(async () => (await it.get('KafkaCluster', 'old')).status.metadataVersion === level);
 
@@ -40,13 +42,14 @@ describe('a plaintext cluster on the volumes of Kafka 4.0', () => {
     expect(it.pods.get('old-controller-0').server.output).toMatch(/^\[.*\] INFO .*\(org\.apache\.kafka\.controller\./m);
   });
 
-  test('has a topic taken over only with all its settings, and refuses a bad one', async () => {
+  test('has a topic taken over only with `adopt` and all its settings, and refuses a bad one', async () => {
     await it.tool('TopicCommand', `${BOOTSTRAP} --create --topic notes --config retention.ms=-1`);
-    const refusalOf = async (config) => {
-      await it.apply(notes({ config }));
+    const refusalOf = async (config, adopt = true) => {
+      await it.apply(notes({ config, adopt }));
       return conditionIn(await it.untilIt('Stalled', 'KafkaTopic', 'notes'), 'Stalled').message;
     };
     expect(await refusalOf({})).toContain('Add them: retention.ms');
+    expect(await refusalOf({ 'retention.ms': 1 }, false)).toContain('would change retention.ms');
     expect(await refusalOf({ 'retention.ms': 'long' })).toContain('INVALID_CONFIG');
     await it.ready(notes({}));
   });
@@ -86,20 +89,41 @@ describe('a plaintext cluster on the volumes of Kafka 4.0', () => {
     for (const client of [login, BOOTSTRAP])
       expect(await it.tool('TopicCommand', `${client} --list`)).toMatch(/^notes$/m);
   });
+
+  test("has a login that Kafka's tools made taken over only with `adopt` and all its ACLs", async () => {
+    await it.tool(CONFIGS, `${BOOTSTRAP} --alter --user billing --add-config SCRAM-SHA-512=[password=by-hand]`);
+    const refusalOf = async (spec) => {
+      await it.apply(kafkaMember('KafkaUser', 'billing', 'old', spec));
+      return conditionIn(await it.untilIt('Stalled', 'KafkaUser', 'billing'), 'Stalled').message;
+    };
+    expect(await refusalOf({})).toContain('Kafka already has a user billing');
+    await it.tool('AclCommand', `${BOOTSTRAP} --add --allow-principal User:billing --operation Read --topic notes`);
+    expect(await refusalOf({ adopt: true })).toContain('Add them: ALLOW READ on LITERAL TOPIC notes.');
+    const acls = [{ resource: 'Topic', name: 'notes', operations: ['Read'] }];
+    const { status } = await it.ready(kafkaMember('KafkaUser', 'billing', 'old', { adopt: true, acls }));
+    expect(status.adopted).toBe(true);
+  });
 });
 
-describe('a cluster with TLS', () => {
+describe('a cluster with TLS, as is the default', () => {
   const BROKERS = ['events-0', 'events-1', 'events-2'];
   const CONTROLLERS = ['events-controller-0', 'events-controller-1', 'events-controller-2'];
   const it = useKafka('events', [...CONTROLLERS, ...BROKERS]);
   const config = {
     'compression.type': 'gzip',
     'log.retention.hours': -1,
+    'min.insync.replicas': 2,
     'controller.quorum.fetch.timeout.ms': 6000,
     'initial.broker.registration.timeout.ms': 600_000,
     'offsets.topic.num.partitions': 1,
     'kafka.metrics.polling.interval.secs': 17,
     'ssl.principal.mapping.rules': String.raw`RULE:^CN=(.*?)\d,O=Zürich$/$1/L,DEFAULT`,
+  };
+  const spec = {
+    resources: { limits: { memory: '768Mi' } },
+    rack: { topologyKey: ZONE },
+    config,
+    external: { domain: DOMAIN, type: 'ClusterIP' },
   };
   const orders = (partitions: number) =>
     kafkaMember('KafkaTopic', 'orders', 'events', {
@@ -113,17 +137,9 @@ describe('a cluster with TLS', () => {
   let status: Record<string, string>;
 
   test("starts, and a broker has its node's rack and each setting exactly as it was written", async () => {
-    const resources = { limits: { memory: '768Mi' } };
-    const spec = {
-      resources,
-      rack: { topologyKey: ZONE },
-      config,
-      tls: {},
-      external: { domain: DOMAIN, type: 'ClusterIP' },
-    };
     ({ status } = await it.ready(kafkaCluster('events', spec)));
     const settings = await it.tool(CONFIGS, `${it.asNode} --describe --all --entity-type brokers --entity-name 1`);
-    const expected = { ...config, 'broker.rack': 'zone-1', 'node.id': 1, 'min.insync.replicas': 2 };
+    const expected = { ...config, 'broker.rack': 'zone-1', 'node.id': 1 };
     for (const [name, value] of Object.entries(expected)) expect(settings).toContain(` ${name}=${value} sensitive`);
   });
 
@@ -231,6 +247,14 @@ describe('a cluster with TLS', () => {
     const refused = it.startTool('TopicCommand', `${shop} --list`);
     await refused.exited;
     expect(refused.output).toContain('Authentication failed');
+  });
+
+  test('has the min.insync.replicas that Kafka has stored follow its config', async () => {
+    const defaults = `${it.asNode} --broker-defaults`;
+    await it.tool(CONFIGS, `${defaults} --alter --add-config min.insync.replicas=1`);
+    // An edit that restarts nothing runs the effect.
+    await it.apply(kafkaCluster('events', { ...spec, networkPolicy: {} }));
+    await it.until(async () => (await it.tool(CONFIGS, `${defaults} --describe`)).includes(' min.insync.replicas=2 '));
   });
 
   test('has a broker that hangs unready, though its port is open', async () => {

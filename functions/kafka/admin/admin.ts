@@ -3,9 +3,10 @@ import { pbkdf2Sync, randomBytes } from 'node:crypto';
 import type { ConnectionOptions } from 'node:tls';
 import * as kafka from '@platformatic/kafka';
 import { PermanentError } from 'stillpoint';
+import { type Acl, allOf, encoded, inWords, without } from './acls.ts';
 import { type Broker, describeCluster, describeFeatures } from './requests.ts';
 
-export type { Broker };
+export type { Acl, Broker };
 
 export interface Partition {
   index: number;
@@ -24,14 +25,9 @@ export interface Topic {
   partitions: Partition[];
 }
 
-/** In the words of Kafka's own constants, such as `TRANSACTIONAL_ID`. */
-export interface Acl {
-  resource: keyof typeof kafka.ResourceTypes;
-  name: string;
-  pattern: keyof typeof kafka.ResourcePatternTypes;
-  operation: keyof typeof kafka.AclOperations;
-  permission: keyof typeof kafka.AclPermissionTypes;
-}
+type Settings = Record<string, string>;
+/** A setting whose value is undefined is removed. */
+type Changes = Record<string, string | undefined>;
 
 interface Target {
   host: string;
@@ -47,7 +43,9 @@ const UPGRADE = 1;
 const SCRAM_SHA_512 = 2;
 const SCRAM_ITERATIONS = 4096;
 const METADATA_VERSION = 'metadata.version';
-const TOPIC = kafka.ConfigResourceTypes.TOPIC;
+const { TOPIC, BROKER } = kafka.ConfigResourceTypes;
+/** As the name of a broker, it stands for all. */
+const EVERY_BROKER = '';
 /** Asking again would get the same answer. */
 const REFUSALS = ['INVALID_CONFIG', 'INVALID_REQUEST', 'INVALID_TOPIC_EXCEPTION', 'POLICY_VIOLATION'];
 
@@ -115,7 +113,7 @@ export class Admin {
       const moving = moves.topics.find((topic) => topic.name === name)?.partitions;
       return {
         name: name ?? '',
-        id: Buffer.from(topicId.replaceAll('-', ''), 'hex').toString('base64url'),
+        id: idOf(topicId),
         partitions: partitions.map(({ partitionIndex: index, leaderId, replicaNodes, isrNodes }) => {
           const { addingReplicas = [], removingReplicas = [] } =
             moving?.find((one) => one.partitionIndex === index) ?? {};
@@ -126,11 +124,12 @@ export class Admin {
     });
   }
 
+  /** Returns its id, or nothing if there is one of this name already. */
   async createTopic(
     name: string,
     shape: { partitions?: number | undefined; replicas?: number | undefined },
-    settings: Record<string, string>,
-  ): Promise<void> {
+    settings: Settings,
+  ): Promise<string | undefined> {
     const topic = {
       name,
       numPartitions: shape.partitions ?? BROKER_DEFAULT,
@@ -138,7 +137,12 @@ export class Admin {
       assignments: [],
       configs: Object.entries(settings).map(([name, value]) => ({ name, value })),
     };
-    await this.#send(kafka.createTopicsV7.api, [[topic], TIMEOUT_MS, false], ['TOPIC_ALREADY_EXISTS']);
+    const { topics } = await this.#send(
+      kafka.createTopicsV7.api,
+      [[topic], TIMEOUT_MS, false],
+      ['TOPIC_ALREADY_EXISTS'],
+    );
+    return topics[0]?.errorCode === 0 ? idOf(topics[0].topicId) : undefined;
   }
 
   async deleteTopic(name: string): Promise<void> {
@@ -155,21 +159,53 @@ export class Admin {
   }
 
   /** Those that are set on the topic itself. */
-  async topicSettings(name: string): Promise<Record<string, string>> {
-    const resource = { resourceType: TOPIC, resourceName: name, configurationKeys: null };
+  topicSettings(name: string): Promise<Settings> {
+    return this.#settings(TOPIC, name, kafka.ConfigSources.TOPIC_CONFIG);
+  }
+
+  changeTopicSettings(name: string, changes: Changes): Promise<void> {
+    return this.#changeSettings(TOPIC, name, changes);
+  }
+
+  /** Those that Kafka stores for all brokers. They win over server.properties. */
+  clusterSettings(): Promise<Settings> {
+    return this.#settings(BROKER, EVERY_BROKER, kafka.ConfigSources.DYNAMIC_DEFAULT_BROKER_CONFIG);
+  }
+
+  changeClusterSettings(changes: Changes): Promise<void> {
+    return this.#changeSettings(BROKER, EVERY_BROKER, changes);
+  }
+
+  async #settings(
+    resourceType: kafka.ConfigResourceTypeValue,
+    resourceName: string,
+    source: number,
+  ): Promise<Settings> {
+    const resource = { resourceType, resourceName, configurationKeys: null };
     const { results } = await this.#send(kafka.describeConfigsV4.api, [[resource], false, false]);
-    const own = results[0]?.configs.filter(({ configSource }) => configSource === kafka.ConfigSources.TOPIC_CONFIG);
+    const own = results[0]?.configs.filter(({ configSource }) => configSource === source);
     return Object.fromEntries(own?.map(({ name, value }) => [name, value ?? '']) ?? []);
   }
 
-  /** A setting whose value is undefined is removed. */
-  async changeTopicSettings(name: string, changes: Record<string, string | undefined>): Promise<void> {
+  async #changeSettings(
+    resourceType: kafka.ConfigResourceTypeValue,
+    resourceName: string,
+    changes: Changes,
+  ): Promise<void> {
     const { SET, DELETE } = kafka.IncrementalAlterConfigOperationTypes;
     const configs = Object.entries(changes).map(([name, value]) =>
       value === undefined ? { name, configOperation: DELETE } : { name, configOperation: SET, value },
     );
-    const resource = { resourceType: TOPIC, resourceName: name, configs };
-    await this.#send(kafka.incrementalAlterConfigsV1.api, [[resource], false]);
+    await this.#send(kafka.incrementalAlterConfigsV1.api, [[{ resourceType, resourceName, configs }], false]);
+  }
+
+  async hasPassword(name: string): Promise<boolean> {
+    const { results } = await this.#send(
+      kafka.describeUserScramCredentialsV0.api,
+      [[{ name }]],
+      ['RESOURCE_NOT_FOUND'],
+    );
+    return results.some(({ credentialInfos }) => credentialInfos.length > 0);
   }
 
   async setPassword(name: string, password: string): Promise<void> {
@@ -184,38 +220,25 @@ export class Admin {
     await this.#send(kafka.alterUserScramCredentialsV0.api, [[credential], []], ['RESOURCE_NOT_FOUND']);
   }
 
+  /** The user's ACLs that are not among these, in words. */
+  async aclsBeyond(user: string, acls: Acl[]): Promise<string[]> {
+    return without(await this.#aclsOf(user), encoded(user, acls)).map(inWords);
+  }
+
   /** Makes these the user's only ACLs, and says whether that changed any. */
   async setAcls(user: string, acls: Acl[]): Promise<boolean> {
-    const principal = `User:${user}`;
-    const wanted = acls.map(
-      (acl): kafka.Acl => ({
-        resourceType: kafka.ResourceTypes[acl.resource],
-        resourceName: acl.name,
-        resourcePatternType: kafka.ResourcePatternTypes[acl.pattern],
-        principal,
-        host: '*',
-        operation: kafka.AclOperations[acl.operation],
-        permissionType: kafka.AclPermissionTypes[acl.permission],
-      }),
-    );
-    const filter = {
-      resourceType: kafka.ResourceTypes.ANY,
-      resourceName: null,
-      resourcePatternType: kafka.ResourcePatternTypes.ANY,
-      principal,
-      host: null,
-      operation: kafka.AclOperations.ANY,
-      permissionType: kafka.AclPermissionTypes.ANY,
-    };
-    // A cluster without an authorizer has no ACLs to remove.
-    const tolerated = acls.length === 0 ? ['SECURITY_DISABLED'] : [];
-    const { resources } = await this.#send(kafka.describeAclsV3.api, [filter], tolerated);
-    const present = resources.flatMap(({ acls, ...target }) => acls.map((acl) => ({ ...target, ...acl })));
+    const [wanted, present] = [encoded(user, acls), await this.#aclsOf(user)];
     const [missing, extra] = [without(wanted, present), without(present, wanted)];
     // In this order, a client whose ACL is being replaced is never without one.
     if (missing.length > 0) await this.#send(kafka.createAclsV3.api, [missing]);
     if (extra.length > 0) await this.#send(kafka.deleteAclsV3.api, [extra]);
     return missing.length + extra.length > 0;
+  }
+
+  async #aclsOf(user: string): Promise<kafka.Acl[]> {
+    // A cluster without an authorizer has none.
+    const { resources } = await this.#send(kafka.describeAclsV3.api, [allOf(user)], ['SECURITY_DISABLED']);
+    return resources.flatMap(({ acls, ...target }) => acls.map((acl) => ({ ...target, ...acl })));
   }
 
   /** Rejects with Kafka's own words, unless every error in the answer is one of the `tolerated`. */
@@ -238,8 +261,5 @@ export class Admin {
   }
 }
 
-function without(acls: kafka.Acl[], others: kafka.Acl[]): kafka.Acl[] {
-  const keyOf = (acl: kafka.Acl): string => JSON.stringify(acl, Object.keys(acl).sort());
-  const known = new Set(others.map(keyOf));
-  return acls.filter((acl) => !known.has(keyOf(acl)));
-}
+/** As Kafka's tools print it. */
+const idOf = (uuid: string): string => Buffer.from(uuid.replaceAll('-', ''), 'hex').toString('base64url');

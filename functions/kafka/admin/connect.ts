@@ -2,7 +2,8 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { Live } from 'stillpoint';
 import { certificatesName, GROUP, labelsOf, MANAGED, type Named, PORTS, podHost } from '../names.ts';
-import { isReady, textIn } from '../observe.ts';
+import { isEncrypting, isReady, kafkaIn, textIn, variableIn } from '../observe.ts';
+import type { KafkaCluster } from '../spec.ts';
 import type { Admin } from './admin.ts';
 
 const CLUSTER = { apiVersion: `${GROUP}/v1alpha1`, kind: 'KafkaCluster' } as const;
@@ -46,39 +47,36 @@ export async function withKafka<Value>(
 }
 
 async function connect({ get, signal }: Lookups, cluster: Named, pod: Live<'Pod'>): Promise<Admin> {
-  // A service mesh may put its own container first.
-  const kafka = pod.spec?.containers.find(({ name }) => name === 'kafka');
-  const variable = (name: string): string => kafka?.env?.find((one) => one.name === name)?.value ?? '';
+  const kafka = kafkaIn(pod.spec);
   const tlsOptions = async (): Promise<ConnectionOptions> => {
     const secret = await get('Secret', certificatesName(cluster));
     const node = textIn(secret, 'node.pem');
     const servername = podHost(cluster, 'broker', pod.metadata.name);
     return { ca: textIn(secret, 'ca.crt'), key: node, cert: node, servername };
   };
-  const isEncrypted = variable('KAFKA_LISTENER_SECURITY_PROTOCOL_MAP').includes('REPLICATION:SSL');
   const { Admin } = await import('./admin.ts');
   return Admin.open({
     host: pod.status?.podIP ?? '',
     port: PORTS.replication,
-    tls: isEncrypted ? await tlsOptions() : undefined,
-    clusterId: variable('CLUSTER_ID'),
+    tls: isEncrypting(kafka) ? await tlsOptions() : undefined,
+    clusterId: variableIn(kafka, 'CLUSTER_ID') ?? '',
     signal,
   });
 }
 
 /** The cluster that the parent names, unless it has gone or is going. */
-export async function clusterOf({ parent, get }: Member): Promise<(Named & { hasTls: boolean }) | undefined> {
+export async function clusterOf({ parent, get }: Member): Promise<KafkaCluster | undefined> {
   const cluster = await get('KafkaCluster', parent.spec.cluster);
-  if (!cluster || cluster.metadata.deletionTimestamp) return undefined;
-  const { name, namespace = '' } = cluster.metadata;
-  // The status goes by the last accepted spec, which holds while a change is refused.
-  const hasTls = 'tls' in Object(cluster.spec) || 'tlsBootstrapServers' in Object(cluster.status);
-  return { metadata: { name, namespace }, hasTls };
+  // The API server has checked it, and filled in its defaults.
+  return cluster?.metadata.deletionTimestamp ? undefined : (cluster as KafkaCluster | undefined);
 }
 
 /** `withKafka`, for the cluster that the parent names. */
-export async function inCluster<Value>(context: Member, work: (admin: Admin) => Promise<Value>): Promise<Value> {
+export async function inCluster<Value>(
+  context: Member,
+  work: (admin: Admin, cluster: KafkaCluster) => Promise<Value>,
+): Promise<Value> {
   const cluster = await clusterOf(context);
   if (!cluster) throw new Error(`There is no KafkaCluster ${context.parent.spec.cluster} in this namespace.`);
-  return withKafka(context, cluster, work);
+  return withKafka(context, cluster, (admin) => work(admin, cluster));
 }
