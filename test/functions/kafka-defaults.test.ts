@@ -1,12 +1,15 @@
 // What a KafkaCluster gets where its spec is silent, which depends on its past.
+import type { Child } from 'stillpoint';
 import { render } from 'stillpoint/testing';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { cluster } from '../../functions/kafka/cluster.ts';
 import kafka from '../../functions/kafka/index.ts';
 import { ACCEPTED, labelsOf, RECORD, RESTART } from '../../functions/kafka/names.ts';
+import { Recording } from '../../shared/cli/explain/exposure.ts';
 import { envIn, kafkaCluster, propertiesIn } from './support.ts';
 
 /** Given to each cluster, since keys are slow to make. */
-let keys: { metadata: { name: string } };
+let keys: Child<'Secret'>;
 beforeAll(async () => {
   keys = (await render(kafka, kafkaCluster('k', {}))).child('Secret', 'k-kafka-keys');
 });
@@ -47,6 +50,15 @@ describe('a new cluster', () => {
       admitted: [fromThisNamespace(9094), fromThisNamespace(9404)],
     });
     expect((await run({ metrics: { agent: '/agent.jar', from: [] } })).admitted).toEqual([fromThisNamespace(9094)]);
+  });
+
+  test('is shown by `render` with its keys masked, and not its settings', async () => {
+    const renderWith = (fn) => render(fn, kafkaCluster('k', {}), { objects: [keys] });
+    const recording = new Recording(cluster);
+    const { child } = await renderWith(recording.fn);
+    const { harmless, revealing } = await recording.exposure(renderWith);
+    expect(harmless).toContain(envIn(child('StatefulSet', 'k')).KAFKA_LISTENERS);
+    expect(revealing).toContain(atob(keys.data['node.key']).split('\n')[5]);
   });
 
   test('has the plaintext port only while its spec asks for it', async () => {

@@ -1,5 +1,5 @@
 // Stand-ins for the values of Secrets.
-import { hash } from 'node:crypto';
+import { generateKeyPairSync, hash } from 'node:crypto';
 import { isRecord, tryParseJson } from '../../kube/json.ts';
 
 export type Decoy = (value: string) => string;
@@ -13,6 +13,10 @@ export const unrelated: Decoy = (value) => (CERTIFICATES.test(value) ? value : h
 /** For a function that parses or checks the value: it keeps its length, its punctuation and the keys of its JSON. */
 export const lookalike: Decoy = (value) => {
   if (CERTIFICATES.test(value)) return value;
+  if (value.startsWith('-----BEGIN PRIVATE KEY-----'))
+    return String(
+      generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs8', format: 'pem' }),
+    );
   if (!isRecord(tryParseJson(value))) return shifted(value);
   return JSON.stringify(JSON.parse(value, (_, item) => (typeof item === 'string' ? shifted(item) : item)));
 };
