@@ -14,8 +14,8 @@ import {
   ROLES,
   type Role,
 } from './names.ts';
-import { textIn } from './observe.ts';
-import { type ClusterRecord, daysAfter, renewalOf } from './record.ts';
+import { type Observed, textIn } from './observe.ts';
+import { type ClusterRecord, daysAfter, ranWithoutTls, renewalOf } from './record.ts';
 import type { KafkaCluster, KafkaContext } from './spec.ts';
 
 const NODE_DAYS = 365;
@@ -35,9 +35,10 @@ export async function certificatesOf(
   context: KafkaContext,
   cluster: KafkaCluster,
   { issued, clusterId }: ClusterRecord,
+  observed: Observed,
 ): Promise<Certificates | undefined> {
   if (!issued) return undefined;
-  const keys = await keysOf(context);
+  const keys = await keysOf(context, observed);
   const { issue } = await import('./x509.ts');
   const { ca, node } = await issue(
     { subject: `CN=stillpoint-kafka-ca-${clusterId}`, key: keys['ca.key'], notAfter: daysAfter(issued, CA_DAYS) },
@@ -71,21 +72,19 @@ export async function certificatesOf(
   };
 }
 
-async function keysOf({ parent, get, once }: KafkaContext): Promise<Record<'ca.key' | 'node.key', string>> {
+async function keysOf(
+  { parent, get, once }: KafkaContext,
+  observed: Observed,
+): Promise<Record<'ca.key' | 'node.key', string>> {
   // The generator is asked again whenever a pod has changed, and an RSA key is slow to make.
   const stored = await get('Secret', keysName(parent));
-  // `ifLost` goes by the status, which a restored cluster lacks.
-  if (!stored && !parent.status?.clusterId && (await get('ConfigMap', caName(parent)))) {
-    const advice = `Restore it, or delete ConfigMap ${caName(parent)} for a new CA that no client trusts yet.`;
-    throw new PermanentError(`Secret ${keysName(parent)} is missing. ${advice}`, { reason: 'SecretLost' });
-  }
   const key = (name: string, modulusLength: number): string =>
     textIn(stored, name) ??
     String(generateKeyPairSync('rsa', { modulusLength }).privateKey.export({ type: 'pkcs8', format: 'pem' }));
   return once(keysName(parent), () => ({ 'ca.key': key('ca.key', 3072), 'node.key': key('node.key', 2048) }), {
     labels: labelsOf(parent),
-    retain: true,
-    ifLost: 'stall',
+    // A namesake that ran without TLS has left its record, and no keys to miss.
+    ifLost: ranWithoutTls(observed) ? 'regenerate' : 'stall',
   });
 }
 

@@ -25,7 +25,7 @@ export const cluster = defineFunction({
   async reconcile(context) {
     const observed = await observe(context);
     const { cluster, record, refusal } = accept(context.parent, observed, context.now);
-    const certificates = await certificatesOf(context, cluster, record);
+    const certificates = await certificatesOf(context, cluster, record, observed);
     const racks = await assignRacks(context, observed);
     const step = nextStep(cluster, record, observed);
     const message = racks.problems[0] ?? step.message;

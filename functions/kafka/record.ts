@@ -66,6 +66,11 @@ export function pastOf(cluster: KafkaCluster, observed: Observed): Past | undefi
   return record && { record, isRunning, spec: isRunning ? parse(declaration.resource.spec, accepted) : undefined };
 }
 
+export function ranWithoutTls({ kept }: Observed): boolean {
+  const record = parse(clusterRecord, kept?.data?.record);
+  return !!record && !record.issued;
+}
+
 export const isClosed = (past: Past | undefined): boolean => !past || !!past.record.isClosed;
 
 export const minInSyncOf = ({ replicationFactor, hasSmallTopics }: ClusterRecord): number =>

@@ -150,16 +150,6 @@ test('quantities have the values that Kubernetes gives them', () => {
 describe('certificates', () => {
   const HOSTS = ['k-bootstrap.default.svc', '*.k-brokers.default.svc'];
 
-  test('are not made anew for a restored cluster whose keys are missing', async () => {
-    const parent = kafkaCluster('k', { tls: {} });
-    const { child } = await render(kafka, parent);
-    const [ca, keys] = [child('ConfigMap', 'k-kafka-ca'), child('Secret', 'k-kafka-keys')];
-    await expect(render(kafka, parent, { objects: [ca] })).rejects.toThrow('Secret k-kafka-keys is missing');
-    expect((await render(kafka, parent, { objects: [ca, keys] })).child('Secret', 'k-kafka-keys').data).toEqual(
-      keys.data,
-    );
-  });
-
   test("of the user's are not given to the brokers once they have expired", async () => {
     const { secret } = await ownCertificate('mine', ...HOSTS);
     const parent = kafkaCluster('k', { tls: { secret: 'mine' } });

@@ -283,6 +283,24 @@ describe('tls', () => {
     expect(envIn((await apply('safe', { plaintext: true })).brokers).KAFKA_LISTENERS).toContain('TLS://:9094');
   });
 
+  test('gets no new keys when it is restored without them', async () => {
+    await apply('saved', {});
+    const backup = async (kind, name) => {
+      const { metadata, ...content } = await cluster.get(kind, name);
+      return { ...content, metadata: { name, labels: metadata.labels, annotations: metadata.annotations } };
+    };
+    const [ca, keys] = [await backup('ConfigMap', 'saved-kafka-ca'), await backup('Secret', 'saved-kafka-keys')];
+    await remove('saved');
+    await expect.poll(() => cluster.get('ConfigMap', 'saved-kafka-ca'), { timeout: 120_000 }).toBeUndefined();
+    await cluster.delete('Secret', 'saved-kafka-keys');
+    await cluster.delete('ConfigMap', 'saved-record');
+    await cluster.apply(ca);
+    expect((await apply('saved', {})).synced.reason).toBe('SecretLost');
+    await cluster.apply(keys);
+    expect((await apply('saved', { replicas: 4 })).synced.status).toBe('True');
+    expect((await cluster.get('Secret', 'saved-kafka-keys')).data).toEqual(keys.data);
+  });
+
   test('added later keeps the plaintext port, and closes those of the nodes', async () => {
     await apply('later', { plaintext: true });
     const { parent } = await apply('later', { plaintext: true, tls: {} });
