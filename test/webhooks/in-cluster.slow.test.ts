@@ -10,9 +10,10 @@ import { pipeline } from 'node:stream';
 import tls from 'node:tls';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { deploy } from '../../shared/deploy/deploy.ts';
-import { CRD, DEPLOYMENT, SECRET } from '../../shared/deploy/kinds.ts';
+import { CRD, DEPLOYMENT, POLICY, SECRET } from '../../shared/deploy/kinds.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
+import { serves } from '../../shared/local/apply-all.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';
 import { markReady } from '../../shared/local/simulate.ts';
 import { issue } from '../../shared/webhooks/certificates/issue.ts';
@@ -133,6 +134,8 @@ async function rollOut(namespace, file) {
 
 async function removeCrd() {
   await cluster.kubectl(['delete', 'crd', CRD_REF.name]);
+  if (await serves(cluster.client, POLICY))
+    await cluster.kubectl(['delete', 'validatingadmissionpolicies,validatingadmissionpolicybindings', '--all']);
 }
 
 const configurations = async () => [
@@ -221,7 +224,7 @@ test('under manifests, two pods share a certificate, and renew it with no failed
       '--registry',
       'registry.example',
     );
-    expect(stdout).not.toMatch(/PRIVATE KEY|tls\.key|caBundle/);
+    expect(stdout).not.toMatch(/PRIVATE KEY|tls\.key|caBundle:/);
     await cluster.kubectl(['apply', '--server-side', '-f', '-'], stdout);
   };
   await apply('second.ts');

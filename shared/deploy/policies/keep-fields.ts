@@ -18,26 +18,40 @@ export const isLossAllowed = ({ metadata }: KubeObject): boolean =>
 export const allowLossCommand = (name: string): string =>
   kubectl('annotate', { ...CRD, name }, '--overwrite', `${ALLOW_LOSS_ANNOTATION}=`);
 
-/** CEL has no recursion, so each level of a schema is spelt out. A change below the last counts as a loss. */
+/**
+ * CEL has no recursion, so each level of a schema is spelt out. A change below the last counts as a loss. The server's
+ * time to compile the policy grows with the square of this.
+ */
 const DEPTH = 16;
 
-// `f` is a field: its old schema, its new one or null, and its path.
-const IS_LOST = `f[1] == null || variables.open in f[0] && !(variables.open in f[1] || variables.each in f[1])`;
-const MEMBERS =
-  `(has(f[0].properties) ? f[0].properties.map(k, [f[0].properties[k], ` +
-  `f[1].?properties[?k].orValue(f[1][?variables.each].orValue(dyn(null))), dyn(f[2] + '.' + k)]) : ` +
-  `['items', variables.each].map(k, k in f[0], [f[0][k], f[1][?k].orValue(dyn(null)), dyn(f[2] + '[]')]))` +
-  `.filter(m, m[1] != null || !(variables.open in f[1]))`;
+// In the CEL below, `f` is a field: `was` is its old schema, `is` its new one or null, and `at` its path.
+const field = (was: string, is: string, at: string): string => `{'was': ${was}, 'is': ${is}, 'at': dyn(${at})}`;
+
+const IS_OPEN = 'variables.open in f.is';
+const IS_MAP = 'has(f.is.additionalProperties)';
+const IS_LOST = `f.is == null || variables.open in f.was && !(${IS_OPEN} || ${IS_MAP})`;
+
+/** What is not declared is kept as it was by an open schema, and lost by any other. */
+const undeclared = (was: string): string => `${IS_OPEN} ? ${was} : dyn(null)`;
+
+const PROPERTY = field(
+  'f.was.properties[k]',
+  'has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : ' +
+    `${IS_MAP} ? f.is.additionalProperties : ${undeclared('f.was.properties[k]')}`,
+  "f.at + '.' + k",
+);
+const ELEMENT = field('f.was[k]', `k in f.is ? f.is[k] : ${undeclared('f.was[k]')}`, "f.at + '[]'");
+const MEMBERS = `(has(f.was.properties) ? f.was.properties.map(k, ${PROPERTY}) : variables.elements.map(k, k in f.was, ${ELEMENT}))`;
 
 /** The paths that are lost among `fields` and below them, each after a space. */
 function lostAmong(fields: string, depth: number): string {
-  const lost = "' ' + f[2]";
+  const lost = "' ' + f.at";
   const differing = depth === 0 ? lost : `${IS_LOST} ? ${lost} :\n${lostAmong(MEMBERS, depth - 1)}`;
-  return `${fields}.map(f, f[0] == f[1] ? '' : ${differing}).join('')`;
+  return `${fields}.map(f, f.was == f.is ? '' : ${differing}).join('')`;
 }
 
 const partOf = (version: string): string => `${version}.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null))`;
-const PARTS = `['spec', 'status'].map(k, ${partOf('old')} != null, [${partOf('old')}, ${partOf('new')}, dyn(k)])`;
+const PARTS = `['spec', 'status'].map(k, ${partOf('old')} != null, ${field(partOf('old'), partOf('new'), 'k')})`;
 
 // The server itself refuses to lose a whole version that is stored.
 const LOST =
@@ -67,7 +81,7 @@ export function keepFieldsPolicy(crdName: string): KubeObject[] {
       ],
       variables: [
         { name: 'open', expression: `'${KEEPS_UNKNOWN}'` },
-        { name: 'each', expression: "'additionalProperties'" },
+        { name: 'elements', expression: "['items', 'additionalProperties']" },
         { name: 'lost', expression: LOST },
         // The server drops a message that is too long.
         {

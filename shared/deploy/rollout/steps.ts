@@ -5,11 +5,12 @@ import { normalize } from '../../apply/normalize.ts';
 import { type Change, planChange } from '../../apply/plan.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
-import { type JsonObject, valueAt } from '../../kube/json.ts';
+import { type JsonObject, sameJson, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
 import { CRD, SERVICE, TRIGGER } from '../kinds.ts';
+import { isPolicy } from '../policies/policy.ts';
 import { isAlarm } from '../sources.ts';
 import { refuseCrdLosses } from './crd-losses.ts';
 
@@ -43,7 +44,9 @@ export function planStep(
     const live = await client.get(refOf(object));
     if (live) refuseHarm(live, object, installation);
     const intent = { desired: normalize(live ? withLiveAlarm(object, live) : object), live, manager: MANAGER };
-    if (!live && !isTestable) return { ...intent, action: 'create' };
+    // The server compiles a policy for each dry run, which is slow. Ours spell out its defaults, and can be compared.
+    if (!live && (!isTestable || isPolicy(object))) return { ...intent, action: 'create' };
+    if (live && isPolicy(object) && isAsWanted(live, object)) return { ...intent, live, action: 'none' };
     // Serving's webhook dry-runs a pod, which needs its account. The round after that is made plans it again.
     if (live && !isTestable && sameKind(object, SERVICE)) return { ...intent, live, action: 'none' };
     // Knative's webhook refuses another broker in words that name no field.
@@ -57,6 +60,11 @@ export function planStep(
     return planChange(client, intent);
   });
 }
+
+const isAsWanted = (live: LiveObject, { metadata: { labels = {}, annotations = {} }, spec }: KubeObject): boolean =>
+  sameJson(live.spec, spec) &&
+  hasLabels(live.metadata.labels, labels) &&
+  hasLabels(live.metadata.annotations, annotations);
 
 export function takeStep(client: KubeClient, step: Step, installation: Installation): Promise<void> {
   return despiteConflicts(async (isFirst) => {
