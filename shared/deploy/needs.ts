@@ -1,5 +1,5 @@
 // Divides the kinds of an installation between Knative's sources and our own watcher.
-import type { Outline } from '../hosts/watcher/outline.ts';
+import type { WatchedFunction } from '../hosts/watcher/watched-function.ts';
 import { builtinResource } from '../kube/builtin-kinds.ts';
 import { sameKind, type TypeRef } from '../kube/objects.ts';
 import { functionsIn, type Member } from './member.ts';
@@ -38,7 +38,7 @@ export function needsOf(
 
   const watches = members.flatMap((member) => member.watches.filter((watch) => isForAdapter(watch, member)));
   // The watcher takes up any other kind once it is served.
-  const outlines: Outline[] = members
+  const outlines: WatchedFunction[] = members
     .flatMap(({ watcher }) => watcher?.outlines ?? [])
     .filter(({ resource }) => isServed(resource));
   const lender = members.find(({ watcher }) => watcher)?.watcher;

@@ -1,7 +1,7 @@
 // The rights of a function and of the sources, derived from what the functions declare.
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
 import { alarmSourceOf } from '../definition/names.ts';
-import { asFunction, type Outline } from '../hosts/watcher/outline.ts';
+import { asFunction, type WatchedFunction } from '../hosts/watcher/watched-function.ts';
 import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/objects.ts';
@@ -97,7 +97,7 @@ export const sourceGrants = (
   }));
 
 /** It watches as far as the function reaches. */
-export const watcherGrants = (outlines: readonly Outline[], { watchNamespaces }: Installation): Grant[] =>
+export const watcherGrants = (outlines: readonly WatchedFunction[], { watchNamespaces }: Installation): Grant[] =>
   outlines.flatMap((outline) =>
     [outline.resource, ...outline.owns, ...outline.reads].map((kind) => ({
       rule: ruleOn(kind, ['get', 'list', 'watch']),

@@ -2,11 +2,11 @@
 import type { OperatorDefinition } from '../definition/operator.ts';
 import {
   ALL_NAMESPACES,
+  FUNCTIONS_VARIABLE,
   NAMESPACES_VARIABLE,
-  OUTLINES_VARIABLE,
-  type Outline,
-  outlineOf,
-} from '../hosts/watcher/outline.ts';
+  type WatchedFunction,
+  watchedFunctionOf,
+} from '../hosts/watcher/watched-function.ts';
 import { canonicalJson, type JsonObject } from '../kube/json.ts';
 import { commandOf, WATCHER } from './command.ts';
 import { PORT } from './deployment.ts';
@@ -15,7 +15,7 @@ import { envValue, SECURITY_CONTEXT, withoutEmpty } from './pod.ts';
 import { needsWatcher, type Source } from './watches.ts';
 
 export interface WatcherNeeds {
-  outlines: Outline[];
+  outlines: WatchedFunction[];
   /** Any operator's image holds the watcher. */
   image: string;
   /** The fields of a pod that it takes to pull and place that image. */
@@ -27,7 +27,7 @@ export function watcherNeedsOf(
   image: string,
   source?: Source,
 ): WatcherNeeds | undefined {
-  const outlines = functions.flatMap((fn) => outlineOf(fn, (kind) => needsWatcher(kind, source)) ?? []);
+  const outlines = functions.flatMap((fn) => watchedFunctionOf(fn, (kind) => needsWatcher(kind, source)) ?? []);
   const { nodeSelector, tolerations, affinity } = settings;
   const imagePullSecrets = settings.imagePullSecrets.map((name) => ({ name }));
   const placement = withoutEmpty({ imagePullSecrets, nodeSelector, tolerations, affinity });
@@ -53,7 +53,7 @@ export function watcherTemplate(
     image,
     args: commandOf(WATCHER),
     env: [
-      { name: OUTLINES_VARIABLE, ...envValue(canonicalJson(outlines)) },
+      { name: FUNCTIONS_VARIABLE, ...envValue(canonicalJson(outlines)) },
       { name: NAMESPACES_VARIABLE, value: watchNamespaces?.join(',') ?? ALL_NAMESPACES },
     ],
     resources: { requests: { cpu: '20m', memory: '64Mi' }, limits: { memory: '512Mi' } },

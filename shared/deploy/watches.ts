@@ -2,7 +2,7 @@
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { FUNCTION_LABEL, SERVERLESS_LABEL } from '../definition/names.ts';
 import { guessedPlural } from '../events/encode-change.ts';
-import { mayTravelWhole } from '../hosts/watcher/outline.ts';
+import { mayTravelWhole } from '../hosts/watcher/watched-function.ts';
 import type { ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { hasLabels, type Labels } from '../kube/labels.ts';

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { KubeClient } from '../kube/client.ts';
 import { MissingKindError, messageOf } from '../kube/errors.ts';
 import { groupOf, sameKind } from '../kube/objects.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
@@ -11,7 +12,11 @@ export interface Clock {
   sleep(ms: number, signal: AbortSignal): Promise<void>;
 }
 
-export const SYSTEM_CLOCK: Clock = { now: () => Date.now(), sleep: (ms, signal) => sleep(ms, undefined, { signal }) };
+/** The API server's time, on which replicas agree though their nodes' clocks may not. */
+export const serverClockOf = (client: KubeClient): Clock => ({
+  now: () => client.serverTime(),
+  sleep: (ms, signal) => sleep(ms, undefined, { signal }),
+});
 
 /** What the parts of one running function share. */
 export interface Instance {

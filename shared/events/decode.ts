@@ -1,7 +1,7 @@
 import { type CloudEvent, HTTP } from 'cloudevents';
 import { EVENT_TYPE_PREFIX, FUNCTION_EXTENSION } from '../definition/names.ts';
-import type { Timer } from '../dispatch/parents.ts';
-import { MalformedEvent } from '../dispatch/route.ts';
+import { MalformedEvent } from '../dispatch/routing/object-change.ts';
+import type { Timer } from '../dispatch/timer.ts';
 import { messageOf } from '../kube/errors.ts';
 import { isDeeperThan, isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { isNamespaceName, isObjectName, type KubeObject, type OwnerReference } from '../kube/objects.ts';
@@ -117,16 +117,29 @@ function toObjectMessage(data: JsonObject, isResource: boolean, operation: Objec
   const name = toName(isResource ? metadata : data);
   const ref = { apiVersion, kind, ...name };
   if (!isResource) return { about: 'object', operation, ref };
-  const { uid, resourceVersion } = textFields(metadata);
+  const { uid, resourceVersion, deletionTimestamp } = textFields(metadata);
+  const given = valueAt(metadata, ['generation']);
+  const generation = typeof given === 'number' ? given : undefined;
   const ownerReferences = recordsAt(metadata, ['ownerReferences'])
     .filter((owner) => typeof owner.apiVersion === 'string' && isObjectName(owner.name))
     .map((owner) => ({ ...textFields(owner), controller: owner.controller === true }) as OwnerReference);
   const [labels, annotations] = ['labels', 'annotations'].map((field) => textFields(valueAt(metadata, [field])));
   const finalizers = [valueAt(metadata, ['finalizers'])].flat().filter((one) => typeof one === 'string');
   const object: KubeObject = {
+    ...data,
     apiVersion,
     kind,
-    metadata: { ...name, uid, resourceVersion, labels, annotations, ownerReferences, finalizers },
+    metadata: {
+      ...name,
+      uid,
+      resourceVersion,
+      generation,
+      deletionTimestamp,
+      labels,
+      annotations,
+      ownerReferences,
+      finalizers,
+    },
   };
   return { about: 'object', operation, ref, object };
 }

@@ -1,6 +1,6 @@
 import { CloudEvent, HTTP } from 'cloudevents';
 import { FUNCTION_EXTENSION } from '../definition/names.ts';
-import type { ObjectChange } from '../dispatch/route.ts';
+import type { ObjectChange } from '../dispatch/routing/object-change.ts';
 import type { Encoded, Sender } from './encode.ts';
 
 /** The event that an ApiServerSource would send, in Resource mode if `isWhole`, and with the function that it is for. */

@@ -1,7 +1,7 @@
 // What an event can mean. Events of our own may be in a broker during an upgrade, so their data only ever gains fields.
 import { EVENT_TYPE_PREFIX } from '../definition/names.ts';
-import type { Timer } from '../dispatch/parents.ts';
-import type { ObjectChange } from '../dispatch/route.ts';
+import type { ObjectChange } from '../dispatch/routing/object-change.ts';
+import type { Timer } from '../dispatch/timer.ts';
 import type { ParentName } from '../reconcile/parent/identity.ts';
 
 export interface ObjectMessage extends ObjectChange {

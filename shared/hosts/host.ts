@@ -10,9 +10,11 @@ export interface Answer {
   withoutReply?(): Promise<unknown>;
 }
 
-export interface Delivery extends Envelope {
-  /** Says that the event has stopped working, and waits for a time or for a reconcile that it has joined. */
-  standBy(until: 'timer' | 'joined'): void;
+export type StandbyReason = 'timer' | 'joined' | 'backlog';
+
+export interface EventContext extends Envelope {
+  /** Says that the event only waits: for a time, for a reconcile that it has joined, or in the backlog. */
+  standBy(reason: StandbyReason): void;
 }
 
 /** Where one function's requests come from, and how one is scheduled. */
@@ -21,7 +23,7 @@ export interface Host {
   start(): Promise<void>;
   /** Why it cannot do its work yet. */
   whyUnready(): string | undefined;
-  handle(message: Message, delivery: Delivery): Promise<Answer>;
+  handle(message: Message, context: EventContext): Promise<Answer>;
   /** Call it once the instance is draining. Resolves when the reconciles under way have ended. */
   stop(): Promise<void>;
 }

@@ -126,6 +126,12 @@ export class KubeClient {
       yield { ...page, items: page.items.map((item) => withType(item, type)) };
   }
 
+  /** The resourceVersion that a list would have now. */
+  async latestVersion(type: TypeRef, { namespace, name }: ListOptions): Promise<string> {
+    const { body } = await this.#pageFetcher(type, { namespace, name, metadataOnly: true })({ limit: 1 });
+    return (body as LiveObject).metadata.resourceVersion;
+  }
+
   /** One watch. `read` is called once the server has accepted it, and the connection is closed when `read` ends. */
   async watch(
     { apiVersion, kind }: TypeRef,

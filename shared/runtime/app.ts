@@ -4,13 +4,13 @@ import type { MiddlewareHandler } from 'hono';
 import { Hono } from 'hono/tiny';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { explainError } from '../dispatch/instance.ts';
-import { MalformedEvent } from '../dispatch/route.ts';
+import { MalformedEvent } from '../dispatch/routing/object-change.ts';
 import { decode } from '../events/decode.ts';
 import { type Answer, ComeBackLater } from '../hosts/host.ts';
 import { messageOf } from '../kube/errors.ts';
 import { Metrics } from '../telemetry/metrics.ts';
-import { Admission, type Ticket, TooLarge } from './admission.ts';
-import { type Hosted, type HostingOptions, hostFunction } from './hosting.ts';
+import { type Hosted, type HostingOptions, hostFunctions } from './hosting.ts';
+import { InFlightLimit, type Ticket, TooLarge } from './in-flight.ts';
 
 export interface AppOptions extends HostingOptions {
   /** Runs before every route but those for health. */
@@ -56,8 +56,8 @@ async function toResponse(answers: Answer[]): Promise<Response> {
 export function createApp(functions: FunctionDefinition | readonly FunctionDefinition[], options: AppOptions): App {
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
-  const all = [functions].flat().map((fn) => hostFunction(fn, options, draining.signal));
-  const admission = new Admission();
+  const all = hostFunctions([functions].flat(), options, draining.signal);
+  const limit = new InFlightLimit();
   const inFlight = new Set<Promise<Response>>();
 
   /** Not async, so that the body is let go once it is decoded. */
@@ -81,11 +81,11 @@ export function createApp(functions: FunctionDefinition | readonly FunctionDefin
     if (draining.signal.aborted) return refuse(503, STOPPING);
     let ticket: Ticket | undefined;
     try {
-      const admitted = admission.admit();
-      ticket = admitted;
-      const answers = await admitted
+      const entered = limit.enter();
+      ticket = entered;
+      const answers = await entered
         .read(request)
-        .then((body) => targets.map((one) => offer(one, headers, body, admitted)));
+        .then((body) => targets.map((one) => offer(one, headers, body, entered)));
       await Promise.allSettled(answers);
       return await toResponse(await Promise.all(answers));
     } catch (error) {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { conceal } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { type Clock, type Instance, SYSTEM_CLOCK } from '../dispatch/instance.ts';
+import { type Clock, type Instance, serverClockOf } from '../dispatch/instance.ts';
 import type { Host } from '../hosts/host.ts';
-import { KnativeHost } from '../hosts/knative/host.ts';
-import { KubernetesHost } from '../hosts/kubernetes/host.ts';
+import { KnativeHost } from '../hosts/knative/knative-host.ts';
+import { DeploymentHost } from '../hosts/kubernetes/deployment-host.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { onceEach } from '../kube/warnings.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
@@ -20,6 +20,7 @@ export interface HostingOptions {
   /** A digest of the functions' code. Without it, each definition in this process counts as other code. */
   build?: string;
   log?: Log;
+  /** By default, the API server's. */
   clock?: Clock;
   tracer?: Tracer;
 }
@@ -31,9 +32,23 @@ export interface Hosted {
 
 const builds = new WeakMap<FunctionDefinition, string>();
 
-/** Puts a function on the host that the environment names. */
-export function hostFunction(fn: FunctionDefinition, options: HostingOptions, draining: AbortSignal): Hosted {
-  const { env, clock = SYSTEM_CLOCK, tracer = PASS_THROUGH, log = createLog(env) } = options;
+// For the bodies in all of a process's stores. It holds some 4,500 parents with three small children each.
+const STORE_BYTES = 32 * 1024 * 1024;
+
+/** Puts functions on the host that the environment names. */
+export const hostFunctions = (
+  functions: readonly FunctionDefinition[],
+  options: HostingOptions,
+  draining: AbortSignal,
+): Hosted[] => functions.map((fn) => hostFunction(fn, options, draining, STORE_BYTES / functions.length));
+
+function hostFunction(
+  fn: FunctionDefinition,
+  options: HostingOptions,
+  draining: AbortSignal,
+  storeBytes: number,
+): Hosted {
+  const { env, clock = serverClockOf(options.client), tracer = PASS_THROUGH, log = createLog(env) } = options;
   const config = readConfig(env);
   conceal(ownSecretValues(fn.settings, env));
   const { target, watched, release } = config;
@@ -65,5 +80,8 @@ export function hostFunction(fn: FunctionDefinition, options: HostingOptions, dr
     draining,
     log: named,
   };
-  return { instance, host: target === 'kubernetes' ? new KubernetesHost(instance) : new KnativeHost(instance, config) };
+  return {
+    instance,
+    host: target === 'kubernetes' ? new DeploymentHost(instance, storeBytes) : new KnativeHost(instance, config),
+  };
 }

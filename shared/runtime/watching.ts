@@ -1,7 +1,12 @@
 // The watcher's process, which a ContainerSource runs. It is a bundle of its own, so no function loads it.
 import { setMaxListeners } from 'node:events';
 import { Sink } from '../events/sink.ts';
-import { ALL_NAMESPACES, NAMESPACES_VARIABLE, OUTLINES_VARIABLE, type Outline } from '../hosts/watcher/outline.ts';
+import {
+  ALL_NAMESPACES,
+  FUNCTIONS_VARIABLE,
+  NAMESPACES_VARIABLE,
+  type WatchedFunction,
+} from '../hosts/watcher/watched-function.ts';
 import { Watcher, type WatcherOptions } from '../hosts/watcher/watcher.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
@@ -21,9 +26,9 @@ export function startWatchers(
   options.signal.addEventListener('abort', () => sink.close());
   const namespaces = env[NAMESPACES_VARIABLE] || ALL_NAMESPACES;
   const watched = namespaces === ALL_NAMESPACES ? undefined : namespaces.split(',');
-  return (JSON.parse(env[OUTLINES_VARIABLE] ?? '[]') as Outline[]).map((outline) => {
-    const log: WatcherOptions['log'] = (entry) => options.log({ function: outline.name, ...entry });
-    return new Watcher(outline, { ...options, sink, extensions, watched, log });
+  return (JSON.parse(env[FUNCTIONS_VARIABLE] ?? '[]') as WatchedFunction[]).map((fn) => {
+    const log: WatcherOptions['log'] = (entry) => options.log({ function: fn.name, ...entry });
+    return new Watcher(fn, { ...options, sink, extensions, watched, log });
   });
 }
 

@@ -7,7 +7,7 @@ import { DEPLOYMENT, NAMESPACE } from '../../shared/deploy/kinds.ts';
 import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
-import { follow } from '../../shared/kube/watch.ts';
+import { follow } from '../../shared/local/follow.ts';
 import { selectorText } from '../../shared/local/knative/filters.ts';
 import type { RunningSource } from '../../shared/local/knative/knative.ts';
 import type { ApiServerSourceSpec } from '../../shared/local/knative/specs.ts';

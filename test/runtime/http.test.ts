@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { crdOf } from '../../shared/definition/crd.ts';
-import { MAX_EVENTS_IN_FLIGHT } from '../../shared/runtime/admission.ts';
+import { MAX_EVENTS_IN_FLIGHT } from '../../shared/runtime/in-flight.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
   cloudEvent,

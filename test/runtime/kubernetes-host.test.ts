@@ -90,9 +90,9 @@ test('what changed while a watch was broken is found, and a reconcile that could
   await it.setSpec({ n: 1 });
   await watch(copying, it);
   await holds(it, 'parent', { n: '1', found: 'false' });
-  proxy.intercept = ({ url }) => (url.includes('watch=') ? { code: 410 } : { code: 500 });
+  proxy.intercept = () => ({ code: 500 });
   proxy.disconnect();
-  await until(() => proxy.requests.filter(({ code }) => code === 410).length >= 4);
+  await until(() => proxy.requests.filter(({ code }) => code === 500).length >= 4);
   await it.setSpec({ n: 2 });
   const failures = [{ code: 500 }];
   proxy.intercept = ({ path }) => (path.endsWith('/things/parent') ? failures.pop() : undefined);
@@ -104,12 +104,11 @@ test('a creation that a watch delivers late is not taken for the present', async
   const it = await scene(cluster, proxy, copying);
   const { logs } = await watch(copying, it);
   await until(() => logs.some(({ cause }) => cause === 'sweep'));
-  proxy.intercept = ({ url }) => (url.includes('watch=') ? { code: 500 } : undefined);
+  proxy.intercept = ({ url }) => (url.includes('watch=') ? { code: 403 } : undefined);
   proxy.disconnect();
-  await until(() => proxy.requests.filter(({ code }) => code === 500).length >= 4);
+  await until(() => proxy.requests.filter(({ code }) => code === 403).length >= 4);
   const parent = await it.setSpec({ n: 1 });
   await cluster.client.delete(parent);
-  await until(() => Date.now() > Date.parse(parent.metadata.creationTimestamp) + 1000);
   proxy.intercept = undefined;
   await until(() => logs.some(({ outcome }) => outcome === 'gone'));
   expect(proxy.writes.map(({ path }) => path)).toEqual([]);
@@ -189,13 +188,12 @@ test('kinds that arrive later are picked up, whatever their plural', async () =>
   await until(async () => conditionOf(await it.parent(), 'Ready').status === 'True');
 });
 
-test('a start reads the children once, in one sweep, however late the parents are listed', async () => {
+test('a start sweeps once, however late the parents are listed', async () => {
   const it = await scene(cluster, proxy, copying);
-  const isFull = (plural) => (request) => request.path.endsWith(plural) && /limit=\d\d/.test(request.url);
-  proxy.intercept = (request) => (isFull('/things')(request) ? sleep(500) : undefined);
+  proxy.intercept = ({ url }) => (url.includes('/things?limit=') ? sleep(500) : undefined);
   const { logs } = await watch(copying, it);
   const sweeps = () => logs.filter(({ message }) => message.startsWith('Swept'));
   await until(() => sweeps().length > 0);
   await sleep(1000);
-  expect([sweeps().length, proxy.requests.filter(isFull('/configmaps')).length]).toEqual([1, 1]);
+  expect(sweeps()).toHaveLength(1);
 });

@@ -2,7 +2,7 @@
 import { FUNCTION_LABEL } from '../../shared/definition/names.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { LiveObject, TypeRef } from '../../shared/kube/objects.ts';
-import { type Change, follow } from '../../shared/kube/watch.ts';
+import { type Change, follow } from '../../shared/local/follow.ts';
 import { untilAccepted } from '../support/until.ts';
 
 export const TENANT = { apiVersion: 'soak.example.com/v1', kind: 'Tenant' };

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
-import type { Change } from '../../shared/kube/watch.ts';
+import type { Change } from '../../shared/local/follow.ts';
 import { eventOf } from '../../shared/local/knative/api-server-source.ts';
 import type { Fault, Recorded } from '../support/proxy.ts';
 import { until } from '../support/until.ts';

@@ -3,7 +3,7 @@
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import { hasWebhooks } from '../../definition/versions.ts';
-import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/outline.ts';
+import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/watched-function.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
 import { DEPLOYMENT, SERVICE } from '../kinds.ts';

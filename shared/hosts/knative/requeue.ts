@@ -1,5 +1,5 @@
 import type { Instance } from '../../dispatch/instance.ts';
-import type { Timer } from '../../dispatch/parents.ts';
+import type { Timer } from '../../dispatch/timer.ts';
 import { Alarm } from '../../events/alarm.ts';
 import { type Encoded, encode } from '../../events/encode.ts';
 import type { Envelope, OwnMessage } from '../../events/messages.ts';

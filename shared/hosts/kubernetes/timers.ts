@@ -1,39 +1,43 @@
+import type { Clock } from '../../dispatch/instance.ts';
+
 // Longer than this, setTimeout fires at once.
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** At most one timer for each key. */
 export class Timers {
-  readonly #now: () => number;
+  readonly #clock: Clock;
+  readonly #fire: (key: string) => unknown;
   readonly #pending = new Map<string, { due: number; timeout: NodeJS.Timeout }>();
+  #isStopped = false;
 
-  constructor(now: () => number) {
-    this.#now = now;
+  constructor(clock: Clock, fire: (key: string) => unknown) {
+    this.#clock = clock;
+    this.#fire = fire;
   }
 
   /** Replaces the key's timer. Infinity leaves none. */
-  set(key: string, due: number, fire: (key: string) => void): void {
+  set(key: string, due: number): void {
     const standing = this.#pending.get(key);
     if (standing?.due === due) return;
     clearTimeout(standing?.timeout);
     this.#pending.delete(key);
-    if (due === Infinity) return;
+    if (due === Infinity || this.#isStopped) return;
     const ring = (): void => {
       this.#pending.delete(key);
-      if (this.#now() < due) this.set(key, due, fire);
-      else fire(key);
+      if (this.#clock.now() < due) this.set(key, due);
+      else this.#fire(key);
     };
-    this.#pending.set(key, {
-      due,
-      timeout: setTimeout(ring, Math.min(Math.max(0, due - this.#now()), LONGEST_TIMEOUT_MS)),
-    });
+    const waitMs = Math.min(Math.max(0, due - this.#clock.now()), LONGEST_TIMEOUT_MS);
+    this.#pending.set(key, { due, timeout: setTimeout(ring, waitMs) });
   }
 
-  /** Sets it only if the key has none. */
-  add(key: string, due: number, fire: (key: string) => void): void {
-    if (!this.#pending.has(key)) this.set(key, due, fire);
+  /** Never puts off a timer that is set already. */
+  ringBy(key: string, due: number): void {
+    if (due < (this.#pending.get(key)?.due ?? Infinity)) this.set(key, due);
   }
 
-  clear(): void {
+  stop(): void {
+    this.#isStopped = true;
     for (const { timeout } of this.#pending.values()) clearTimeout(timeout);
     this.#pending.clear();
   }

@@ -1,18 +1,21 @@
 // The watches of `--target kubernetes`, as a source of events for a function on Knative.
 import { SERVERLESS_LABEL } from '../../definition/names.ts';
-import { ParentIndex } from '../../dispatch/parent-index.ts';
-import { type ObjectChange, route } from '../../dispatch/route.ts';
-import { WorkQueue } from '../../dispatch/work-queue.ts';
+import { Informer, type InformerHandlers } from '../../dispatch/informer/informer.ts';
+import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
+import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
+import type { ObjectChange } from '../../dispatch/routing/object-change.ts';
+import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
+import { type Route, requestsIn } from '../../dispatch/routing/route.ts';
 import { encode, type Sender } from '../../events/encode.ts';
 import { encodeChange } from '../../events/encode-change.ts';
 import type { Sink } from '../../events/sink.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { messageOf } from '../../kube/errors.ts';
-import { type LiveObject, objectKey, qualifiedName, refOf } from '../../kube/objects.ts';
+import { objectKey } from '../../kube/objects.ts';
+import type { ReflectorHandlers } from '../../kube/reflector.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
 import type { Log } from '../../telemetry/log.ts';
-import { startWatch, type Watch, type WatchHandlers, type WatchState, watchesOf } from '../kubernetes/watches.ts';
-import { asFunction, mayTravelWhole, type Outline } from './outline.ts';
+import { asFunction, mayTravelWhole, type WatchedFunction } from './watched-function.ts';
 
 export interface WatcherOptions {
   client: KubeClient;
@@ -22,12 +25,12 @@ export interface WatcherOptions {
   watched?: readonly string[];
   log: Log;
   signal: AbortSignal;
-  /** Is told of everything that a watch sees, after the watcher. */
-  observe?(watch: Watch): Partial<WatchHandlers>;
+  /** Gives handlers that are told of everything that a watch sees. */
+  observe?(spec: WatchSpec): Pick<ReflectorHandlers, 'onListStart' | 'onObject'>;
 }
 
-interface News extends ObjectChange {
-  object: LiveObject;
+interface Outgoing {
+  change: ObjectChange;
   isWhole: boolean;
 }
 
@@ -38,76 +41,62 @@ const SWEEP_AFTER_LOSS_MS = 5000;
 
 /** Sends only the changes that concern one of the function's parents. What it may have missed, it makes good by a sweep. */
 export class Watcher {
-  readonly #outline: Outline;
+  readonly #fn: WatchedFunction;
   readonly #options: WatcherOptions;
-  readonly #controller: Controller;
   readonly #sender: Sender;
-  readonly #indexes = new Map<Watch, ParentIndex>();
-  readonly #outbox: WorkQueue<News, void>;
-  readonly #watches: WatchState[];
+  readonly #outbox: WorkQueue<Outgoing, void>;
+  readonly #informer: Informer;
   #owedSweep?: NodeJS.Timeout;
   #sending = 0;
 
-  constructor(outline: Outline, options: WatcherOptions) {
-    const { client, watched, extensions } = options;
-    this.#outline = outline;
+  constructor(fn: WatchedFunction, options: WatcherOptions) {
+    const { client, watched, extensions, log, signal, observe } = options;
+    this.#fn = fn;
     this.#options = options;
-    this.#controller = {
-      fn: asFunction(outline),
-      client,
-      watched,
-      namespace: client.connection.namespace,
-      now: Date.now,
-    };
-    this.#sender = { functionName: outline.name, extensions };
+    this.#sender = { functionName: fn.name, extensions };
     this.#outbox = new WorkQueue(
       SENT_AT_ONCE,
-      (news) => this.#pass(news),
+      (outgoing) => this.#send(outgoing),
       (_earlier, later) => later,
     );
-    this.#watches = watchesOf(this.#controller).map((watch) => this.#watch(watch));
+    const { namespace } = client.connection;
+    const controller: Controller = { fn: asFunction(fn), client, watched, namespace, now: () => client.serverTime() };
+    // It has no store, and a child's metadata says whose it is.
+    const specs = watchSpecsOf(controller).map((spec) =>
+      spec.role === 'children' ? { ...spec, isWhole: false } : spec,
+    );
+    const observers = new Map(specs.map((spec) => [spec, observe?.(spec)]));
+    const handlers: InformerHandlers = {
+      onListStart: (spec) => observers.get(spec)?.onListStart(),
+      onObject: (spec, operation, object) => observers.get(spec)?.onObject(operation, object),
+      onChange: (spec, change, route) => this.#onChange(spec, change, route),
+      onMissed: () => this.#oweSweep(SWEEP_AFTER_LIST_MS),
+    };
+    this.#informer = new Informer(specs, { controller, log, signal, index: new ParentIndex(controller.fn) }, handlers);
   }
 
   whyUnready(): string | undefined {
-    return this.#watches.find(({ problem }) => problem)?.problem;
+    return this.#informer.whyUnready();
   }
 
   get isIdle(): boolean {
     return this.#sending === 0 && !this.#owedSweep;
   }
 
-  #watch(watch: Watch): WatchState {
-    const { log, signal, observe } = this.#options;
-    const observer = observe?.(watch);
-    const isWhole =
-      (watch.isOfParents || this.#outline.owns.some((kind) => kind === watch.type)) && mayTravelWhole(watch.type);
-    const isSent = !watch.isOfParents || this.#outline.sendsParents;
-    return startWatch({ controller: this.#controller, log, draining: signal }, watch, {
-      onListStart: () => {
-        if (watch.isOfParents) this.#indexes.set(watch, new ParentIndex(this.#controller.fn, false));
-        observer?.onListStart?.();
-      },
-      onObject: (operation, object) => {
-        if (operation === 'delete') this.#indexes.get(watch)?.delete(qualifiedName(object.metadata));
-        else this.#indexes.get(watch)?.set(object);
-        if (isSent && operation !== 'list' && !object.metadata.labels?.[SERVERLESS_LABEL]) {
-          const ref = refOf(object);
-          this.#track(
-            this.#outbox.add(`${operation} ${isWhole} ${objectKey(ref)}`, { operation, ref, object, isWhole }),
-          );
-        }
-        observer?.onObject?.(operation, object);
-      },
-      onListed: () => this.#oweSweep(SWEEP_AFTER_LIST_MS),
-    });
+  #onChange({ role, type }: WatchSpec, change: ObjectChange, route: Route): void {
+    const { operation, ref, object } = change;
+    const isSent = (role !== 'parents' || this.#fn.sendsParents) && !object?.metadata.labels?.[SERVERLESS_LABEL];
+    if (!isSent || requestsIn(route).length === 0) return;
+    const isWhole = role !== 'reads' && mayTravelWhole(type);
+    const outgoing = { change: isWhole ? change : { operation, ref }, isWhole };
+    const placement = { lane: route.self[0]?.lane, namespace: ref.namespace };
+    const key = `${operation} ${role} ${objectKey(ref)}`;
+    this.#track(this.#outbox.add(key, outgoing, placement));
   }
 
-  async #pass({ isWhole, ...change }: News): Promise<void> {
+  async #send({ change, isWhole }: Outgoing): Promise<void> {
     const { client, sink, signal } = this.#options;
-    if (signal.aborted) return;
-    const { direct, others } = await route(this.#controller, change, async () => [...this.#indexes.values()]);
-    if (direct.length + others.length === 0) return;
-    await sink.post(encodeChange(this.#sender, change, isWhole, client.connection.server.origin));
+    if (!signal.aborted) await sink.post(encodeChange(this.#sender, change, isWhole, client.connection.server.origin));
   }
 
   #oweSweep(delayMs: number): void {

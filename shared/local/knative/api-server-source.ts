@@ -7,7 +7,7 @@ import { apiRoot } from '../../kube/discovery.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, refOf } from '../../kube/objects.ts';
-import { type Change, follow, type Listing } from '../../kube/watch.ts';
+import { type Change, follow, type Listing } from '../follow.ts';
 import { selectorText } from './filters.ts';
 import { haveSeenAll, type Watched } from './seen.ts';
 import { type SourceContext, sendFrom } from './sender.ts';

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, messageOf } from '../../kube/errors.ts';
-import { inform } from '../../kube/informer.ts';
 import type { ObjectRef } from '../../kube/objects.ts';
+import { reflect } from '../../kube/reflector.ts';
 import type { Log } from '../../telemetry/log.ts';
 import type { ServiceRef } from '../configuration.ts';
 import type { KeyPair } from './issue.ts';
@@ -34,7 +34,7 @@ export async function* certificates(options: KeeperOptions): AsyncGenerator<KeyP
   signal.addEventListener('abort', wake);
   for (const { name, namespace, ...type } of [secretRefOf(service), ...callers]) {
     const scope = { name, namespace, metadataOnly: true, signal };
-    void inform(client, type, scope, { onListStart: wake, onObject: wake, onSynced() {}, onError: warn });
+    void reflect(client, type, scope, { onListStart() {}, onObject: wake, onSynced: wake, onError: warn });
   }
 
   let serving: string | undefined;

@@ -1,6 +1,6 @@
 import type { KubeClient } from '../../../shared/kube/client.ts';
-import { inform } from '../../../shared/kube/informer.ts';
 import { type LiveObject, qualifiedName, type TypeRef } from '../../../shared/kube/objects.ts';
+import { reflect } from '../../../shared/kube/reflector.ts';
 
 /** Every object of a kind by `namespace/name`, kept current for as long as the process lives. */
 export function mirror(client: KubeClient, type: TypeRef, onChange?: (object: LiveObject, isGone: boolean) => unknown) {
@@ -15,6 +15,6 @@ export function mirror(client: KubeClient, type: TypeRef, onChange?: (object: Li
     onSynced() {},
     onError: (error) => console.error(`stand-in: ${type.kind}: ${error}`),
   };
-  void inform(client, type, { signal: new AbortController().signal }, handlers);
+  void reflect(client, type, { signal: new AbortController().signal }, handlers);
   return objects;
 }

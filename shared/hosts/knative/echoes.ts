@@ -1,4 +1,4 @@
-import type { KubeObject } from '../kube/objects.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 
 const LIFETIME_MS = 60_000;
 const CAPACITY = 10_000;

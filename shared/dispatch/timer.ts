@@ -1,21 +1,9 @@
 import type { LiveObject } from '../kube/objects.ts';
-import { type Controller, listScopes } from '../reconcile/context/controller.ts';
+import type { Controller } from '../reconcile/context/controller.ts';
 import { nameOf, type ParentName } from '../reconcile/parent/identity.ts';
 import { dueOf } from '../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
-
-/**
- * In the order of their qualified names. Not narrowed by labels, since an object that has lost them may still hold
- * our finalizer.
- */
-export async function* parentPages(controller: Controller): AsyncGenerator<LiveObject[]> {
-  const { resource } = controller.fn;
-  for (const namespace of listScopes(controller, resource.namespaced).toSorted((a, b) =>
-    `${a}/` < `${b}/` ? -1 : 1,
-  )) {
-    yield* controller.client.pages(resource, { namespace });
-  }
-}
+import type { QueuedRequest } from './queue/queued-request.ts';
 
 export interface Timer extends ParentName {
   due: number;
@@ -30,3 +18,10 @@ export function timersOf({ fn }: Controller, parents: readonly LiveObject[]): Ti
     return due < Infinity ? [{ ...nameOf(parent), due, isBrief: ledger?.brief }] : [];
   });
 }
+
+export const timerRequest = ({ namespace, name }: ParentName): QueuedRequest => ({
+  namespace,
+  name,
+  cause: 'timer',
+  lane: 'timer',
+});

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { inform } from '../../shared/kube/informer.ts';
+import { reflect } from '../../shared/kube/reflector.ts';
 import { useCluster } from '../support/cluster.ts';
 import { useProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
@@ -15,7 +15,7 @@ function record(type, options) {
   const stopping = new AbortController();
   const calls = [];
   const objects = [];
-  const running = inform(
+  const running = reflect(
     proxy.client,
     type,
     { ...options, signal: stopping.signal },
@@ -49,7 +49,7 @@ test('a list is followed by each change, with metadata alone if asked', async ()
   expect(objects).toEqual(Array(4).fill({ ...SECRET, metadata: expect.anything() }));
 });
 
-test('a broken watch resumes where it was, and lists again only after a 410', async () => {
+test('a broken watch resumes where it was, and lists again after a 410', async () => {
   const namespace = await cluster.namespace();
   const { upTo } = record(SECRET, { namespace });
   await upTo('synced');
@@ -62,10 +62,37 @@ test('a broken watch resumes where it was, and lists again only after a 410', as
 
   const expired = JSON.stringify({ type: 'ERROR', object: { kind: 'Status', code: 410, message: 'too old' } });
   proxy.reset();
-  proxy.intercept = () => (proxy.requests.length === 1 ? { code: 200, text: `${expired}\n` } : undefined);
+  const answers = [{ code: 200, text: `${expired}\n` }];
+  proxy.intercept = ({ url }) => (url.includes('watch=') ? answers.pop() : undefined);
   proxy.disconnect();
   await upTo('error 410');
   expect(await upTo('synced')).toEqual(['start', 'list a', 'synced']);
+});
+
+test('a broken watch lists again after an outage, in which etcd may have been restored', async () => {
+  const { upTo } = record(SECRET, { namespace: await cluster.namespace() });
+  await upTo('synced');
+  proxy.intercept = () => ({ code: 500 });
+  proxy.disconnect();
+  await upTo('error 500');
+  proxy.reset();
+  expect((await upTo('synced')).slice(-2)).toEqual(['start', 'synced']);
+});
+
+test('a broken watch lists again if the server is behind it, and learns that from one object', async () => {
+  const namespace = await cluster.namespace();
+  for (const name of 'abc') await createSecret(namespace, name);
+  const { upTo } = record(SECRET, { namespace });
+  await upTo('synced');
+  const isProbe = ({ url }) => /limit=1(&|$)/.test(url);
+  proxy.disconnect();
+  expect(await upTo('synced')).toEqual(['error 0', 'synced']);
+  expect(proxy.requests.filter(isProbe)).toHaveLength(1);
+
+  const restored = JSON.stringify({ metadata: { resourceVersion: '1' }, items: [] });
+  proxy.intercept = (request) => (isProbe(request) ? { code: 200, text: restored } : undefined);
+  proxy.disconnect();
+  expect(await upTo('synced')).toEqual(['error 0', 'start', 'list a', 'list b', 'list c', 'synced']);
 });
 
 test('a CRD is picked up when it arrives, and when it comes back', async () => {

@@ -1,6 +1,6 @@
-import type { KubeClient } from './client.ts';
-import { type InformOptions, inform } from './informer.ts';
-import type { LiveObject, TypeRef } from './objects.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { LiveObject, TypeRef } from '../kube/objects.ts';
+import { type ReflectorOptions, reflect } from '../kube/reflector.ts';
 
 export interface Change {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
@@ -16,13 +16,13 @@ export interface Listing {
 const CHANGE_TYPES = { add: 'ADDED', update: 'MODIFIED', delete: 'DELETED' } as const;
 
 /**
- * An informer for callers that want each list whole, and a start that can fail: it resolves after the first listing,
+ * A reflector for the stand-ins, which want each list whole, and a start that can fail: it resolves after the first listing,
  * and rejects on an error before that.
  */
 export function follow(
   client: KubeClient,
   type: TypeRef,
-  options: InformOptions,
+  options: ReflectorOptions,
   handle: (change: Listing | Change) => void | Promise<void>,
 ): Promise<void> {
   const failedStart = new AbortController();
@@ -30,7 +30,7 @@ export function follow(
   let listed: LiveObject[] | undefined;
   let hasStarted = false;
   return new Promise((resolve, reject) => {
-    inform(
+    reflect(
       client,
       type,
       { ...options, signal },

@@ -1,9 +1,9 @@
 // Bounds the work and the bytes that an instance holds, so that a flood is refused and memory stays flat.
-import { ComeBackLater, type Delivery } from '../hosts/host.ts';
+import { ComeBackLater, type EventContext, type StandbyReason } from '../hosts/host.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 export const MAX_EVENTS_IN_FLIGHT = 512;
-// Each of the two kinds has its own, so that a flood for one parent keeps no timer out.
+// For each reason, so that a flood for one parent keeps no timer out, and a backlog no edit.
 const MAX_STANDING_BY = 2048;
 const MAX_BYTES_IN_FLIGHT = 4 * MAX_BODY_BYTES;
 
@@ -17,17 +17,17 @@ const busy = (): ComeBackLater => new ComeBackLater('The function is at its limi
 export interface Ticket {
   read(request: Request): Promise<string>;
   /** An event that only waits gives its place to one that works. */
-  standBy: Delivery['standBy'];
+  standBy: EventContext['standBy'];
   release(): void;
 }
 
-export class Admission {
-  readonly #counts = { working: 0, timer: 0, joined: 0 };
+export class InFlightLimit {
+  readonly #counts = { working: 0, timer: 0, joined: 0, backlog: 0 };
   #bytes = 0;
 
-  admit(): Ticket {
+  enter(): Ticket {
     if (this.#counts.working >= MAX_EVENTS_IN_FLIGHT) throw busy();
-    let pool: 'working' | 'timer' | 'joined' = 'working';
+    let pool: 'working' | StandbyReason = 'working';
     let size = 0;
     this.#counts.working++;
     const reserve = (more: number): void => {
@@ -38,11 +38,11 @@ export class Admission {
     };
     return {
       read: (request) => readBody(request, reserve),
-      standBy: (until) => {
-        if (this.#counts[until] >= MAX_STANDING_BY) throw busy();
+      standBy: (reason) => {
+        if (this.#counts[reason] >= MAX_STANDING_BY) throw busy();
         this.#counts[pool]--;
-        this.#counts[until]++;
-        pool = until;
+        this.#counts[reason]++;
+        pool = reason;
         reserve(-size);
       },
       release: () => {

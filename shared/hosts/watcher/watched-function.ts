@@ -5,14 +5,14 @@ import type { ResourceInfo } from '../../kube/builtin-kinds.ts';
 import type { Labels } from '../../kube/labels.ts';
 import type { TypeRef } from '../../kube/objects.ts';
 
-/** Holds the outlines, as JSON. */
-export const OUTLINES_VARIABLE = 'STILLPOINT_WATCHER_FUNCTIONS';
+/** Holds the watched functions, as JSON. */
+export const FUNCTIONS_VARIABLE = 'STILLPOINT_WATCHER_FUNCTIONS';
 /** Separated by commas. Always set, since Knative does not notice that a ContainerSource has lost a variable. */
 export const NAMESPACES_VARIABLE = 'STILLPOINT_WATCHER_NAMESPACES';
 export const ALL_NAMESPACES = '*';
 
 /** It is stored in clusters, and may be read by the image of another release. Fields may only be added. */
-export interface Outline {
+export interface WatchedFunction {
   name: string;
   resource: TypeRef & ResourceInfo & { own: boolean; labels: Labels };
   /** These two hold only the kinds whose changes the watcher sends. */
@@ -23,10 +23,10 @@ export interface Outline {
 }
 
 /** Undefined if the function has no kind that `isSent`. */
-export function outlineOf(
+export function watchedFunctionOf(
   fn: FunctionDefinition,
   isSent: (kind: TypeRef & ResourceInfo) => boolean,
-): Outline | undefined {
+): WatchedFunction | undefined {
   const { apiVersion, kind, plural, namespaced, own } = fn.resource;
   const labels = fn.resource.own ? {} : fn.resource.labels;
   const owns = fn.owns.filter(isSent);
@@ -37,7 +37,7 @@ export function outlineOf(
 }
 
 /** Watches, routing and the index of parents ask a function for nothing but its name and its kinds. */
-export const asFunction = (outline: Outline): FunctionDefinition => outline as unknown as FunctionDefinition;
+export const asFunction = (watched: WatchedFunction): FunctionDefinition => watched as unknown as FunctionDefinition;
 
 /** The broker would hand a Secret's data to every subscriber and dead-letter sink. */
 export const mayTravelWhole = (type: TypeRef): boolean => !isSecret(type);

@@ -1,22 +1,14 @@
-import type { OwnedKind, ReadKind } from '../definition/definition.ts';
-import { FUNCTION_LABEL } from '../definition/names.ts';
-import { hasLabels, type Labels, toSelector } from '../kube/labels.ts';
-import { kindKey, type LiveObject, type ObjectRef, sameKind, type TypeRef } from '../kube/objects.ts';
-import { type Controller, isConfined, listScopes } from '../reconcile/context/controller.ts';
-import { ClusterReader, type ListScope, type Reader, remembered } from '../reconcile/observe/reader.ts';
+import type { OwnedKind, ReadKind } from '../../definition/definition.ts';
+import { FUNCTION_LABEL } from '../../definition/names.ts';
+import { hasLabels, type Labels } from '../../kube/labels.ts';
+import { kindKey, type LiveObject, type ObjectRef, sameKind, type TypeRef } from '../../kube/objects.ts';
+import type { Controller } from '../../reconcile/context/controller.ts';
+import { ClusterReader, type ListScope, type Reader, remembered } from '../../reconcile/observe/reader.ts';
+import { Lister } from './lister.ts';
 
 // A few lookups are cheaper one by one than a list of every Secret in the cluster.
 const SINGLE_LOOKUPS = 10;
 const BUDGET_CHARACTERS = 12_000_000;
-
-/** Lists a kind by the page, wherever the function's parents could have it. */
-export async function* pagesOf(controller: Controller, kind: OwnedKind, labels: Labels): AsyncGenerator<LiveObject[]> {
-  const { client, fn } = controller;
-  const { namespaced } = await client.resolve(kind);
-  for (const namespace of listScopes(controller, namespaced && isConfined(fn, kind))) {
-    yield* client.pages(kind, { selector: toSelector(labels), namespace });
-  }
-}
 
 interface Snapshot {
   /** Every object of the kind that has these labels is here. */
@@ -25,7 +17,7 @@ interface Snapshot {
   objects: Map<string | undefined, Map<string, { labels?: Labels; json: string }>>;
 }
 
-/** Answers the lookups of many parents from one list for each kind. Past its budget it asks the server each time. */
+/** Answers the lookups of many parents from one list for each kind. Where that fails or is too large, it asks each time. */
 export class SweepReader implements Reader {
   readonly #controller: Controller;
   readonly #lookups = new Map<string, number>();
@@ -79,7 +71,7 @@ export class SweepReader implements Reader {
     const count = (this.#lookups.get(key) ?? 0) + 1;
     this.#lookups.set(key, count);
     return count > SINGLE_LOOKUPS
-      ? remembered(this.#snapshots, key, () => this.#ask(() => this.#take(type)))
+      ? remembered(this.#snapshots, key, () => this.#ask(() => this.#take(type)).catch(() => undefined))
       : undefined;
   }
 
@@ -91,7 +83,8 @@ export class SweepReader implements Reader {
     if (!kind) return undefined;
     const snapshot: Snapshot = { labels: kind.labels ?? { [FUNCTION_LABEL]: fn.name }, objects: new Map() };
     let size = 0;
-    for await (const page of pagesOf(this.#controller, kind, snapshot.labels)) {
+    const lister = new Lister(this.#controller);
+    for await (const page of lister.objects(kind, snapshot.labels)) {
       for (const { metadata, ...rest } of page) {
         const json = JSON.stringify({ ...rest, metadata: { ...metadata, managedFields: undefined } });
         const group = snapshot.objects.get(metadata.namespace) ?? new Map();
@@ -100,6 +93,7 @@ export class SweepReader implements Reader {
         if (size > this.#budget) return undefined;
       }
     }
+    if (lister.failures.length > 0) return undefined;
     this.#budget -= size;
     return snapshot;
   }

@@ -1,20 +1,21 @@
 // Requests come as CloudEvents, and are scheduled through the sink, the alarm and replies.
 import { ADAPTER_PREFIX } from '../../definition/names.ts';
 import { explainError, type Instance, traced } from '../../dispatch/instance.ts';
-import { parentPages, type Timer, timersOf } from '../../dispatch/parents.ts';
-import { asParent, route } from '../../dispatch/route.ts';
-import { sweep } from '../../dispatch/sweep.ts';
-import { WorkQueue } from '../../dispatch/work-queue.ts';
-import { errorIn, type Job, Worker } from '../../dispatch/worker.ts';
-import type { Message, OwnMessage } from '../../events/messages.ts';
+import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
+import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
+import { errorIn, Worker } from '../../dispatch/queue/worker.ts';
+import { asParent } from '../../dispatch/routing/route.ts';
+import { Lister } from '../../dispatch/sweep/lister.ts';
+import { sweep } from '../../dispatch/sweep/sweep.ts';
+import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
+import type { Message, ObjectMessage, OwnMessage } from '../../events/messages.ts';
 import { kindKey, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
-import type { Answer, Delivery, Host } from '../host.ts';
-import { Crowd } from './crowd.ts';
-import { Indexes } from './indexes.ts';
+import type { Answer, EventContext, Host } from '../host.ts';
+import { EventRouter, type SlimChange } from './event-router.ts';
 import { type KnativeConfig, Requeue } from './requeue.ts';
-import { awaitTimers } from './timers.ts';
+import { TimerEvents } from './timer-events.ts';
 
 interface Done {
   /** A transient error whose retry nobody holds. If it `isRecorded`, a timer or the sweep will find it. */
@@ -45,25 +46,21 @@ export class KnativeHost implements Host {
   readonly #instance: Instance;
   readonly #config: KnativeConfig;
   readonly #requeue: Requeue;
-  readonly #crowd: Crowd;
-  readonly #indexes: Indexes;
+  readonly #timerEvents: TimerEvents;
+  readonly #router: EventRouter;
   readonly #worker: Worker<Done>;
   /** One at a time, since each holds every child. */
-  readonly #sweeps: WorkQueue<{ after: string; traceparent?: string }, Progress & { afterwards: Job[] }>;
+  readonly #sweeps: WorkQueue<{ after: string; traceparent?: string }, Progress & { afterwards: QueuedRequest[] }>;
   #catchingUp?: { start: number; progress: Promise<Progress> };
 
   constructor(instance: Instance, config: KnativeConfig) {
     this.#instance = instance;
     this.#config = config;
     this.#requeue = new Requeue(instance, config);
-    this.#crowd = new Crowd(instance, config, this.#requeue);
-    this.#indexes = new Indexes(instance);
-    this.#worker = new Worker(instance, (job, outcome) => this.#conclude(job, outcome));
-    this.#sweeps = new WorkQueue(
-      1,
-      ({ after, traceparent }) => this.#sweep(after, traceparent),
-      (earlier) => earlier,
-    );
+    this.#timerEvents = new TimerEvents(instance, config, this.#requeue);
+    this.#router = new EventRouter(instance, (parent) => this.#worker.running(parent));
+    this.#worker = new Worker(instance, (request, outcome) => this.#conclude(request, outcome));
+    this.#sweeps = new WorkQueue(1, ({ after, traceparent }) => this.#sweep(after, traceparent));
   }
 
   async start(): Promise<void> {
@@ -77,33 +74,40 @@ export class KnativeHost implements Host {
   whyUnready(): undefined {}
 
   async stop(): Promise<void> {
-    await this.#crowd.idle();
+    await this.#timerEvents.idle();
     await this.#worker.idle();
-    this.#indexes.close();
+    this.#router.close();
     this.#requeue.close();
   }
 
-  async handle(message: Message, delivery: Delivery): Promise<Answer> {
-    const { done, carried = [], after } = await this.#work(message, delivery);
+  /** Not async, so that the object in an event is let go while the event waits. */
+  handle(message: Message, context: EventContext): Promise<Answer> {
+    const working =
+      message.about === 'object' ? this.#onChange(this.#router.slim(message), context) : this.#work(message, context);
+    return this.#answer(message.about, working, context);
+  }
+
+  async #answer(about: Message['about'], working: Promise<Progress>, context: EventContext): Promise<Answer> {
+    const { done, carried = [], after } = await working;
     const timers = [...carried, ...done.flatMap((one) => one.timers.splice(0))];
     const withoutReply = (): Promise<boolean> => this.#requeue.ringBy(timers);
     const replying = (next: OwnMessage): Answer => ({
-      reply: this.#requeue.encode(next, { ...delivery, hops: delivery.hops + 1 }),
+      reply: this.#requeue.encode(next, { ...context, hops: context.hops + 1 }),
       withoutReply,
     });
     if (after !== undefined) return replying({ about: 'sweep', after, timers });
     // A 503 cannot carry a reply. Where the failed parent has its own retry, going on with that matters more.
-    const leavesRetryToTimer =
-      message.about === 'sweep' || message.about === 'alarm' || (message.about === 'timer' && timers.length > 0);
+    const leavesRetryToTimer = about === 'sweep' || about === 'alarm' || (about === 'timer' && timers.length > 0);
     const error = done.find((one) => one.error && !(one.error.isRecorded && leavesRetryToTimer))?.error;
-    const isHandedOver = (error || delivery.hops >= MAX_HOPS) && (await withoutReply());
+    const isHandedOver = (error || context.hops >= MAX_HOPS) && (await withoutReply());
     if (error) return { error: error.message };
     return timers.length === 0 || isHandedOver ? {} : replying({ about: 'timer', timers });
   }
 
-  async #conclude({ namespace, name, traceparent }: Job, outcome: Outcome): Promise<Done> {
-    const { parent, wake, interruption } = outcome;
-    if (parent) this.#indexes.note(parent);
+  async #conclude(request: QueuedRequest, outcome: Outcome): Promise<Done> {
+    const { namespace, name, traceparent } = request;
+    const { wake, interruption } = outcome;
+    this.#router.onOutcome(request, outcome);
     const timer = wake && { namespace, name, ...wake };
     // A retry that stands was scheduled by the reconcile that stored it.
     const isScheduled = timer ? await this.#requeue.schedule(timer, traceparent) : !!this.#config.sink;
@@ -115,30 +119,18 @@ export class KnativeHost implements Host {
     };
   }
 
-  async #work(message: Message, { traceparent, standBy }: Delivery): Promise<Progress> {
-    const { controller } = this.#instance;
-    const run = async (jobs: Job[]): Promise<Progress> => {
-      if (jobs.length > 0 && jobs.every((job) => this.#worker.isBusyWith(job))) standBy('joined');
-      return { done: await this.#run(jobs.map((job) => ({ ...job, traceparent }))) };
-    };
+  async #work(message: Exclude<Message, ObjectMessage>, context: EventContext): Promise<Progress> {
+    const { traceparent, standBy } = context;
     switch (message.about) {
-      case 'object': {
-        if (isAdapter(message.ref, controller.namespace)) {
-          standBy('joined');
-          return this.#catchUp(traceparent);
-        }
-        const { direct, others } = await route(traced(controller, traceparent), message, () =>
-          this.#indexes.for(message.ref),
-        );
-        if (others.length <= controller.fn.settings.concurrency) return run([...direct, ...others]);
-        return run([...direct, ...(await this.#spread(others, traceparent))]);
-      }
       case 'reconcile': {
-        const parent = asParent(controller, message);
-        return run(parent ? [{ ...parent, cause: message.cause, thorough: message.thorough }] : []);
+        const { cause, thorough } = message;
+        const parent = asParent(this.#instance.controller, message);
+        standBy('backlog');
+        return { done: await this.#run(parent ? [{ ...parent, cause, thorough, lane: 'backlog' }] : [], traceparent) };
       }
       case 'timer':
-        return this.#onTimers(message.timers, { traceparent, standBy });
+        standBy('timer');
+        return this.#onTimers(message.timers, traceparent);
       case 'alarm': {
         const { isFirstRing } = await this.#requeue.acknowledgeAlarm();
         return isFirstRing ? this.#onSweep('', traceparent) : this.#onAlarm(traceparent);
@@ -150,21 +142,33 @@ export class KnativeHost implements Host {
     }
   }
 
-  async #onTimers(
-    timers: Timer[],
-    { traceparent, standBy }: Pick<Delivery, 'traceparent' | 'standBy'>,
-  ): Promise<Progress> {
-    const wait = (): ReturnType<typeof awaitTimers> => awaitTimers(this.#instance, this.#config, timers, traceparent);
-    const run = (due: Timer[]): Promise<Done[]> => this.#run(due.map((timer) => toJob(timer, traceparent)));
-    const unattended = async (): Promise<unknown> => {
-      const done = await run((await wait()).due);
-      return this.#requeue.ringBy(done.flatMap((one) => one.timers.splice(0)));
-    };
-    standBy('timer');
-    const [only, ...further] = timers;
-    const mayKeep = only && further.length === 0 && this.#crowd.isCrowded;
-    if (mayKeep && (await this.#crowd.keep(only, unattended))) return { done: [] };
-    const { due, carried } = await this.#crowd.hold(wait());
+  async #onChange(change: SlimChange, context: EventContext): Promise<Progress> {
+    if (isAdapter(change.ref, this.#instance.controller.namespace)) {
+      context.standBy('joined');
+      return this.#catchUp(context.traceparent);
+    }
+    let done: Done[] | undefined;
+    try {
+      done = await this.#enqueue(change, context);
+      return { done };
+    } finally {
+      if (!done || done.some(({ error }) => error)) this.#router.forget(change.ref);
+    }
+  }
+
+  async #enqueue(change: SlimChange, { traceparent, standBy }: EventContext): Promise<Done[]> {
+    const { self, owners, dependants } = await this.#router.route(change, traceparent);
+    const isMany = dependants.length > this.#instance.controller.fn.settings.concurrency;
+    const requests = [...self, ...owners, ...(isMany ? await this.#spread(dependants, traceparent) : dependants)];
+    if (requests.length > 0 && requests.every((request) => this.#worker.isBusyWith(request))) standBy('joined');
+    return this.#run(requests, traceparent);
+  }
+
+  async #onTimers(timers: Timer[], traceparent: string | undefined): Promise<Progress> {
+    const run = (due: Timer[]): Promise<Done[]> => this.#run(due.map(timerRequest), traceparent);
+    const runUnattended = async (due: Timer[]): Promise<unknown> =>
+      this.#requeue.ringBy((await run(due)).flatMap((one) => one.timers.splice(0)));
+    const { due, carried } = await this.#timerEvents.wait(timers, traceparent, runUnattended);
     return { done: await run(due), carried };
   }
 
@@ -190,71 +194,72 @@ export class KnativeHost implements Host {
     const { controller, clock, draining } = this.#instance;
     const horizon = clock.now() + ALARM_SKEW_MS;
     const timers: Timer[] = [];
-    for await (const page of parentPages(traced(controller, traceparent))) timers.push(...timersOf(controller, page));
+    const lister = new Lister(traced(controller, traceparent));
+    for await (const page of lister.parents()) timers.push(...timersOf(controller, page));
     await this.#requeue.rearm(timers, horizon);
     await this.#requeue.backUp(timers.filter(({ due, isBrief }) => isBrief && due > horizon));
     const ringing = timers.filter(({ due }) => due <= horizon);
     const last = ringing.reduce((latest, { due }) => Math.max(latest, due), 0);
     if (last > clock.now()) await clock.sleep(last - clock.now() + 1, draining);
-    const jobs = ringing.map((timer) => toJob(timer, traceparent));
-    return this.#takeTurn(await this.#spread(jobs, traceparent), clock.now() + TURN_MS);
+    const requests = ringing.map((timer) => ({ ...timerRequest(timer), traceparent }));
+    const turn = await this.#takeTurn(await this.#spread(requests, traceparent), clock.now() + TURN_MS);
+    const failure = lister.transientFailure;
+    return { ...turn, done: [...turn.done, ...incomplete(failure && explainError(controller, failure.error))] };
   }
 
-  async #sweep(after: string, traceparent: string | undefined): Promise<Progress & { afterwards: Job[] }> {
+  async #sweep(after: string, traceparent: string | undefined): Promise<Progress & { afterwards: QueuedRequest[] }> {
     const { clock } = this.#instance;
-    const [done, afterwards]: [Done[], Job[]] = [[], []];
+    const [done, afterwards]: [Done[], QueuedRequest[]] = [[], []];
     let end: number | undefined;
     for await (const page of sweep(this.#instance, after, traceparent)) {
       await this.#requeue.rearm(page.timers, clock.now());
-      const jobs = await this.#spread(page.jobs, traceparent);
+      const requests = await this.#spread(page.requests, traceparent);
       afterwards.push(...(await this.#spread(page.afterwards, traceparent)));
-      if (jobs.length === 0) continue;
+      done.push(...incomplete(page.error));
+      if (requests.length === 0) continue;
       end ??= clock.now() + TURN_MS;
-      const turn = await this.#takeTurn(jobs, end);
+      const turn = await this.#takeTurn(requests, end);
       done.push(...turn.done);
       if (turn.after !== undefined) return { done, after: turn.after, afterwards };
     }
     return { done, afterwards };
   }
 
-  /** Posts jobs to the sink, which spreads them over instances. Returns those that it could not, in order. */
-  async #spread(jobs: Job[], traceparent: string | undefined): Promise<Job[]> {
+  /** Posts requests to the sink, which spreads them over instances. Returns those that it could not, in order. */
+  async #spread(requests: QueuedRequest[], traceparent: string | undefined): Promise<QueuedRequest[]> {
     let isUp = true;
-    const left = await inParallel(jobs, async (job) => {
-      const { namespace, name, cause, thorough } = job;
+    const left = await inParallel(requests, async (request) => {
+      const { namespace, name, cause, thorough } = request;
       if (isUp && (await this.#requeue.post({ about: 'reconcile', namespace, name, cause, thorough }, traceparent)))
         return [];
       isUp = false;
-      return [job];
+      return [request];
     });
     return left.flat();
   }
 
-  /** Runs jobs, in order, for as long as one event may take. */
-  async #takeTurn(jobs: Job[], end: number): Promise<Progress> {
+  /** Runs requests, in order, for as long as one event may take. */
+  async #takeTurn(requests: QueuedRequest[], end: number): Promise<Progress> {
     const { clock, controller, draining } = this.#instance;
     let started = 0;
-    const work = async (job: Job): Promise<Done[]> => {
-      if (job !== jobs[started] || (started > 0 && (clock.now() > end || draining.aborted))) return [];
+    const work = async (request: QueuedRequest): Promise<Done[]> => {
+      if (request !== requests[started] || (started > 0 && (clock.now() > end || draining.aborted))) return [];
       started++;
-      return this.#run([job]);
+      return this.#run([request], request.traceparent);
     };
-    const done = (await inParallel(jobs, work, controller.fn.settings.concurrency)).flat();
-    const last = jobs[started - 1];
-    return { done, after: last && started < jobs.length ? qualifiedName(last) : undefined };
+    const done = (await inParallel(requests, work, controller.fn.settings.concurrency)).flat();
+    const last = requests[started - 1];
+    return { done, after: last && started < requests.length ? qualifiedName(last) : undefined };
   }
 
-  async #run(jobs: Job[]): Promise<Done[]> {
-    return (await Promise.all(jobs.map((job) => this.#worker.run(job)))).flatMap((done) => done ?? []);
+  #run(requests: QueuedRequest[], traceparent: string | undefined): Promise<Done[]> {
+    return this.#worker.runAll(requests.map((request) => ({ traceparent, ...request })));
   }
 }
 
+/** For a list that failed. What could be listed has been dealt with. */
+const incomplete = (message: string | undefined): Done[] =>
+  message === undefined ? [] : [{ error: { message, isRecorded: false }, timers: [] }];
+
 const isAdapter = (ref: ObjectRef, home: string): boolean =>
   kindKey(ref) === 'apps/Deployment' && ref.namespace === home && ref.name.startsWith(ADAPTER_PREFIX);
-
-const toJob = ({ namespace, name }: Timer, traceparent: string | undefined): Job => ({
-  namespace,
-  name,
-  cause: 'timer',
-  traceparent,
-});

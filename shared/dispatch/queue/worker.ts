@@ -1,0 +1,110 @@
+import { describe, qualifiedName } from '../../kube/objects.ts';
+import { type ParentName, parentRef } from '../../reconcile/parent/identity.ts';
+import { type Outcome, reconcile } from '../../reconcile/reconcile.ts';
+import { describeAction, regenerationWarning } from '../../reconcile/status/announce.ts';
+import { shorten } from '../../reconcile/status/conditions.ts';
+import type { LogEntry } from '../../telemetry/log.ts';
+import { traceIdOf } from '../../telemetry/trace.ts';
+import { explainError, type Instance, traced } from '../instance.ts';
+import { mergeRequests, type QueuedRequest } from './queued-request.ts';
+import { WorkQueue } from './work-queue.ts';
+
+/** What the host makes of a reconcile. It is called once, however many requests merged into that. */
+export type Conclude<Done> = (request: QueuedRequest, outcome: Outcome) => Done | Promise<Done>;
+
+/** Reconciles parents, a bounded number at a time and each in at most one run and one rerun. */
+export class Worker<Done> {
+  readonly #instance: Instance;
+  readonly #conclude: Conclude<Done>;
+  readonly #queue: WorkQueue<QueuedRequest, Done | undefined>;
+  /** By their last run. */
+  readonly #batches = new WeakMap<object, { runs: unknown[]; all: Promise<Done[]> }>();
+
+  /** @param dropping Once it is aborted, the requests that have not begun are dropped. */
+  constructor(instance: Instance, conclude: Conclude<Done>, dropping?: AbortSignal) {
+    this.#instance = instance;
+    this.#conclude = conclude;
+    this.#queue = new WorkQueue(
+      instance.controller.fn.settings.concurrency,
+      async (request) => (dropping?.aborted ? undefined : this.#perform(request)),
+      mergeRequests,
+    );
+  }
+
+  /** Not async, so that requests which merge get the same promise, and hold no memory of their own. */
+  run(request: QueuedRequest): Promise<Done | undefined> {
+    return this.#queue.add(qualifiedName(request), request, request);
+  }
+
+  /** Callers that wait for the very same runs get the same promise too, as the events of one shared object do. */
+  runAll(requests: readonly QueuedRequest[]): Promise<Done[]> {
+    const runs = requests.map((request) => this.run(request));
+    const last = runs.at(-1);
+    if (!last) return Promise.resolve([]);
+    const joined = this.#batches.get(last);
+    if (joined?.runs.length === runs.length && joined.runs.every((run, at) => run === runs[at])) return joined.all;
+    const all = Promise.all(runs).then((results) => results.filter((done) => done !== undefined));
+    this.#batches.set(last, { runs, all });
+    return all;
+  }
+
+  /** Whether a request for this parent would only join another. */
+  isBusyWith(parent: ParentName): boolean {
+    return this.#queue.has(qualifiedName(parent));
+  }
+
+  /** See `WorkQueue.running`. */
+  running(parent: ParentName): Promise<unknown> | undefined {
+    return this.#queue.running(qualifiedName(parent));
+  }
+
+  idle(): Promise<void> {
+    return this.#queue.idle();
+  }
+
+  async #perform(request: QueuedRequest): Promise<Done> {
+    const { controller, tracer, log, metrics } = this.#instance;
+    const started = performance.now();
+    const span = tracer.start(`reconcile ${controller.fn.resource.kind}`, request.traceparent);
+    const outcome = await reconcile(traced(controller, span.traceparent), request);
+    for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
+    const done = await this.#conclude({ ...request, traceparent: span.traceparent }, outcome);
+
+    const subject = describe(parentRef(controller.fn, request));
+    for (const message of [outcome.warning, regenerationWarning(outcome.actions)?.message]) {
+      if (message) log({ level: 'warn', message, parent: subject });
+    }
+    const error = errorIn(this.#instance, outcome);
+    const entry: LogEntry = outcome.interruption
+      ? { level: 'error', outcome: 'failed', message: error ?? '' }
+      : toLogEntry(outcome, request.namespace);
+    const elapsed = performance.now() - started;
+    const { cause } = request;
+    metrics.add('stillpoint_reconciles_total', { outcome: entry.outcome ?? '' });
+    metrics.observeDuration(elapsed / 1000);
+    span.end({ 'stillpoint.parent': subject, 'stillpoint.cause': cause, 'stillpoint.outcome': entry.outcome }, error);
+    log({ ...entry, parent: subject, cause, durationMs: Math.round(elapsed), traceId: traceIdOf(span.traceparent) });
+    return done;
+  }
+}
+
+/** The transient error in which a reconcile ended. */
+export function errorIn({ controller }: Instance, { interruption, condition }: Outcome): string | undefined {
+  if (interruption) return explainError(controller, interruption.error);
+  return condition?.kind === 'retrying' ? condition.message : undefined;
+}
+
+const OUTCOMES = { retrying: 'failed', stalled: 'refused', paused: 'paused' } as const;
+
+function toLogEntry({ parent, condition, actions, stack }: Outcome, home: string | undefined): LogEntry {
+  const changes = actions.length > 0 ? actions.map((action) => describeAction(action, home)) : undefined;
+  const reason = condition?.reason;
+  if (condition && condition.kind !== 'waiting') {
+    const level = condition.kind === 'retrying' ? 'error' : condition.kind === 'stalled' ? 'warn' : 'info';
+    return { level, outcome: OUTCOMES[condition.kind], reason, message: shorten(condition.message), changes, stack };
+  }
+  if (changes) return { level: 'info', outcome: 'changed', reason, message: shorten(changes.join(', ')), changes };
+  if (condition && reason !== 'Progressing')
+    return { level: 'info', outcome: 'waiting', reason, message: condition.message };
+  return { level: 'info', outcome: parent ? 'unchanged' : 'gone', reason, message: condition?.message ?? '' };
+}

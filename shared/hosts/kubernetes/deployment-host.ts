@@ -1,0 +1,142 @@
+// Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
+import { PARENT_LABEL } from '../../definition/names.ts';
+import { Informer } from '../../dispatch/informer/informer.ts';
+import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
+import { WatchedStore } from '../../dispatch/informer/watched-store.ts';
+import type { Instance } from '../../dispatch/instance.ts';
+import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
+import { Worker } from '../../dispatch/queue/worker.ts';
+import { type ObjectChange, readChanged } from '../../dispatch/routing/object-change.ts';
+import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
+import { isInReach, type Route, requestsIn, route } from '../../dispatch/routing/route.ts';
+import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
+import type { Message } from '../../events/messages.ts';
+import { type LiveObject, qualifiedName } from '../../kube/objects.ts';
+import type { Operation } from '../../kube/reflector.ts';
+import { parentId, parseName } from '../../reconcile/parent/identity.ts';
+import { retryWait } from '../../reconcile/parent/schedule.ts';
+import type { Outcome } from '../../reconcile/reconcile.ts';
+import type { Answer, Host } from '../host.ts';
+import { Sweeper } from './sweeper.ts';
+import { Timers } from './timers.ts';
+
+// What could not even be stored is tried again at least every half minute or so.
+const MAX_DOUBLINGS = 6;
+
+export class DeploymentHost implements Host {
+  readonly #instance: Instance;
+  readonly #specs: WatchSpec[];
+  readonly #store: WatchedStore;
+  readonly #index: ParentIndex;
+  readonly #worker: Worker<void>;
+  readonly #sweeper: Sweeper;
+  /** The due times that ledgers hold. */
+  readonly #timers: Timers;
+  /** For reconciles that ended in an error which is in no ledger. */
+  readonly #retries: Timers;
+  readonly #interrupted = new Map<string, { request: QueuedRequest; attempts: number }>();
+  /** The ids of the objects of someone else's kind that have had a child. */
+  readonly #withChildren = new Set<string>();
+  #informer?: Informer;
+
+  constructor(instance: Instance, storeBytes: number) {
+    const { controller, clock, draining } = instance;
+    this.#instance = instance;
+    this.#specs = watchSpecsOf(controller);
+    this.#store = new WatchedStore(this.#specs, storeBytes);
+    this.#index = new ParentIndex(controller.fn);
+    const withStore = { ...instance, controller: { ...controller, store: this.#store } };
+    this.#worker = new Worker(withStore, (request, outcome) => this.#conclude(request, outcome), draining);
+    this.#sweeper = new Sweeper(instance, {
+      onRequest: (request) => void this.#worker.run(request),
+      onTimer: (timer) => this.#ensure(timer),
+    });
+    this.#timers = new Timers(clock, (key) => this.#worker.run(timerRequest(parseName(key))));
+    this.#retries = new Timers(clock, (key) => this.#retry(key));
+  }
+
+  async start(): Promise<void> {
+    const { controller, log, draining } = this.#instance;
+    this.#informer = new Informer(
+      this.#specs,
+      { controller, log, signal: draining, index: this.#index, store: this.#store },
+      {
+        onObject: (spec, operation, object) => this.#note(spec, operation, object),
+        onChange: (_spec, change, route) => this.#enqueue(change, route),
+        // The first lists end far apart, and each would start a sweep.
+        onMissed: () => void this.#informer?.started.then(() => this.#sweeper.soon()),
+      },
+    );
+  }
+
+  whyUnready(): string | undefined {
+    return this.#informer ? this.#informer.whyUnready() : 'The watches have not started.';
+  }
+
+  /** No event is needed, but one may still ask for a reconcile or a sweep, and is answered when that is done. */
+  async handle(message: Message): Promise<Answer> {
+    const { controller } = this.#instance;
+    if (message.about === 'sweep') await this.#sweeper.now().then(() => this.#worker.idle());
+    if (message.about === 'object' && isInReach(controller, message)) {
+      // The event may be ahead of the watch.
+      const live = await readChanged(controller, message.ref);
+      if (live) this.#store.put(live);
+      else this.#store.evict(message.ref);
+      const change = { ...message, object: live ?? message.object };
+      await Promise.all(this.#enqueue(change, route(controller, change, [this.#index])));
+    }
+    return {};
+  }
+
+  async stop(): Promise<void> {
+    for (const each of [this.#sweeper, this.#timers, this.#retries]) each.stop();
+    await this.#worker.idle();
+  }
+
+  #note({ role }: WatchSpec, operation: Operation, object: LiveObject): void {
+    const { controller } = this.#instance;
+    if (operation === 'delete') return;
+    const id = object.metadata.labels?.[PARENT_LABEL];
+    if (role === 'children' && id && !controller.fn.resource.own) this.#withChildren.add(id);
+    if (role !== 'parents') return;
+    const [timer] = timersOf(controller, [object]);
+    if (operation !== 'list') this.#timers.set(qualifiedName(object.metadata), timer?.due ?? Infinity);
+    else if (timer) this.#ensure(timer);
+  }
+
+  /** Those that have passed, as after a restart, are a backlog, which the sweep finds. */
+  #ensure(timer: Timer): void {
+    if (timer.due > this.#instance.clock.now()) this.#timers.ringBy(qualifiedName(timer), timer.due);
+  }
+
+  #enqueue({ operation }: ObjectChange, { self, ...others }: Route): Promise<void>[] {
+    // It may have stopped being a parent, and have no ledger to say that it ever was one.
+    const searching = self.map((request) => ({ ...request, thorough: this.#withChildren.has(parentId(request)) }));
+    if (operation === 'delete') for (const request of self) this.#withChildren.delete(parentId(request));
+    return requestsIn({ self: searching, ...others }).map((request) => this.#worker.run(request));
+  }
+
+  #conclude(request: QueuedRequest, { parent, wake, interruption }: Outcome): void {
+    const { controller, clock } = this.#instance;
+    const key = qualifiedName(request);
+    // The watch will say the same, unless the parent has lost its labels and is being finalized.
+    if (wake) this.#timers.ringBy(key, wake.due);
+    else if (parent) for (const timer of timersOf(controller, [parent])) this.#ensure(timer);
+    else if (!interruption) this.#timers.set(key, Infinity);
+
+    const earlier = this.#interrupted.get(key);
+    if (!interruption) {
+      this.#interrupted.delete(key);
+      this.#retries.set(key, Infinity);
+      return;
+    }
+    const attempts = Math.min((earlier?.attempts ?? 0) + 1, MAX_DOUBLINGS);
+    this.#interrupted.set(key, { request, attempts });
+    this.#retries.set(key, clock.now() + retryWait(attempts, Math.random()));
+  }
+
+  #retry(key: string): void {
+    const request = this.#interrupted.get(key)?.request;
+    if (request) void this.#worker.run({ ...request, cause: 'retry', lane: 'timer' });
+  }
+}
