@@ -39,7 +39,11 @@ describe('a change', () => {
     ['of a parent is an edit', thing('a'), ['a edit']],
     ['of a child reaches its owner', inShop('ConfigMap', 'x', { ownerReferences }), ['a change']],
     ['of a restored child reaches it by label', inShop('ConfigMap', 'x', { labels: labelled(fn.name) }), ['a change']],
-    ["of another function's child reaches nobody", inShop('ConfigMap', 'x', { labels: labelled('other'), ownerReferences }), []],
+    [
+      "of another function's child reaches nobody",
+      inShop('ConfigMap', 'x', { labels: labelled('other'), ownerReferences }),
+      [],
+    ],
     ['of what was read reaches the reader', inShop('Secret', 'key'), ['b change']],
     ['of what nobody read reaches nobody', inShop('Secret', 'other'), []],
     ['in a namespace that is not served reaches nobody', thing('a', { metadata: { namespace: 'other' } }), []],
@@ -69,12 +73,17 @@ describe('a change', () => {
     const history = fc.array(fc.tuple(fc.constantFrom(...'abcd'), read), { maxLength: 12 });
     const property = fc.property(history, name, team, fc.boolean(), (history, name, team, isGone) => {
       const index = indexOf([]);
-      for (const [parent, read] of history) read ? index.set(reading(parent, read)) : index.delete({ namespace, name: parent });
+      for (const [parent, read] of history)
+        read ? index.set(reading(parent, read)) : index.delete({ namespace, name: parent });
       const couldAlter = ({ name: asked, labels, found }) =>
         asked ? asked === name : !found || found.includes(`shop/${name}`) || (!isGone && labels.team === team);
       const expected = [...new Map(history)].flatMap(([parent, read]) => (read && couldAlter(read) ? parent : []));
       const change = changeOf(inShop('Secret', name, { labels: { team } }), isGone ? 'delete' : 'update');
-      expect(requestsIn(route({ fn }, change, [index])).map((one) => one.name).sort()).toEqual(expected.sort());
+      expect(
+        requestsIn(route({ fn }, change, [index]))
+          .map((one) => one.name)
+          .sort(),
+      ).toEqual(expected.sort());
     });
     fc.assert(property, { seed: 4, numRuns: 500 });
   });
@@ -94,7 +103,12 @@ describe('a new version of a parent', () => {
   test.each([
     ['with another spec', {}, { spec: { n: 1 } }, 'edit itself others'],
     ['with another label', {}, { metadata: { labels: { a: 'b' } } }, 'edit itself others'],
-    ['whose spec was changed and changed back', {}, { metadata: { generation: 3 }, ledger: { due } }, 'edit itself others'],
+    [
+      'whose spec was changed and changed back',
+      {},
+      { metadata: { generation: 3 }, ledger: { due } },
+      'edit itself others',
+    ],
     ['with only another due time', {}, { ledger: { due } }, ''],
     ['with another status', {}, { status: { address: 'a' }, ledger: { due } }, 'itself others'],
     ['with a read newly on record', {}, { ledger: reading('a', { name: 'key' }).status.stillpoint }, 'itself'],
@@ -110,7 +124,10 @@ describe('a new version of a parent', () => {
     const annotated = (due, time) =>
       inShop('Secret', 'key', {
         annotations: { [ledgerAnnotationOf('other')]: JSON.stringify({ due }) },
-        managedFields: [{ manager: 'kubectl', time }, { manager: 'stillpoint-other', time: due }],
+        managedFields: [
+          { manager: 'kubectl', time },
+          { manager: 'stillpoint-other', time: due },
+        ],
       });
     const later = [annotated('2', '1'), annotated('2', '2'), annotated('1', '1')];
     expect(later.map((after) => between(annotated('1', '1'), after))).toEqual(['', 'itself others', 'itself others']);

@@ -125,7 +125,11 @@ describe('a fenced mark', () => {
   test.each([
     ['outlasts a new status', true, (store) => update(store, at(12, { status: { ready: true } }))],
     ['outlasts the event of our own write', true, (store) => update(store, at(11))],
-    ['outlasts the news of a status from a second watch', true, (store) => [READS, CHILDREN].map((spec) => store.onObject(spec, 'update', at(12)))],
+    [
+      'outlasts the news of a status from a second watch',
+      true,
+      (store) => [READS, CHILDREN].map((spec) => store.onObject(spec, 'update', at(12))),
+    ],
     ['goes with the content', false, (store) => update(store, changed(12))],
     ['does not return with the content', false, (store) => [changed(12), at(13)].map((live) => update(store, live))],
     ['goes with a read that may have skipped versions', false, (store) => store.put(at(13))],

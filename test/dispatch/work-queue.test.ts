@@ -103,12 +103,16 @@ describe('merged requests', () => {
   });
 
   test('name a child once, however often it changed', () => {
-    const { candidates, thorough } = range(200).map(() => naming('a')).reduce(mergeRequests);
+    const { candidates, thorough } = range(200)
+      .map(() => naming('a'))
+      .reduce(mergeRequests);
     expect([candidates.length, thorough]).toEqual([1, false]);
   });
 
   test('ask for a search where they would name too many', () => {
-    const { candidates, thorough } = range(200).map((n) => naming(`${n}`)).reduce(mergeRequests);
+    const { candidates, thorough } = range(200)
+      .map((n) => naming(`${n}`))
+      .reduce(mergeRequests);
     expect([candidates.length, thorough]).toEqual([MAX_CANDIDATES, true]);
   });
 

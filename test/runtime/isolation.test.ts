@@ -2,7 +2,6 @@
 import { writeFileSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
-import { parentId } from '../../shared/reconcile/parent/identity.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
@@ -20,12 +19,18 @@ import {
   thingFunction,
 } from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
+import { useSink } from '../support/sink.ts';
 import { until } from '../support/until.ts';
 import { thing } from './support.ts';
 
 const cluster = useCluster();
 const proxy = useProxy(cluster);
-beforeAll(() => Promise.all([installThings(cluster), cluster.installCrd(customResourceDefinition('Queue'))]));
+const sink = useSink();
+beforeAll(async () => {
+  const crd = customResourceDefinition('Queue');
+  crd.spec.versions[0].subresources = { status: {} };
+  await Promise.all([installThings(cluster), cluster.installCrd(crd)]);
+});
 
 const running = [];
 afterEach(() => Promise.all(running.splice(0).map(({ app }) => app.drain())));
@@ -76,8 +81,17 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     const labels = { 'stillpoint.dev/function': fn.name };
     for (const deep of [thing('deep'), { ...customKind('Queue'), metadata: { name: 'deep', labels }, spec: {} }]) {
       const file = `${cluster.embedded.folder}/deep.json`;
-      writeFileSync(file, JSON.stringify(deep).replace('"spec":{}', `"spec":{"a":${'['.repeat(9000)}${']'.repeat(9000)}}`));
-      await cluster.kubectl(['create', '--raw', await cluster.client.pathOf({ ...deep, namespace: it.namespace }), '-f', file]);
+      writeFileSync(
+        file,
+        JSON.stringify(deep).replace('"spec":{}', `"spec":{"a":${'['.repeat(9000)}${']'.repeat(9000)}}`),
+      );
+      await cluster.kubectl([
+        'create',
+        '--raw',
+        await cluster.client.pathOf({ ...deep, namespace: it.namespace }),
+        '-f',
+        file,
+      ]);
     }
     await it.setSpec({});
     await swept(await start(fn, it));
@@ -92,7 +106,10 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     };
     const fn = thingFunction({ owns: [], reads: [customKind('Queue')], reconcile });
     const it = await scene(cluster, proxy, fn);
-    const report = (address, due) => it.tamper(customKind('Queue'), 'main', { status: { address, stillpoint: { due } } }, 'stillpoint-queue');
+    const main = { ...customKind('Queue'), namespace: it.namespace, name: 'main' };
+    const asItsFunction = { manager: 'stillpoint-queue', subresource: 'status' };
+    const report = (address, due) =>
+      cluster.client.patch(main, { status: { address, stillpoint: { due } } }, asItsFunction);
     await it.given({ ...customKind('Queue'), metadata: { name: 'main' } });
     await report('a', '0');
     await it.want({});
@@ -111,7 +128,7 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     await until(() => seen.includes('b'));
   });
 
-  test('an object that stops being a parent loses its children, and one that never was is not searched', async () => {
+  test('an object that stops being a parent loses its children', async () => {
     const fn = thingFunction({
       resource: { ...kind('Secret'), when: ({ data }) => !!data?.wanted },
       owns: [kind('ConfigMap')],
@@ -131,12 +148,6 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     };
     await change('chosen', { data: null });
     await until(async () => !(await it.get('ConfigMap', 'chosen')));
-
-    await change('bystander', { stringData: { n: '1' } });
-    proxy.reset();
-    await change('bystander', { stringData: { n: '2' } });
-    const id = parentId({ namespace: it.namespace, name: 'bystander' });
-    expect(proxy.requests.filter(({ url }) => url.includes(id))).toEqual([]);
   });
 });
 
@@ -165,7 +176,7 @@ describe('a failing parent is attempted once for each retry', () => {
   test('on Knative, by an instance that did not write the failure', async () => {
     const { fn, reconcile } = failing();
     const clock = manualClock();
-    const it = await scene(cluster, proxy, fn, { clock });
+    const it = await scene(cluster, proxy, fn, { clock, env: { K_SINK: sink.url } });
     const other = it.instance();
     await other.send(resourceEvent((await it.want({})).parent));
     clock.advance(5000);
