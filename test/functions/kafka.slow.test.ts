@@ -241,10 +241,10 @@ describe('a StatefulSet that exists already', () => {
     return cluster.get('StatefulSet', name);
   }
 
-  test('is refused with its immutable field named', async () => {
+  test("is left alone if it is another application's", async () => {
     const before = await byHand('foreign', { selector: { matchLabels: { app: 'other' } } });
     const { synced, brokers, controllers } = await apply('foreign', {});
-    expect(synced).toMatchObject({ reason: 'ImmutableField', message: expect.stringContaining('spec.selector') });
+    expect(synced).toMatchObject({ reason: 'AdoptionRefused', message: expect.stringContaining('StatefulSet') });
     expect([brokers, controllers]).toEqual([before, undefined]);
   });
 
