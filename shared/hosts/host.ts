@@ -1,7 +1,7 @@
 import type { Encoded } from '../events/encode.ts';
 import type { Envelope, Message } from '../events/messages.ts';
 
-export interface Answer {
+export interface EventAnswer {
   /** A transient error, for which the sender must try again. */
   error?: string;
   /** An event that the sender must deliver next. */
@@ -23,7 +23,7 @@ export interface Host {
   start(): Promise<void>;
   /** Why it cannot do its work yet. */
   whyUnready(): string | undefined;
-  handle(message: Message, context: EventContext): Promise<Answer>;
+  handle(message: Message, context: EventContext): Promise<EventAnswer>;
   /** Call it once the instance is draining. Resolves when the reconciles under way have ended. */
   stop(): Promise<void>;
 }

@@ -56,10 +56,11 @@ class Reflector {
   async run(): Promise<void> {
     const { signal } = this.#options;
     while (!signal.aborted) {
+      const startedAt = performance.now();
       try {
         this.#wasAccepted = false;
         if (!(await this.#canResume())) await this.#list();
-        while (await this.#watch()) this.#backoff = FIRST_BACKOFF_MS;
+        while (await this.#watch());
       } catch (error) {
         if (signal.aborted) return;
         // During an outage etcd may have been restored, and then have passed our position again.
@@ -67,6 +68,8 @@ class Reflector {
         this.#isSynced = false;
         this.#handlers.onError(error);
       }
+      // A watch that ends at once is backed off too, or a proxy that cuts streams would cause a hot loop.
+      if (this.#wasAccepted && performance.now() - startedAt > LONGEST_BACKOFF_MS) this.#backoff = FIRST_BACKOFF_MS;
       await sleep(jittered(this.#backoff), undefined, { signal }).catch(() => {});
       this.#backoff = Math.min(2 * this.#backoff, LONGEST_BACKOFF_MS);
     }

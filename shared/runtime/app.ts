@@ -6,7 +6,7 @@ import type { FunctionDefinition } from '../definition/definition.ts';
 import { explainError } from '../dispatch/instance.ts';
 import { MalformedEvent } from '../dispatch/routing/object-change.ts';
 import { decode } from '../events/decode.ts';
-import { type Answer, ComeBackLater } from '../hosts/host.ts';
+import { ComeBackLater, type EventAnswer } from '../hosts/host.ts';
 import { messageOf } from '../kube/errors.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { type Hosted, type HostingOptions, hostFunctions } from './hosting.ts';
@@ -43,7 +43,7 @@ function refusalOf(error: unknown): Response | undefined {
 }
 
 /** One answer for all the functions that an event was offered to. It has room for one reply. */
-async function toResponse(answers: Answer[]): Promise<Response> {
+async function toResponse(answers: EventAnswer[]): Promise<Response> {
   const error = answers.find((answer) => answer.error !== undefined)?.error;
   const reply = error === undefined ? answers.find((answer) => answer.reply)?.reply : undefined;
   await Promise.all(answers.map((answer) => answer.reply !== reply && answer.withoutReply?.()));
@@ -66,7 +66,7 @@ export function createApp(functions: FunctionDefinition | readonly FunctionDefin
     headers: Record<string, string>,
     body: string,
     { standBy }: Ticket,
-  ): Promise<Answer> {
+  ): Promise<EventAnswer> {
     const { message, ...envelope } = decode(instance.controller.fn.name, headers, body);
     return host.handle(message, { ...envelope, standBy }).catch((error: unknown) => {
       if (refusalOf(error)) throw error;

@@ -1,9 +1,12 @@
 // One parent, namespace or kind costs only itself, on both hosts.
 import { writeFileSync } from 'node:fs';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
+import { MAX_EVENTS_IN_FLIGHT } from '../../shared/runtime/in-flight.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
+  cloudEvent,
   configMap,
   customKind,
   customResourceDefinition,
@@ -185,6 +188,49 @@ describe('a failing parent is attempted once for each retry', () => {
     await other.send(resourceEvent(parent));
     expect(reconcile).toHaveBeenCalledTimes(3);
   });
+});
+
+test('on Knative an edit goes ahead of a backlog, which does not use up the room for events', async () => {
+  let open = null;
+  const gate = new Promise((resolve) => {
+    open = resolve;
+  });
+  const reconcile = vi.fn(() => gate);
+  const it = await scene(cluster, proxy, thingFunction({ owns: [], reconcile, settings: { concurrency: 1 } }));
+  const [, , edited] = await Promise.all(['a', 'b', 'edited'].map((name) => it.given(thing(name))));
+  const instance = it.instance();
+  const ask = (name) =>
+    instance.send(
+      cloudEvent('dev.stillpoint.reconcile', { namespace: it.namespace, name }, { 'ce-stillpointfunction': 'things' }),
+    );
+  const answers = [ask('a')];
+  await until(() => reconcile.mock.calls.length === 1);
+  for (let count = 0; count <= MAX_EVENTS_IN_FLIGHT; count++) {
+    answers.push(ask('b'));
+    await setImmediate();
+  }
+  answers.push(instance.send(resourceEvent(edited)));
+  // Nothing shows that the event has reached the queue.
+  await sleep(200);
+  open({});
+  expect(new Set((await Promise.all(answers)).map(({ status }) => status))).toEqual(new Set([204]));
+  expect(reconcile.mock.calls.map(([{ parent }]) => parent.metadata.name)).toEqual(['a', 'edited', 'b']);
+});
+
+test('a sweep repairs what a watch that has fallen silent does not tell', async () => {
+  const it = await scene(cluster, proxy, named);
+  await it.want({});
+  proxy.intercept = (request) => {
+    if (request.url.includes('watch=')) request.url += '&fieldSelector=metadata.name%3Dnone';
+  };
+  const env = { STILLPOINT_TARGET: 'kubernetes', STILLPOINT_WATCH_NAMESPACES: it.namespace };
+  const instance = startInstance(named, proxy, { env });
+  running.push(instance);
+  await instance.app.start();
+  await until(() => instance.logs.some(({ cause }) => cause === 'sweep'));
+  await it.remove('ConfigMap', 'parent');
+  await instance.send(sweepEvent());
+  expect(await it.get('ConfigMap', 'parent')).toBeDefined();
 });
 
 test("a wait is counted by the API server's clock", async () => {

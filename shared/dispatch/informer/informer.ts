@@ -8,7 +8,7 @@ import { explainError } from '../instance.ts';
 import { type Fingerprint, fingerprintOf, relevanceOf } from '../routing/fingerprint.ts';
 import type { ObjectChange } from '../routing/object-change.ts';
 import type { ParentIndex } from '../routing/parent-index.ts';
-import { type Route, route } from '../routing/route.ts';
+import { type Routed, route } from '../routing/route.ts';
 import { firstProblem, WatchHealth } from './watch-health.ts';
 import type { WatchSpec } from './watch-specs.ts';
 import type { WatchedStore } from './watched-store.ts';
@@ -26,7 +26,7 @@ export interface InformerHandlers {
   /** For all that a watch delivers, its lists included. */
   onObject?(spec: WatchSpec, operation: Operation, object: LiveObject): void;
   /** What a list holds is no change. It is the sweep's to check, at a fraction of the cost. */
-  onChange?(spec: WatchSpec, change: ObjectChange, route: Route): void;
+  onChange?(spec: WatchSpec, change: ObjectChange, route: Routed): void;
   /** Changes may have been missed: a watch has listed its kind or found that there is none, or an event has failed. */
   onMissed?(): void;
   onError?(error: unknown): void;

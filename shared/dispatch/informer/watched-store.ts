@@ -100,10 +100,9 @@ export class WatchedStore implements Store {
       return;
     }
     kind.evicted.delete(name);
-    this.#hold(
-      known?.version === version ? known : this.#replace(kind, name, { feed, version, contentSince: version }),
-      live,
-    );
+    const entry = known?.version === version ? known : { feed, version, contentSince: version };
+    if (entry !== known) this.#replace(kind, name, entry);
+    this.#hold(entry, live);
   }
 
   evict(ref: ObjectRef): void {
@@ -146,9 +145,10 @@ export class WatchedStore implements Store {
     } else if (version !== known?.version && feedOf(kind, live) === feed) {
       if (operation !== 'list' && predatesList(kind, live)) this.#evict(kind, name, version + 1);
       const keepsBody = spec.isWhole && spec.role !== 'reads' && kind.evicted.get(name) === undefined;
-      const entry = keepsBody && known?.feed === feed && this.#hasContent(known, live) ? known : undefined;
-      const next = this.#replace(kind, name, { feed, contentSince: version, ...entry, version });
-      if (keepsBody) this.#hold(next, live);
+      const isUnchanged = keepsBody && known?.feed === feed && this.#hasContent(known, live);
+      const entry = isUnchanged ? { ...known, version } : { feed, version, contentSince: version };
+      this.#replace(kind, name, entry);
+      if (keepsBody) this.#hold(entry, live);
     }
   }
 
@@ -200,11 +200,10 @@ export class WatchedStore implements Store {
     for (const { entries } of this.#kinds.values()) for (const entry of entries.values()) entry.fencedFor = undefined;
   }
 
-  #replace(kind: KindEntries, name: string, entry: Entry): Entry {
+  #replace(kind: KindEntries, name: string, entry: Entry): void {
     const old = kind.entries.get(name);
     if (old) this.#bodies.delete(old);
     kind.entries.set(name, entry);
-    return entry;
   }
 
   #remove(kind: KindEntries, name: string): void {

@@ -4,6 +4,8 @@ import type { Lane } from './lanes.ts';
 
 export interface QueuedRequest extends Request {
   lane: Lane;
+  /** It comes from something other than a watch, which may know more than the store does. */
+  readsLive?: boolean;
   traceparent?: string;
 }
 
@@ -17,6 +19,7 @@ export function mergeRequests(earlier: QueuedRequest, later: QueuedRequest): Que
   return {
     ...(later.lane === 'edit' && earlier.lane !== 'edit' ? later : earlier),
     candidates: candidates.slice(0, MAX_CANDIDATES),
+    readsLive: earlier.readsLive || later.readsLive,
     thorough: earlier.thorough || later.thorough || candidates.length > MAX_CANDIDATES,
     isOrphaning: earlier.isOrphaning || later.isOrphaning,
   };

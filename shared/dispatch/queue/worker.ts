@@ -1,4 +1,5 @@
 import { describe, qualifiedName } from '../../kube/objects.ts';
+import type { Store } from '../../reconcile/context/store.ts';
 import { type ParentName, parentRef } from '../../reconcile/parent/identity.ts';
 import { type Outcome, reconcile } from '../../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../../reconcile/status/announce.ts';
@@ -10,18 +11,18 @@ import { mergeRequests, type QueuedRequest } from './queued-request.ts';
 import { WorkQueue } from './work-queue.ts';
 
 /** What the host makes of a reconcile. It is called once, however many requests merged into that. */
-export type Conclude<Done> = (request: QueuedRequest, outcome: Outcome) => Done | Promise<Done>;
+export type Conclude<Conclusion> = (request: QueuedRequest, outcome: Outcome) => Conclusion | Promise<Conclusion>;
 
 /** Reconciles parents, a bounded number at a time and each in at most one run and one rerun. */
-export class Worker<Done> {
+export class Worker<Conclusion> {
   readonly #instance: Instance;
-  readonly #conclude: Conclude<Done>;
-  readonly #queue: WorkQueue<QueuedRequest, Done | undefined>;
+  readonly #conclude: Conclude<Conclusion>;
+  readonly #queue: WorkQueue<QueuedRequest, Conclusion | undefined>;
   /** By their last run. */
-  readonly #batches = new WeakMap<object, { runs: unknown[]; all: Promise<Done[]> }>();
+  readonly #batches = new WeakMap<object, { runs: unknown[]; all: Promise<Conclusion[]> }>();
 
   /** @param dropping Once it is aborted, the requests that have not begun are dropped. */
-  constructor(instance: Instance, conclude: Conclude<Done>, dropping?: AbortSignal) {
+  constructor(instance: Instance, conclude: Conclude<Conclusion>, dropping?: AbortSignal) {
     this.#instance = instance;
     this.#conclude = conclude;
     this.#queue = new WorkQueue(
@@ -32,12 +33,12 @@ export class Worker<Done> {
   }
 
   /** Not async, so that requests which merge get the same promise, and hold no memory of their own. */
-  run(request: QueuedRequest): Promise<Done | undefined> {
+  run(request: QueuedRequest): Promise<Conclusion | undefined> {
     return this.#queue.add(qualifiedName(request), request, request);
   }
 
   /** Callers that wait for the very same runs get the same promise too, as the events of one shared object do. */
-  runAll(requests: readonly QueuedRequest[]): Promise<Done[]> {
+  runAll(requests: readonly QueuedRequest[]): Promise<Conclusion[]> {
     const runs = requests.map((request) => this.run(request));
     const last = runs.at(-1);
     if (!last) return Promise.resolve([]);
@@ -62,11 +63,12 @@ export class Worker<Done> {
     return this.#queue.idle();
   }
 
-  async #perform(request: QueuedRequest): Promise<Done> {
+  async #perform(request: QueuedRequest): Promise<Conclusion> {
     const { controller, tracer, log, metrics } = this.#instance;
     const started = performance.now();
     const span = tracer.start(`reconcile ${controller.fn.resource.kind}`, request.traceparent);
-    const outcome = await reconcile(traced(controller, span.traceparent), request);
+    const store = controller.store && request.readsLive ? writeOnly(controller.store) : controller.store;
+    const outcome = await reconcile({ ...traced(controller, span.traceparent), store }, request);
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
     const done = await this.#conclude({ ...request, traceparent: span.traceparent }, outcome);
 
@@ -87,6 +89,15 @@ export class Worker<Done> {
     return done;
   }
 }
+
+/** Every `get` misses, and what the server then answers is still kept. */
+const writeOnly = (store: Store): Store => ({
+  get: () => undefined,
+  put: (live) => store.put(live),
+  evict: (ref) => store.evict(ref),
+  markFenced: (child, parentUid) => store.markFenced(child, parentUid),
+  isFenced: (child, parentUid) => store.isFenced(child, parentUid),
+});
 
 /** The transient error in which a reconcile ended. */
 export function errorIn({ controller }: Instance, { interruption, condition }: Outcome): string | undefined {

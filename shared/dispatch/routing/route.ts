@@ -13,7 +13,7 @@ import type { ParentIndex } from './parent-index.ts';
 
 export type Reach = Pick<Controller, 'fn' | 'watched'>;
 
-export interface Route {
+export interface Routed {
   /** For the object itself, if it is of the parents' kind. */
   self: QueuedRequest[];
   /** For the parent that its metadata names. */
@@ -35,7 +35,7 @@ export function route(
   change: ObjectChange,
   indexes: readonly ParentIndex[],
   { isEdit, toItself, toOthers }: Relevance = EDIT,
-): Route {
+): Routed {
   const { fn } = reach;
   const { ref, object, operation } = change;
   const cause = `${describe(ref)} ${PAST_TENSE[operation]}`;
@@ -59,7 +59,11 @@ export function route(
   return { self, owners, dependants: requests(others, others.length > FEW_DEPENDANTS ? 'backlog' : 'change') };
 }
 
-export const requestsIn = ({ self, owners, dependants }: Route): QueuedRequest[] => [...self, ...owners, ...dependants];
+export const requestsIn = ({ self, owners, dependants }: Routed): QueuedRequest[] => [
+  ...self,
+  ...owners,
+  ...dependants,
+];
 
 /** The name as this function would use it, or undefined if no parent of the function can have it. */
 export function asParent({ fn, watched }: Reach, { namespace, name }: ParentName): ParentName | undefined {

@@ -38,14 +38,14 @@ const PATIENCE_MS = 2000;
 /** @param after Leaves out the parents up to this qualified name. */
 export async function* sweep(instance: Instance, after = '', traceparent?: string): AsyncGenerator<SweepPage> {
   const { log, metrics } = instance;
-  const controller = { ...traced(instance.controller, traceparent), store: undefined };
+  const controller = traced(instance.controller, traceparent);
   const { fn } = controller;
   const started = performance.now();
   const counts = { parents: 0, nominees: 0 };
   const nominate = (name: ParentName, reason: Need | 'slow', thorough: boolean): QueuedRequest => {
     counts.nominees++;
     metrics.add('stillpoint_sweep_nominees_total', { reason });
-    return { ...name, cause: `sweep: ${reason}`, lane: 'backlog', thorough, traceparent };
+    return { ...name, cause: `sweep: ${reason}`, lane: 'backlog', thorough, readsLive: true, traceparent };
   };
   await clearExpiredLeases(controller).catch((error: unknown) => log({ level: 'warn', message: messageOf(error) }));
   const lister = new Lister(controller);

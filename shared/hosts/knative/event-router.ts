@@ -12,7 +12,7 @@ import {
 } from '../../dispatch/routing/fingerprint.ts';
 import { metadataOf, type ObjectChange, readChanged } from '../../dispatch/routing/object-change.ts';
 import type { ParentIndex } from '../../dispatch/routing/parent-index.ts';
-import { isInReach, isOwned, isStray, type Route, route } from '../../dispatch/routing/route.ts';
+import { isInReach, isOwned, isStray, type Routed, route } from '../../dispatch/routing/route.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { type KubeObject, type ObjectRef, objectKey, qualifiedName, sameKind } from '../../kube/objects.ts';
 import type { ParentName } from '../../reconcile/parent/identity.ts';
@@ -57,7 +57,7 @@ export class EventRouter {
     return { operation, ref, object: object && metadataOf(object), fingerprint };
   }
 
-  async route(event: SlimChange, traceparent: string | undefined): Promise<Route> {
+  async route(event: SlimChange, traceparent: string | undefined): Promise<Routed> {
     const controller = traced(this.#instance.controller, traceparent);
     const { fn } = controller;
     const { ref, operation } = event;

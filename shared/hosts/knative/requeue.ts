@@ -1,10 +1,12 @@
 import type { Instance } from '../../dispatch/instance.ts';
+import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
 import type { Timer } from '../../dispatch/timer.ts';
 import { Alarm } from '../../events/alarm.ts';
 import { type Encoded, encode } from '../../events/encode.ts';
 import type { Envelope, OwnMessage } from '../../events/messages.ts';
 import { Sink, type SinkAddress } from '../../events/sink.ts';
 import { messageOf } from '../../kube/errors.ts';
+import { inParallel } from '../../kube/parallel.ts';
 
 export interface KnativeConfig {
   sink?: SinkAddress;
@@ -17,7 +19,7 @@ export interface KnativeConfig {
 const BACK_UP_MS = 45_000;
 
 /** The ways in which a function can have itself called again. The sweep backs up all of them, so none throws. */
-export class Requeue {
+export class Requeuer {
   readonly #instance: Instance;
   readonly #config: KnativeConfig;
   readonly #sink: Sink | undefined;
@@ -40,6 +42,18 @@ export class Requeue {
   async post(message: OwnMessage, traceparent: string | undefined): Promise<boolean> {
     const posting = this.#sink?.post(this.encode(message, { traceparent, hops: 0 }));
     return (await posting?.then(() => true, this.#warn)) ?? false;
+  }
+
+  /** Posts requests to the sink, which spreads them over instances. Returns those that it could not, in order. */
+  async spread(requests: QueuedRequest[], traceparent: string | undefined): Promise<QueuedRequest[]> {
+    let isUp = true;
+    const left = await inParallel(requests, async (request) => {
+      const { namespace, name, cause, thorough } = request;
+      if (isUp && (await this.post({ about: 'reconcile', namespace, name, cause, thorough }, traceparent))) return [];
+      isUp = false;
+      return [request];
+    });
+    return left.flat();
   }
 
   /** A brief wait is an event of its own, and a long one is the alarm's. Returns whether that was arranged. */

@@ -9,7 +9,7 @@ import { inParallel } from '../../kube/parallel.ts';
 import { parentRef } from '../../reconcile/parent/identity.ts';
 import { LONG_WAIT_MS } from '../../reconcile/parent/schedule.ts';
 import { ComeBackLater } from '../host.ts';
-import type { KnativeConfig, Requeue } from './requeue.ts';
+import type { KnativeConfig, Requeuer } from './requeue.ts';
 
 export interface AwaitedTimers {
   /** Those that are due, and still stand. */
@@ -30,13 +30,13 @@ const NONE: AwaitedTimers = { due: [], carried: [] };
 export class TimerEvents {
   readonly #instance: Instance;
   readonly #config: KnativeConfig;
-  readonly #requeue: Requeue;
+  readonly #requeue: Requeuer;
   readonly #kept = new Map<string, Promise<unknown>>();
   #held = 0;
   /** While this timer is pending the alarm is set, and each ring sets it again for those that are left. */
   #backing?: { due: number; isSet: Promise<boolean> };
 
-  constructor(instance: Instance, config: KnativeConfig, requeue: Requeue) {
+  constructor(instance: Instance, config: KnativeConfig, requeue: Requeuer) {
     this.#instance = instance;
     this.#config = config;
     this.#requeue = requeue;

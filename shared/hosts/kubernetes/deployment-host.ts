@@ -8,7 +8,7 @@ import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
 import { Worker } from '../../dispatch/queue/worker.ts';
 import { type ObjectChange, readChanged } from '../../dispatch/routing/object-change.ts';
 import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
-import { isInReach, type Route, requestsIn, route } from '../../dispatch/routing/route.ts';
+import { isInReach, type Routed, requestsIn, route } from '../../dispatch/routing/route.ts';
 import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName } from '../../kube/objects.ts';
@@ -16,7 +16,7 @@ import type { Operation } from '../../kube/reflector.ts';
 import { parentId, parseName } from '../../reconcile/parent/identity.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
-import type { Answer, Host } from '../host.ts';
+import type { EventAnswer, Host } from '../host.ts';
 import { Sweeper } from './sweeper.ts';
 import { Timers } from './timers.ts';
 
@@ -62,7 +62,9 @@ export class DeploymentHost implements Host {
       { controller, log, signal: draining, index: this.#index, store: this.#store },
       {
         onObject: (spec, operation, object) => this.#note(spec, operation, object),
-        onChange: (_spec, change, route) => this.#enqueue(change, route),
+        onChange: (_spec, change, route) => {
+          for (const request of this.#requestsFor(change, route)) void this.#worker.run(request);
+        },
         // The first lists end far apart, and each would start a sweep.
         onMissed: () => void this.#informer?.started.then(() => this.#sweeper.soon()),
       },
@@ -74,16 +76,13 @@ export class DeploymentHost implements Host {
   }
 
   /** No event is needed, but one may still ask for a reconcile or a sweep, and is answered when that is done. */
-  async handle(message: Message): Promise<Answer> {
+  async handle(message: Message): Promise<EventAnswer> {
     const { controller } = this.#instance;
     if (message.about === 'sweep') await this.#sweeper.now().then(() => this.#worker.idle());
     if (message.about === 'object' && isInReach(controller, message)) {
-      // The event may be ahead of the watch.
-      const live = await readChanged(controller, message.ref);
-      if (live) this.#store.put(live);
-      else this.#store.evict(message.ref);
-      const change = { ...message, object: live ?? message.object };
-      await Promise.all(this.#enqueue(change, route(controller, change, [this.#index])));
+      const change = { ...message, object: message.object ?? (await readChanged(controller, message.ref)) };
+      const requests = this.#requestsFor(change, route(controller, change, [this.#index]));
+      await this.#worker.runAll(requests.map((request) => ({ ...request, readsLive: true })));
     }
     return {};
   }
@@ -109,11 +108,11 @@ export class DeploymentHost implements Host {
     if (timer.due > this.#instance.clock.now()) this.#timers.ringBy(qualifiedName(timer), timer.due);
   }
 
-  #enqueue({ operation }: ObjectChange, { self, ...others }: Route): Promise<void>[] {
+  #requestsFor({ operation }: ObjectChange, { self, ...others }: Routed): QueuedRequest[] {
     // It may have stopped being a parent, and have no ledger to say that it ever was one.
     const searching = self.map((request) => ({ ...request, thorough: this.#withChildren.has(parentId(request)) }));
     if (operation === 'delete') for (const request of self) this.#withChildren.delete(parentId(request));
-    return requestsIn({ self: searching, ...others }).map((request) => this.#worker.run(request));
+    return requestsIn({ self: searching, ...others });
   }
 
   #conclude(request: QueuedRequest, { parent, wake, interruption }: Outcome): void {

@@ -5,7 +5,7 @@ import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-spec
 import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
 import type { ObjectChange } from '../../dispatch/routing/object-change.ts';
 import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
-import { type Route, requestsIn } from '../../dispatch/routing/route.ts';
+import { type Routed, requestsIn } from '../../dispatch/routing/route.ts';
 import { encode, type Sender } from '../../events/encode.ts';
 import { encodeChange } from '../../events/encode-change.ts';
 import type { Sink } from '../../events/sink.ts';
@@ -83,7 +83,7 @@ export class Watcher {
     return this.#sending === 0 && !this.#owedSweep;
   }
 
-  #onChange({ role, type }: WatchSpec, change: ObjectChange, route: Route): void {
+  #onChange({ role, type }: WatchSpec, change: ObjectChange, route: Routed): void {
     const { operation, ref, object } = change;
     const isSent = (role !== 'parents' || this.#fn.sendsParents) && !object?.metadata.labels?.[SERVERLESS_LABEL];
     if (!isSent || requestsIn(route).length === 0) return;
