@@ -207,7 +207,7 @@ describe('a cluster that is named by its context', () => {
 
   test('is refused where a deployed copy has the same parents', async () => {
     const [namespace, elsewhere] = [await cluster.namespace(), await cluster.namespace()];
-    const labels = { 'stillpoint.dev/serves': 'real' };
+    const labels = { 'stillpoint.dev/serves': 'note' };
     const env = [{ name: 'STILLPOINT_WATCH_NAMESPACES', value: `other,${namespace}` }];
     const template = { metadata: { labels }, spec: { containers: [{ name: 'real', image: 'real:1', env }] } };
     await cluster.client.create({
