@@ -17,6 +17,8 @@ import { startPostgres } from './postgres.ts';
 import { isListening, loopbackAddresses } from './support.ts';
 
 const PASSWORD = 'pa$$word $' + '{HOME} \\ "quoted"';
+/** On a busy machine a cold server outlasts the operator's timeout, and the retries back off. */
+const PATIENCE = 300_000;
 const [REALM, CLIENT] = ['KeycloakRealm', 'KeycloakClient'];
 
 const nextAddress = loopbackAddresses();
@@ -110,13 +112,17 @@ const liveClient = async (clientId: string, realm = 'shop') =>
 /** Applies it, and waits until it is ready, or says this. */
 async function applied(object, problem?: string) {
   await cluster.apply(object);
-  return untilAccepted(async () => {
-    const live = await cluster.get(object.kind, object.metadata.name);
-    const conditions = JSON.stringify(live.status.conditions);
-    const isAsExpected = problem ? conditions.includes(problem) : conditionIn(live, 'Ready').status === 'True';
-    if (!isAsExpected || live.status.observedGeneration !== live.metadata.generation) throw new Error(conditions);
-    return live;
-  }, `${object.kind} ${object.metadata.name}`);
+  return untilAccepted(
+    async () => {
+      const live = await cluster.get(object.kind, object.metadata.name);
+      const conditions = JSON.stringify(live.status.conditions);
+      const isAsExpected = problem ? conditions.includes(problem) : conditionIn(live, 'Ready').status === 'True';
+      if (!isAsExpected || live.status.observedGeneration !== live.metadata.generation) throw new Error(conditions);
+      return live;
+    },
+    `${object.kind} ${object.metadata.name}`,
+    PATIENCE,
+  );
 }
 
 async function deleted(kind: string, name: string) {
