@@ -208,13 +208,13 @@ describe('in a cluster', () => {
     await expect(cluster.apply(both)).rejects.toThrow('a public client has no service account');
   });
 
-  test('a StatefulSet that exists already is refused with its immutable field named', async () => {
+  test("another application's StatefulSet of its name is left alone", async () => {
     const labels = { app: 'other' };
     const template = { metadata: { labels }, spec: { containers: [{ name: 'keycloak', image: 'keycloak' }] } };
     const spec = { selector: { matchLabels: labels }, template };
     const existing = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'taken' }, spec };
-    const { synced } = await settled('taken', existing, server('taken'));
-    expect(synced).toMatchObject({ reason: 'ImmutableField', message: expect.stringContaining('spec.selector') });
+    const { synced, set } = await settled('taken', existing, server('taken'));
+    expect([synced.reason, set.metadata.generation]).toEqual(['AdoptionRefused', 1]);
   });
 });
 
