@@ -234,8 +234,8 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
 
   await expect(release('rollback', '1')).rejects.toThrow('would lose what they have stored in spec.author');
   expect(await fields()).toHaveProperty('author');
-  await release('upgrade', 'notes-2', '--reset-values', '--set', 'image.tag=1.0.0');
-  expect(containerOf(await installed()).image).toBe(containerOf(first).image);
+  await release('upgrade', 'notes-2', '-f', 'values.json', '--set', 'image.tag=1.0.0');
+  expect(containerOf(await installed()).image).toBe('mirror.example/notes:1.0.0');
 
   await release('uninstall');
   const selector = 'app.kubernetes.io/instance=notes';

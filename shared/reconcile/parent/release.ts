@@ -4,6 +4,7 @@ import { RELEASE_ANNOTATION } from '../../definition/names.ts';
 import { type Release, WORKLOADS } from '../../definition/release.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
+import { kubectl } from '../../kube/kubectl.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Unavailable } from '../context/interruptions.ts';
@@ -11,33 +12,32 @@ import { Unavailable } from '../context/interruptions.ts';
 const ACCOUNT = { apiVersion: 'v1', kind: 'ServiceAccount' };
 const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
 
-export async function assertInstalled(controller: Controller, parent: LiveObject): Promise<void> {
-  const { release } = controller;
-  const successor = release && (await successorOf(release, controller));
-  if (!successor) return;
-  throw new Unavailable(
-    `${describe(refOf(parent))} is left to ${successor}, which has replaced ${release.revision ?? release.digest}.`,
-  );
-}
-
-/** What is installed in place of this release, if anything is. */
-async function successorOf(release: Release, { client, namespace }: Controller): Promise<string | undefined> {
+export async function assertInstalled({ client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
+  if (!release) return;
   const { workload: ref, revision, digest } = release;
+  const leftTo = (successor: string): string =>
+    `${describe(refOf(parent))} is left to ${successor}, which has replaced ${revision ?? digest}.`;
+
   // A change of target may leave the old workload running. Both have this account, which says whose turn it is.
-  const account = await client.get({ ...ACCOUNT, namespace, name: ref.name });
-  const named = account?.metadata.annotations?.[RELEASE_ANNOTATION] ?? ref.kind;
-  if (named !== ref.kind) return named === digest ? undefined : `the release that its account names, ${named}`;
+  const account = { ...ACCOUNT, namespace, name: ref.name };
+  const named = (await client.get(account))?.metadata.annotations?.[RELEASE_ANNOTATION] ?? ref.kind;
+  if (named === digest) return;
+  if (named !== ref.kind) {
+    const command = kubectl('annotate', account, '--overwrite', `${RELEASE_ANNOTATION}=${ref.kind}`);
+    throw new Unavailable(`${leftTo(`the ${named} release`)} If that one has gone: ${command}`);
+  }
 
   const hasReplicaSet = revision && sameKind(ref, WORKLOADS.kubernetes);
   const [workload, replicaSet] = await Promise.all([
     client.get({ ...ref, namespace }).catch(unlessKindIsMissing),
     hasReplicaSet ? client.get({ ...REPLICA_SET, namespace, name: revision }) : undefined,
   ]);
-  return workload && successorIn(workload, release, replicaSet);
+  const successor = workload && successorIn(workload, release, replicaSet);
+  if (successor) throw new Unavailable(leftTo(successor));
 }
 
 /** The workload's controller knows best, since it sees swapped images, restarts, pauses and pinned traffic. */
-export function successorIn(workload: KubeObject, release: Release, replicaSet?: KubeObject): string | undefined {
+function successorIn(workload: KubeObject, release: Release, replicaSet?: KubeObject): string | undefined {
   if (replicaSet) {
     // Going back gives the old ReplicaSet the next number, a moment before the Deployment has it.
     const latest = revisionNumberOf(workload);
