@@ -263,10 +263,13 @@ test('what another resource has is refused, and what none has is taken only when
 
   const byHand = { serviceAccountsEnabled: true, redirectUris: ['https://till.example.com/*'] };
   await admin('POST', '/shop/clients', { clientId: 'till', secret: 'in use', ...byHand });
-  const before = await liveClient('till');
+  // Keycloak lists scopes in any order.
+  const sorted = (live) =>
+    Object.fromEntries(Object.entries(live).map(([key, one]) => [key, Array.isArray(one) ? one.toSorted() : one]));
+  const before = sorted(await liveClient('till'));
   await applied(client('till'), 'The client exists already');
   await applied(client('till', { adopt: true, serviceAccount: undefined }));
-  expect(await liveClient('till')).toMatchObject(before);
+  expect(sorted(await liveClient('till'))).toMatchObject(before);
   expect((await valuesOf('till-client'))['client-secret']).toBe('in use');
   expect(await clientToken(await valuesOf('till-client'))).toHaveProperty('access_token');
 });
