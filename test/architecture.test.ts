@@ -37,6 +37,15 @@ function importsUnder(root) {
   });
 }
 
+function inCycles(imports) {
+  const reachedFrom = (start) => {
+    const reached = new Set(imports.get(start));
+    for (const next of reached) for (const further of imports.get(next) ?? []) reached.add(further);
+    return reached;
+  };
+  return [...imports.keys()].filter((start) => reachedFrom(start).has(start));
+}
+
 test("the framework's imports point one way", () => {
   const internal = importsUnder('shared').filter(({ from, to }) => to && from !== 'index.ts' && to !== 'index.ts');
   expect(new Set(internal.map(({ from }) => from))).toEqual(new Set(LAYERS));
@@ -52,12 +61,24 @@ test('no subfolder imports itself by way of another', () => {
     if (areSubfolders && folders[0] !== folders[1])
       imports.set(folders[0], new Set(imports.get(folders[0])).add(folders[1]));
   }
-  const reachedFrom = (folder) => {
-    const reached = new Set(imports.get(folder));
-    for (const next of reached) for (const further of imports.get(next) ?? []) reached.add(further);
-    return reached;
-  };
-  expect([...imports.keys()].filter((folder) => reachedFrom(folder).has(folder))).toEqual([]);
+  expect(inCycles(imports)).toEqual([]);
+});
+
+test('no file of the core imports itself by way of another', () => {
+  const imports = new Map();
+  for (const { line, specifier } of importsUnder('shared/reconcile')) {
+    const file = line.split(' ')[0];
+    imports.set(file, new Set(imports.get(file)).add(path.join(path.dirname(file), specifier)));
+  }
+  expect(inCycles(imports)).toEqual([]);
+});
+
+test('only the writers of the core can write to a child', () => {
+  const sources = readdirSync('shared/reconcile/execute').map((file) => `shared/reconcile/execute/${file}`);
+  const raw = [...sources, ...readdirSync('shared/apply').map((file) => `shared/apply/${file}`)].filter((file) =>
+    /\bKubeClient\b/.test(readFileSync(file, 'utf8')),
+  );
+  expect(raw).toEqual([]);
 });
 
 test('our functions use only what any author can', () => {

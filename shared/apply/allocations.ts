@@ -1,5 +1,5 @@
 // Node ports and addresses, each of which the API server gives to one Service alone.
-import type { KubeClient, PatchOperation } from '../kube/client.ts';
+import type { ObjectClient, PatchOperation } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { type JsonObject, recordsAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
@@ -69,7 +69,7 @@ export function withoutAllocations(service: KubeObject, values: readonly unknown
  * @param avoided Ports that are about to be asked for.
  */
 export async function vacateNodePort(
-  client: KubeClient,
+  client: ObjectClient,
   live: LiveObject,
   port: number,
   { avoided, manager }: { avoided: readonly Allocation[]; manager: string },

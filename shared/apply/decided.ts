@@ -1,6 +1,5 @@
 // What the cluster has decided about a live object, and an apply of the desired one would undo.
-import type { KubeClient } from '../kube/client.ts';
-import { servedResources } from '../kube/discovery.ts';
+import type { ObjectClient } from '../kube/client.ts';
 import { isRecord, type JsonPath, recordsAt, sameJson, valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
 import { edited } from './edits.ts';
@@ -57,7 +56,11 @@ export function withoutFilledIn(desired: KubeObject, live: LiveObject, manager: 
 export const replicasOf = (object: KubeObject): unknown => valueAt(object, ['spec', 'replicas']);
 
 /** The desired object at the live one's scale, unless it names its own. */
-export async function withLiveReplicas(client: KubeClient, desired: KubeObject, live: LiveObject): Promise<KubeObject> {
+export async function withLiveReplicas(
+  client: ObjectClient,
+  desired: KubeObject,
+  live: LiveObject,
+): Promise<KubeObject> {
   const replicas = replicasOf(live);
   if (replicas === undefined || replicasOf(desired) !== undefined || !isRecord(desired.spec)) return desired;
   return (await isScalable(client, live)) ? { ...desired, spec: { ...desired.spec, replicas } } : desired;
@@ -67,9 +70,5 @@ export async function withLiveReplicas(client: KubeClient, desired: KubeObject, 
 export const holdsOurScale = (live: LiveObject, manager: string): boolean =>
   !!appliedFields(live, manager)['f:spec']?.['f:replicas'] && replicasOf(live) !== 0;
 
-async function isScalable(client: KubeClient, live: LiveObject): Promise<boolean> {
-  if (!isCustom(live)) return true;
-  const { plural } = await client.resolve(live);
-  const resources = await servedResources((path) => client.request({ method: 'GET', path }), live.apiVersion);
-  return resources.some(({ name }) => name === `${plural}/scale`);
-}
+const isScalable = async (client: ObjectClient, live: LiveObject): Promise<boolean> =>
+  !isCustom(live) || client.hasSubresource(live, 'scale');

@@ -1,6 +1,6 @@
 // An apply removes a field that we stop returning only if no one else lists it, and Helm or kubectl list all that they
 // created. Such a field is claimed, so that it goes.
-import type { KubeClient, PatchOperation } from '../kube/client.ts';
+import type { ObjectClient, PatchOperation } from '../kube/client.ts';
 import type { Cause } from '../kube/errors.ts';
 import { type JsonPath, parsePath, sameJson, toPointer, valueAt } from '../kube/json.ts';
 import type { FieldSet, KubeObject, LiveObject, ManagedFieldsEntry } from '../kube/objects.ts';
@@ -24,25 +24,28 @@ interface Drop {
 
 /** The fields to claim, and what the apply gives once they are ours alone. It makes only dry runs. */
 export async function planDrops(
-  client: KubeClient,
+  client: ObjectClient,
   subject: Subject,
   preview: LiveObject,
-): Promise<{ claims: FieldPath[]; preview: LiveObject }> {
+): Promise<{ takenFields: FieldPath[]; preview: LiveObject }> {
   const { live, manager } = subject;
   for (let drops = subject.partial ? [] : findDrops(subject, preview); drops.length > 0; ) {
-    const claims = drops.map(({ path }) => path);
+    const takenFields = drops.map(({ path }) => path);
     const target = edited(
       preview,
-      claims.map((path) => ({ at: locate(preview, path) as JsonPath })),
+      takenFields.map((path) => ({ at: locate(preview, path) as JsonPath })),
     );
     try {
-      return { claims, preview: await client.patchUnchanged(live, patchTo(live, target), { manager, dryRun: true }) };
+      return {
+        takenFields,
+        preview: await client.patchUnchanged(live, patchTo(live, target), { manager, dryRun: true }),
+      };
     } catch (error) {
       if (!isRejection(error)) throw error;
       drops = afterRefusal(drops, error.causes);
     }
   }
-  return { claims: [], preview };
+  return { takenFields: [], preview };
 }
 
 function findDrops({ live, manager, isSameDesire }: Subject, preview: LiveObject): Drop[] {

@@ -46,7 +46,7 @@ function giveTo(manager: string, apiVersion: string, entries: ManagedFieldsEntry
 }
 
 /** The managedFields in which these fields are ours alone, so that an apply which leaves them out removes them. */
-export function withClaims(live: LiveObject, manager: string, paths: FieldPath[]): ManagedFieldsEntry[] {
+export function withTakenFields(live: LiveObject, manager: string, paths: FieldPath[]): ManagedFieldsEntry[] {
   const released = (live.metadata.managedFields ?? []).map((entry) => ({
     ...entry,
     fieldsV1: paths.reduce(without, entry.fieldsV1 ?? {}),

@@ -1,7 +1,7 @@
 // Deleting an object in order to create it again, without losing its data or its pods.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KEEP_ANNOTATION } from '../definition/names.ts';
-import type { KubeClient } from '../kube/client.ts';
+import type { ObjectClient } from '../kube/client.ts';
 import { isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject, refOf } from '../kube/objects.ts';
 import { replicasOf, withLiveReplicas } from './decided.ts';
@@ -67,7 +67,7 @@ function selects(selector: unknown, labels: unknown): boolean {
 }
 
 /** Deletes the live object, and returns what to create in its place. */
-export async function makeWay(client: KubeClient, desired: KubeObject, live: LiveObject): Promise<KubeObject> {
+export async function makeWay(client: ObjectClient, desired: KubeObject, live: LiveObject): Promise<KubeObject> {
   const successor = await withLiveReplicas(client, desired, live);
   // The next StatefulSet adopts the pods and rolls them one by one, and `whenDeleted: Delete` takes no claim.
   await client.delete(live, { orphan: kindKey(live) === STATEFUL_SET });

@@ -1,10 +1,10 @@
 // Recognizes the change that needs no dry run: values are set or replaced, and nothing else happens.
 import { isRecord, valueAt } from '../kube/json.ts';
 import type { KubeObject, LiveObject } from '../kube/objects.ts';
-import { holdsAdditions } from './admission.ts';
 import { type Difference, differences, isEmpty } from './diff.ts';
 import { receiptFor, sameDesire } from './digest.ts';
 import { appliedEntry } from './managed-fields.ts';
+import { holdsAdditions } from './mutations.ts';
 
 function withLiveValues(desired: unknown, live: unknown): unknown {
   if (Array.isArray(desired)) return desired.map((item, at) => withLiveValues(item, valueAt(live, [at])));

@@ -1,4 +1,4 @@
-import type { KubeClient } from '../kube/client.ts';
+import type { ObjectClient } from '../kube/client.ts';
 import { type Cause, hasCode } from '../kube/errors.ts';
 import { recordsAt, valueAt } from '../kube/json.ts';
 import type { KubeObject, LiveObject } from '../kube/objects.ts';
@@ -8,7 +8,7 @@ import { isRejection } from './write.ts';
 
 /** A create is validated before its name is found taken, so its dry run judges the object with nothing merged in. */
 export async function assertValidAlone(
-  client: KubeClient,
+  client: ObjectClient,
   desired: KubeObject,
   live: LiveObject,
   mayRecreate = false,

@@ -1,4 +1,4 @@
-import type { KubeClient, WriteOptions } from '../kube/client.ts';
+import type { ObjectClient, WriteOptions } from '../kube/client.ts';
 import { hasCode, KubeError } from '../kube/errors.ts';
 import { type KubeObject, type LiveObject, type Metadata, refOf } from '../kube/objects.ts';
 import { withoutRefusedNulls } from './custom-values.ts';
@@ -8,7 +8,11 @@ const withMetadata = (object: KubeObject, extra: Partial<Metadata>): KubeObject 
   metadata: { ...object.metadata, ...extra },
 });
 
-async function applyDroppingNulls(client: KubeClient, object: KubeObject, options: WriteOptions): Promise<LiveObject> {
+async function applyDroppingNulls(
+  client: ObjectClient,
+  object: KubeObject,
+  options: WriteOptions,
+): Promise<LiveObject> {
   try {
     return await client.apply(object, options);
   } catch (error) {
@@ -29,7 +33,7 @@ export const invalidField = (field: string, reason: string, message: string): Ku
   new KubeError('PATCH', 422, `${field}: ${message}`, { details: { causes: [{ field, reason, message }] } });
 
 /** Creates the object, or answers 409 if it exists. A POST would leave an Update entry, and dropped keys would stay. */
-export async function createOnly(client: KubeClient, object: KubeObject, options: WriteOptions): Promise<LiveObject> {
+export async function createOnly(client: ObjectClient, object: KubeObject, options: WriteOptions): Promise<LiveObject> {
   try {
     // No stored object has version 1, and a create ignores it. "0" does not guard.
     return await applyDroppingNulls(client, withMetadata(object, { resourceVersion: '1' }), options);
@@ -44,7 +48,7 @@ export async function createOnly(client: KubeClient, object: KubeObject, options
 
 /** Applies onto the object as it was read, or answers 409. Without the uid, a vanished object would be created. */
 export async function updateOnly(
-  client: KubeClient,
+  client: ObjectClient,
   object: KubeObject,
   live: LiveObject,
   options: WriteOptions,

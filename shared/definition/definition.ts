@@ -13,8 +13,8 @@ export interface FunctionDefinition {
   owns: readonly OwnedKind[];
   reads: readonly ReadKind[];
   reconcile(context: Context): Result | undefined | Promise<Result | undefined>;
-  effect?(context: Context & Voice): EffectResult | undefined | Promise<EffectResult | undefined>;
-  finalize?(context: Context & Voice): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
+  effect?(context: Context & Recorder): EffectResult | undefined | Promise<EffectResult | undefined>;
+  finalize?(context: Context & Recorder): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
   admit?(request: { parent: KubeObject; old?: KubeObject }): AdmitResult | undefined | Promise<AdmitResult | undefined>;
   rbac: readonly PolicyRule[];
   settings: Settings;
@@ -171,7 +171,7 @@ export interface Context {
 }
 
 /** What `effect` and `finalize` get beyond the context. The values of Secrets that they looked up are hidden. */
-export interface Voice {
+export interface Recorder {
   /** Writes a line to the function's log, with the parent's name. */
   log(message: string): void;
   /** Makes a Kubernetes Event on the parent. */

@@ -19,3 +19,7 @@ export class PermanentError extends Error {
 }
 
 export const isPermanent = (error: unknown): error is PermanentError => error instanceof Error && PERMANENT in error;
+
+/** The function asked for something that Stillpoint cannot do. */
+export const invalidResult = (message: string): PermanentError =>
+  new PermanentError(message, { reason: 'InvalidResult' });

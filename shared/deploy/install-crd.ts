@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { applyChange } from '../apply/apply.ts';
-import { planChange } from '../apply/plan.ts';
+import { planChange } from '../apply/change.ts';
 import { crdOf, definersIn } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';

@@ -39,6 +39,7 @@ export function runtimeVariables(
     ...(options.target === 'kubernetes' && { STILLPOINT_TARGET: options.target }),
     STILLPOINT_NAMESPACE: namespace,
     ...(watchNamespaces && { STILLPOINT_WATCH_NAMESPACES: watchNamespaces.join(',') }),
+    ...(!options.url && operator.functions.some(({ admit }) => admit) && { STILLPOINT_ADMISSION: 'webhook' }),
     ...(options.retryAfter && { STILLPOINT_RETRY_AFTER: 'true' }),
     ...((options.oidc || options.url) && callerVariables(operator, installation)),
   };

@@ -61,6 +61,10 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
       namespaces: parent.namespaced ? withParents : ['default'],
     },
     ...(watchesItself ? [] : [{ rule: alarm, namespaces: home }]),
+    // The witness of an orphaning delete.
+    ...(parent.namespaced && fn.owns.some(({ anywhere }) => anywhere)
+      ? [{ rule: { ...leases, verbs: ['get', 'create'] }, namespaces: withParents }]
+      : []),
     ...(fn.effect || fn.finalize
       ? [{ rule: { ...leases, verbs: ['get', 'list', 'create', 'update', 'delete'] }, namespaces: home }]
       : []),

@@ -58,6 +58,12 @@ interface Call extends Omit<ApiRequest, 'path' | 'purpose'> {
   query?: Record<string, string | undefined>;
 }
 
+/** What it takes to change one object. */
+export type ObjectClient = Pick<
+  KubeClient,
+  'get' | 'apply' | 'create' | 'patch' | 'patchUnchanged' | 'resolve' | 'hasSubresource'
+> & { delete(live: LiveObject, options?: { orphan?: boolean }): Promise<void> };
+
 // A watch that outlasts its timeout by this much has lost its connection.
 const WATCH_GRACE = 1.2;
 
@@ -98,6 +104,10 @@ export class KubeClient {
 
   resolve(type: TypeRef): Promise<ResourceInfo> {
     return this.discovery.resolve(type);
+  }
+
+  async hasSubresource(type: TypeRef, subresource: string): Promise<boolean> {
+    return this.#serves(type, `/${subresource}`);
   }
 
   async pathOf(target: Target): Promise<string> {
@@ -249,10 +259,10 @@ export class KubeClient {
   }
 
   /** A 404 that names no object may come from a proxy, so the kind counts as missing only if discovery agrees. */
-  async #serves(type: TypeRef): Promise<boolean> {
+  async #serves(type: TypeRef, suffix = ''): Promise<boolean> {
     const resources = await servedResources((path) => this.request({ method: 'GET', path }), type.apiVersion);
     const { plural } = await this.resolve(type);
-    return resources.some(({ name }) => name === plural);
+    return resources.some(({ name }) => name === plural + suffix);
   }
 }
 

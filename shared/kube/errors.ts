@@ -79,3 +79,12 @@ export function unlessKindIsMissing(error: unknown): undefined {
   if (error instanceof MissingKindError) return undefined;
   throw error;
 }
+
+/** Without the message, which may hold a Secret's value, and is logged once that is taken out. */
+export const framesOf = (error: unknown): string | undefined =>
+  error instanceof Error
+    ? error.stack
+        ?.split('\n')
+        .filter((line) => /^\s+at /.test(line))
+        .join('\n')
+    : undefined;

@@ -64,8 +64,10 @@ export class LocalRuntime {
         options.onDelivery?.(delivery);
       },
       run: (name, variables, client) => {
-        // Beside a real cluster it is no installed release, and must not give way to one.
-        const env = site.embedded ? variables : { ...variables, STILLPOINT_RELEASE: '', STILLPOINT_ACCOUNT: '' };
+        // Beside a real cluster it is no installed release, must not give way to one, and has no webhook.
+        const env = site.embedded
+          ? variables
+          : { ...variables, STILLPOINT_RELEASE: '', STILLPOINT_ACCOUNT: '', STILLPOINT_ADMISSION: '' };
         const operator = this.#operators.find((each) => each.name === name);
         if (!operator) throw new Error(`The Service ${name} is not one of the functions.`);
         this.#environment.add(env);

@@ -1,6 +1,6 @@
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { conditionOf, type LiveObject } from '../kube/objects.ts';
-import { LOOPING } from '../reconcile/parent/hot-loop.ts';
+import { LOOPING } from '../reconcile/brake/brake.ts';
 import { dueOf, SYNCED } from '../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';

@@ -9,22 +9,22 @@ import type { KubeClient } from '../kube/client.ts';
 import { formatPath } from '../kube/json.ts';
 import { type KubeObject, type LiveObject, type ObjectRef, objectKey, refOf } from '../kube/objects.ts';
 import { inParallel } from '../kube/parallel.ts';
-import { withDeadline } from './context/interruptions.ts';
-import { evaluate } from './evaluate.ts';
-import { dryRun, isRefused, type Trial } from './execute/dry-run.ts';
+import { withDeadline } from './context/deadline.ts';
+import { planFor, renderAfterEffect } from './evaluate.ts';
+import { type DryRun, dryRunAll, isRefused } from './execute/dry-run.ts';
 import { describeWait } from './execute/next-move.ts';
+import { ClusterReader } from './observe/cluster-reader.ts';
 import { observe } from './observe/observe.ts';
-import { ClusterReader, memoryReader, type Reader } from './observe/reader.ts';
-import { isEffectDue, storedFailure } from './outside/effect.ts';
-import { isPaused } from './parent/identity.ts';
-import { isLeaving } from './parent/parent-kind.ts';
-import { obstacleOf } from './plan/children.ts';
+import { memoryReader, type Reader } from './observe/reader.ts';
+import { effectCondition, isEffectDue } from './outside/effect-state.ts';
+import { lifecycleOf } from './parent/lifecycle.ts';
 import { withMountsStamp } from './plan/mounts-stamp.ts';
 import type { Plan } from './plan/plan.ts';
+import { obstacleOf } from './plan/planned-child.ts';
 import type { Desired } from './render/desired.ts';
 import { render } from './render/render.ts';
 import { conditionFor, type ParentCondition } from './status/conditions.ts';
-import { whyFailed } from './status/result.ts';
+import { whyFailed } from './status/report.ts';
 
 /** An object from a file has no uid, generation or version yet. */
 export const asLive = (object: KubeObject): LiveObject => ({
@@ -58,7 +58,7 @@ function renderFrom(
   now: number,
   given: ObjectRef[] = [],
 ): Promise<Desired> {
-  return withDeadline(fn.settings.timeoutMs, async (signal) => {
+  return withDeadline(fn.settings.timeoutMs, async ({ signal }) => {
     const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
     const { desired, error, observed: read } = await render(observed, { signal, now });
     if (!desired) throw error;
@@ -91,22 +91,24 @@ export interface Preview {
 
 /** @param given As it is in the cluster, or as it would be after an edit, with the live uid and status. */
 export function preview(fn: FunctionDefinition, unbounded: KubeClient, given: KubeObject): Promise<Preview> {
-  return withDeadline(fn.settings.timeoutMs, async (signal) => {
+  return withDeadline(fn.settings.timeoutMs, async ({ signal }) => {
     const client = unbounded.within({ signal });
     const parent = asLive({ ...given, metadata: { uid: randomUUID(), ...given.metadata } });
-    const idle = isLeaving(fn, parent) ? 'Leaving' : isPaused(parent) && 'Paused';
-    if (idle) {
-      const message = `Nothing is applied: it is ${idle.toLowerCase()}.`;
-      return { steps: [], condition: { kind: 'paused', reason: idle, message }, effectWouldRun: false };
+    const { state } = lifecycleOf(fn, parent);
+    if (state !== 'live') {
+      const reason = state === 'paused' ? 'Paused' : 'Leaving';
+      const message = `Nothing is applied: it is ${reason.toLowerCase()}.`;
+      return { steps: [], condition: { kind: 'paused', reason, message }, effectWouldRun: false };
     }
     const observed = await observe(fn, new ClusterReader(client), parent, { thorough: true });
-    const effectWouldRun = await isEffectDue(observed, Date.now());
-    const failure = effectWouldRun ? undefined : storedFailure(observed);
-    const evaluation = await evaluate(observed, { signal, now: Date.now() }, failure);
-    if (!evaluation) return { steps: [], condition: failure, effectWouldRun };
-    const { desired, error, lookups } = evaluation.rendered;
+    const now = client.serverTime();
+    const effectWouldRun = await isEffectDue(observed, now);
+    const failure = effectWouldRun ? undefined : effectCondition(observed);
+    const rendered = await renderAfterEffect(observed, { signal, now }, failure);
+    if (!rendered) return { steps: [], condition: failure, effectWouldRun };
+    const { desired, error, lookups } = rendered;
     if (!desired) return { steps: [], condition: explain(error, lookups.objects), effectWouldRun };
-    const steps = await stepsOf(client, evaluation.plan, lookups.objects);
+    const steps = await stepsOf(client, planFor(rendered), lookups.objects);
     const message = desired.message ?? 'The function says "not yet".';
     const notYet = desired.isComplete ? undefined : ({ kind: 'waiting', reason: 'Waiting', message } as const);
     const stalled = desired.stalled
@@ -136,20 +138,20 @@ async function stepsOf(client: KubeClient, plan: Plan, shown: KubeObject[]): Pro
   const open = all.filter(
     (child) => !child.isSettled && !child.refusal && (child.observed || !child.desired.options.patch),
   );
-  const trials = new Map((await dryRun(client, plan, open)).map((trial) => [objectKey(trial.ref), trial]));
-  const moved = new Set([...trials.values()].flatMap(({ handover }) => handover?.from.map(({ child }) => child)));
+  const dryRuns = new Map((await dryRunAll(client, plan, open)).map((dryRun) => [objectKey(dryRun.ref), dryRun]));
+  const moved = new Set([...dryRuns.values()].flatMap(({ handover }) => handover?.from.map(({ child }) => child)));
   const applies = await inParallel(all, async (child): Promise<PreviewStep> => {
     const { ref, key, object } = child.desired;
-    const trial = trials.get(key);
-    const { change, error = child.refusal } = trial ?? {};
-    const live = child.observed && (trial?.intent.live ?? (await observed.reader.get(child.observed.ref)));
+    const dryRun = dryRuns.get(key);
+    const { change, error = child.refusal } = dryRun ?? {};
+    const live = child.observed && (dryRun?.intent.live ?? (await observed.reader.get(child.observed.ref)));
     const step = { ref, live, desired: object, message: child.isSettled ? undefined : obstacleOf(child, children) };
     if (change?.action === 'none' && moved.has(child))
       return { ...step, action: 'update', message: 'It moves to a free node port.' };
     if (change)
       return { ...step, action: change.action, ...('differences' in change && { differences: change.differences }) };
-    if (trial && !isRefused(trial))
-      return { ...step, ...foresee(trial, live), message: step.message ?? describeWait(trial) };
+    if (dryRun && !isRefused(dryRun))
+      return { ...step, ...foresee(dryRun, live), message: step.message ?? describeWait(dryRun) };
     return error ? { ...step, action: 'refuse', message: explain(error, shown).message } : { ...step, action: 'none' };
   });
   const prunes = await inParallel(stale, async ({ ref, action }): Promise<PreviewStep> => {
@@ -163,7 +165,7 @@ async function stepsOf(client: KubeClient, plan: Plan, shown: KubeObject[]): Pro
 
 /** For want of a dry run of the child as it is desired. */
 function foresee(
-  { intent: { desired }, handover }: Trial,
+  { intent: { desired }, handover }: DryRun,
   live?: LiveObject,
 ): Pick<PreviewStep, 'action' | 'differences'> {
   if (!live) return { action: 'create' };

@@ -1,32 +1,42 @@
-import { digest } from '../apply/digest.ts';
-import { redact } from '../apply/secrets.ts';
-import { isRejection } from '../apply/write.ts';
-import { messageOf } from '../kube/errors.ts';
-import { describe, type LiveObject, type ObjectRef } from '../kube/objects.ts';
+// One request for one parent, from its read to its status. Only a conflict starts the pass again.
+import type { KubeClient } from '../kube/client.ts';
+import { hasCode } from '../kube/errors.ts';
+import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../kube/objects.ts';
+import { isBraked } from './brake/brake.ts';
 import type { Controller } from './context/controller.ts';
-import { isConflict, Unavailable, withDeadline } from './context/interruptions.ts';
+import { type Deadline, withDeadline } from './context/deadline.ts';
+import { isConflict, isInterruption, Unavailable } from './context/interruptions.ts';
+import { planFor, renderAfterEffect } from './evaluate.ts';
 import { pruneAbandoned } from './execute/abandoned.ts';
-import { type Pass, passOver } from './flow.ts';
+import { startTtls } from './execute/actions.ts';
+import { execute } from './execute/execute.ts';
+import { storeSecret } from './execute/store-secret.ts';
 import { actionsOf, type Step } from './observe/change-set.ts';
-import { ClusterReader } from './observe/reader.ts';
+import { ClusterReader } from './observe/cluster-reader.ts';
+import { type Observed, observe, type SearchOptions } from './observe/observe.ts';
+import { admitted } from './outside/admit.ts';
+import { type EffectRun, runEffect } from './outside/effect.ts';
+import { effectCondition, isEffectDue } from './outside/effect-state.ts';
+import { letGo } from './outside/finalize.ts';
 import { type ParentName, parentRef } from './parent/identity.ts';
-import type { Action } from './parent/ledger.ts';
-import { ledgerOf } from './parent/parent-kind.ts';
-import { ParentWriter, type Wake } from './parent/writer.ts';
-import { announce } from './status/announce.ts';
-import { mainCondition, type ParentCondition } from './status/conditions.ts';
-import { isRepeat, nextStatus } from './status/next-status.ts';
-import type { Result } from './status/result.ts';
+import { type Action, dueOf, STATUS } from './parent/ledger.ts';
+import { lifecycleOf } from './parent/lifecycle.ts';
+import { LONG_WAIT_MS } from './parent/schedule.ts';
+import type { HookOptions } from './render/lookups.ts';
+import { conditionFor, PAUSED_CONDITION, type ParentCondition } from './status/conditions.ts';
+import { gatherEvidence } from './status/evidence.ts';
+import { type Report, reportOf, reportWithout } from './status/report.ts';
+import { saveStatus } from './status/save-status.ts';
+import { type Access, childWriterFor } from './writer/access.ts';
+import { ParentWriter, type Wake } from './writer/parent-writer.ts';
 
-/** Asks for a reconcile. Nothing in it is trusted: it only says where to look, or what to spare. */
+/** Asks for a reconcile. Nothing in it is trusted: it only says where to look. */
 export interface Request extends ParentName {
   cause: string;
   /** Objects that may be children, though the inventory does not list them. */
   candidates?: readonly ObjectRef[];
   /** Look for such children by label. */
   thorough?: boolean;
-  /** The parent was seen with the finalizer of a deletion that leaves its children. */
-  isOrphaning?: boolean;
 }
 
 export interface Outcome {
@@ -47,9 +57,15 @@ export interface Outcome {
   warning?: string;
 }
 
-/** What the passes so far have done. A conflict starts another, and loses none of it. */
-interface Progress extends Pick<Pass, 'steps' | 'effectFailure'> {
-  passes: number;
+/** One request, with all that outlasts a conflict. */
+interface Run {
+  controller: Controller;
+  request: Request;
+  deadline: Deadline;
+  /** The conflicts that have ended its passes so far. */
+  conflicts: unknown[];
+  steps: Step[];
+  effect?: EffectRun;
   wake?: Wake;
 }
 
@@ -57,131 +73,159 @@ const MAX_PASSES = 8;
 
 /** Makes the cluster match one parent. It never throws. */
 export function reconcile(controller: Controller, request: Request): Promise<Outcome> {
-  return withDeadline(controller.fn.settings.timeoutMs, async (signal) => {
-    let progress: Progress = { passes: 0, steps: [] };
-    for (;;) {
-      const { outcome, error, ...next } = await attempt(controller, request, progress, signal);
-      progress = next;
-      const wake = progress.wake?.due === Infinity ? undefined : progress.wake;
-      const actions = actionsOf(progress.steps);
-      if (outcome) return { ...outcome, actions, wake: outcome.parent && wake };
-      const mayGoOn = error === undefined || isConflict(error);
-      if (mayGoOn && progress.passes < MAX_PASSES) continue;
-      const busy = new Unavailable(`${describe(parentRef(controller.fn, request))} or its children keep changing.`);
-      return { actions, wake, interruption: { error: mayGoOn ? busy : error } };
-    }
+  return withDeadline(controller.fn.settings.timeoutMs, async (deadline) => {
+    const run: Run = { controller, request, deadline, conflicts: [], steps: [] };
+    const ending = await untilNoConflict(run);
+    const isOwed = run.wake && run.wake.due < Infinity && (ending.parent || ending.interruption);
+    return { ...ending, actions: actionsOf(run.steps), wake: isOwed ? run.wake : undefined };
   });
 }
 
-type Attempt = Progress & { outcome?: Omit<Outcome, 'actions'>; error?: unknown };
-
-async function attempt(
-  controller: Controller,
-  request: Request,
-  before: Progress,
-  signal: AbortSignal,
-): Promise<Attempt> {
-  const { fn } = controller;
-  const client = controller.client.within({ signal });
-  const passes = before.passes + 1;
-  let writer: ParentWriter | undefined;
-  let pass: Pass = { steps: [], effectFailure: before.effectFailure };
-  const progress = (): Progress => ({
-    passes,
-    steps: [...before.steps, ...pass.steps],
-    effectFailure: pass.effectFailure,
-    wake: writer?.wake ?? before.wake,
-  });
-  try {
-    const reader = new ClusterReader(client);
-    const parent = await client.get(parentRef(fn, request));
-    if (!parent) {
-      const mayHaveLeftSome = request.thorough || before.steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
-      const { steps, failure } = mayHaveLeftSome
-        ? await pruneAbandoned(fn, client, request)
-        : { steps: [], failure: undefined };
-      pass = { steps };
-      return { ...progress(), error: failure?.error, outcome: failure ? undefined : {} };
+async function untilNoConflict(run: Run): Promise<Omit<Outcome, 'actions'>> {
+  while (run.conflicts.length < MAX_PASSES) {
+    try {
+      return await pass(run);
+    } catch (error) {
+      if (!isConflict(error)) return { interruption: { error } };
+      run.conflicts.push(error);
     }
-    writer = new ParentWriter(controller, parent);
-    reader.remember(parent);
-    pass = await passOver(
-      { client, reader, writer },
-      {
-        ...request,
-        signal,
-        // After a conflict, a parent without a ledger is no longer taken to be new.
-        thorough: request.thorough || (passes > 1 && !ledgerOf(fn, parent)),
-        entries: before.steps.flatMap(({ entry, child }) => (entry && child ? entry : [])),
-        effectFailure: before.effectFailure,
-        isLast: passes === MAX_PASSES,
-      },
-    );
-    if (pass.again || (!pass.result && pass.error !== undefined)) return { ...progress(), error: pass.error };
-    const { result, warning } = pass;
-    const outcome = result ? await conclude(writer, pass, result, request.cause, progress().steps) : { warning };
-    return { ...progress(), outcome };
-  } catch (error) {
-    return { ...progress(), error };
+  }
+  const subject = describe(parentRef(run.controller.fn, run.request));
+  return { interruption: { error: new Unavailable(`${subject} or its children keep changing.`) } };
+}
+
+/** It throws what says nothing about the parent: a conflict, a failed read, or work that is another instance's. */
+async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
+  const { controller, request, deadline, steps } = run;
+  const { fn } = controller;
+  const reader = new ClusterReader(clientOf(run), controller.store, run.conflicts.length > 0);
+  const lifecycle = lifecycleOf(fn, await reader.get(parentRef(fn, request)));
+
+  if (lifecycle.state === 'ignored') return { warning: lifecycle.warning };
+  if (lifecycle.state === 'gone') {
+    const mayHaveLeftSome = request.thorough || steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
+    const changes = mayHaveLeftSome ? await pruneAbandoned(controller, reader, request) : undefined;
+    steps.push(...(changes?.steps ?? []));
+    if (changes?.failure) throw changes.failure.error;
+    return {};
+  }
+  if (lifecycle.state === 'leaving' && lifecycle.isBystander && !request.thorough && !request.candidates?.length)
+    return {};
+
+  const { state, parent } = lifecycle;
+  const isFromServer = reader.sightings.get(objectKey(refOf(parent)))?.source === 'read';
+  const parentWriter = new ParentWriter(controller, parent, isFromServer);
+  const access: Access = { reader, parentWriter, deadline };
+  const withoutChildren = (): Promise<Observed> => observeFor(run, access, { listed: [] });
+  try {
+    const reporting =
+      state === 'live'
+        ? converge(run, access)
+        : state === 'paused'
+          ? withoutChildren().then((observed) => reportWithout(observed, PAUSED_CONDITION))
+          : observeFor(run, access, { thorough: true }).then((observed) => letGo(access, observed, steps));
+    const report = await reporting.catch(async (error: unknown): Promise<Report> => {
+      if (isInterruption(error)) throw error;
+      return { ...reportWithout(await withoutChildren(), conditionFor(error, [parent])), error };
+    });
+    if (!report) return state === 'leaving' ? {} : { parent };
+
+    const outcome = await saveStatus(parentWriter, report, request.cause, actionsOf(steps));
+    // Only now that their completion is on record may Jobs be cleared away.
+    await startTtls(childWriterFor(access), report.observed, report.finishedJobs ?? []);
+    return outcome;
+  } finally {
+    run.wake = parentWriter.wake ?? run.wake;
   }
 }
 
-/** Writes the result to the parent, if it says anything new. */
-async function conclude(
-  writer: ParentWriter,
-  pass: Pass,
-  given: Result,
-  cause: string,
-  steps: readonly Step[],
-): Promise<Omit<Outcome, 'actions'>> {
-  const { now, hasExactTimers } = writer.controller;
-  const actions = actionsOf(steps);
-  const occasion = { now: now(), isExact: hasExactTimers, chance: Math.random(), cause, actions };
-  const save = async (result: Result): Promise<[Result, boolean]> => [
-    result,
-    await writer.save((parent) => nextStatus(parent, result, occasion)),
-  ];
-  const [result, wasWritten] = await save(given).catch((error: unknown) => {
-    if (!isRejection(error) || !(given.fields || given.conditions)) throw error;
-    return save(withStatusRefused(given, error));
-  });
-  // Had the spec changed meanwhile, a write of the status would have shown it.
-  if (!wasWritten && actions.length > 0) await writer.confirm();
-  await pass.afterwards?.();
+/** The steps for a live parent. Returns nothing while the brake forbids even a status. */
+async function converge(run: Run, access: Access): Promise<Report | undefined> {
+  const { controller, steps } = run;
+  const { fn, now, hasExactTimers } = controller;
 
-  const parent = writer.latest;
-  const condition = mainCondition(result);
-  // A failure that repeats has its timer. Running again for the write of that would double the attempts.
-  const isInert = pass.isStatusInert || (condition?.kind === 'retrying' && isRepeat(result));
-  const echoes = [...(pass.echoes ?? []), ...(wasWritten && isInert ? [parent] : [])];
-  const outcome = {
-    parent,
-    condition,
-    echoes,
-    stack: condition?.reason === 'FunctionError' ? framesOf(pass.error) : undefined,
+  // Observe.
+  const read = await observeFor(run, access);
+  if (!read.ledger.revision && isBraked(read.brake, STATUS, now())) {
+    // Something removes each ledger that we write, so not even the wait can be stored.
+    const due = dueOf({ rewrites: read.brake });
+    run.wake = { due, isBrief: due - now() < LONG_WAIT_MS };
+    return undefined;
+  }
+  const accepted = await admitted(access.parentWriter, read);
+  if (fn.finalize) await access.parentWriter.setFinalizer(true);
+
+  // Effect.
+  const observed = await afterEffect(run, access, accepted);
+  const heldBack = run.effect?.condition ?? effectCondition(observed);
+
+  // Render.
+  const options: HookOptions = {
+    ...hookOptionsFor(run),
+    storeSecret: (known, result) => (result.hasNewValues ? storeSecret(access, known, result) : undefined),
   };
-  const isNewFailure = (condition?.kind === 'stalled' || condition?.kind === 'retrying') && !isRepeat(result);
-  // That a new parent gets its children is no news, and its status lists them.
-  const isNews = actions.some(({ action }) => action !== 'created' || !result.observed.isNew);
-  if (!isNews && !isNewFailure) return outcome;
-  return announce(writer.controller, parent, actions, isNewFailure ? condition : undefined).then(
-    () => outcome,
-    (error: unknown) => ({ ...outcome, warning: messageOf(error) }),
-  );
+  const rendered = await renderAfterEffect(observed, options, heldBack);
+  if (!rendered) return heldBack && { ...reportWithout(observed, heldBack), error: run.effect?.error };
+  steps.push(...rendered.lookups.steps);
+  if (isInterruption(rendered.error)) throw rendered.error;
+
+  // Plan.
+  const plan = planFor(rendered);
+
+  // Execute.
+  const changes = await execute(childWriterFor(access, rendered.lookups.seen.keys()), access.parentWriter, plan);
+  steps.push(...changes.steps);
+  const { error, ref } = changes.failure ?? {};
+  // In the end, a child that keeps changing is news about the parent.
+  const isReported = hasCode(error, 409) && ref && run.conflicts.length === MAX_PASSES - 1;
+  if (isInterruption(error) && !isReported) throw error;
+
+  // Status.
+  const evidence = await gatherEvidence(rendered, plan, changes);
+  const moment = { now: now(), isExact: hasExactTimers };
+  const report = reportOf({ rendered, plan, changes, earlier: run.effect?.steps, heldBack, ...evidence }, moment);
+  return { ...report, error: run.effect?.error ?? report.error };
 }
 
-function withStatusRefused({ observed, record, fields, conditions, shown }: Result, error: Error): Result {
-  const words = redact(error.message, shown ?? []);
-  const message = `${words}. Correct the status that the function returns, or update the CRD.`;
-  const unsynced = { kind: 'stalled', reason: 'InvalidStatus', message } as const;
-  return { observed, unsynced, record: { ...record, refused: digest([fields, conditions]) } };
+/** Runs the effect if it is due, and has not run for this request. It may take long, so all is then read anew. */
+async function afterEffect(run: Run, access: Access, read: Observed): Promise<Observed> {
+  const withItsFailure = (observed: Observed): Observed => ({
+    ...observed,
+    ledger: { ...observed.ledger, effect: run.effect?.unstored ?? observed.ledger.effect },
+  });
+  if (run.effect || !(await isEffectDue(read, run.controller.now()))) return withItsFailure(read);
+
+  run.effect = await runEffect(access, read, hookOptionsFor(run));
+  run.steps.push(...run.effect.steps);
+  run.deadline.grantGrace();
+  const { error } = run.effect;
+  if (isInterruption(error)) {
+    // What ended it says nothing about the parent.
+    run.effect = { steps: run.effect.steps };
+    throw error;
+  }
+  access.reader.startOver(clientOf(run));
+  return withItsFailure(await observeFor(run, access));
 }
 
-/** Without the message, which may hold a Secret's value, and is logged once that is taken out. */
-export const framesOf = (error: unknown): string | undefined =>
-  error instanceof Error
-    ? error.stack
-        ?.split('\n')
-        .filter((line) => /^\s+at /.test(line))
-        .join('\n')
-    : undefined;
+const clientOf = ({ controller, deadline }: Run): KubeClient => controller.client.within({ signal: deadline.signal });
+
+const hookOptionsFor = ({ controller, deadline }: Run): HookOptions => ({
+  signal: deadline.signal,
+  build: controller.build,
+  now: controller.now(),
+});
+
+function observeFor(run: Run, { reader, parentWriter }: Access, options?: SearchOptions): Promise<Observed> {
+  const { controller, request, conflicts, steps } = run;
+  const parent = parentWriter.latest;
+  return observe(controller.fn, reader, parent, {
+    candidates: request.candidates,
+    thorough: request.thorough,
+    // A parent that seemed new has met an object that exists.
+    mayBeRestored: conflicts.some((conflict) => hasCode(conflict, 409)),
+    entries: steps.flatMap(({ entry, child }) => (entry && child ? entry : [])),
+    remembered: controller.brakes?.recall(parent.metadata.uid),
+    ...options,
+  });
+}

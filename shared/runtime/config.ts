@@ -12,6 +12,8 @@ export interface RuntimeConfig extends KnativeConfig {
   target: 'knative' | 'kubernetes';
   namespace?: string;
   watched?: string[];
+  /** The API server calls the functions' `admit`. */
+  hasWebhooks: boolean;
   release?: Release;
 }
 
@@ -24,6 +26,7 @@ export function readConfig(env: Environment): RuntimeConfig {
     throw new UsageError(`STILLPOINT_TARGET is "${target}". It must be knative or kubernetes.`);
   return {
     target,
+    hasWebhooks: env.STILLPOINT_ADMISSION === 'webhook',
     release: readRelease(env, target),
     namespace: env.STILLPOINT_NAMESPACE || undefined,
     watched: watched.length > 0 ? [...new Set(watched)] : undefined,

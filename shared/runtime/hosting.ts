@@ -7,6 +7,7 @@ import { KnativeHost } from '../hosts/knative/knative-host.ts';
 import { DeploymentHost } from '../hosts/kubernetes/deployment-host.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { onceEach } from '../kube/warnings.ts';
+import { BrakeMemory } from '../reconcile/brake/brake-memory.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
@@ -69,6 +70,11 @@ function hostFunction(
     // A release also stands for the variables that the code runs with.
     build: `${code} ${release?.id}`,
     hasExactTimers: target === 'kubernetes',
+    brakes: new BrakeMemory(),
+    admit:
+      fn.admit && !config.hasWebhooks
+        ? async (change) => (await import('../webhooks/admit.ts')).admitUnseen(fn, change)
+        : undefined,
     now: () => clock.now(),
     log: named,
   };

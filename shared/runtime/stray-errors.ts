@@ -2,8 +2,7 @@
 // and again at every start, so one parent would stop all the others.
 import { isSecret } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { messageOf } from '../kube/errors.ts';
-import { framesOf } from '../reconcile/reconcile.ts';
+import { framesOf, messageOf } from '../kube/errors.ts';
 import type { Log } from '../telemetry/log.ts';
 
 const seesSecrets = ({ resource, owns, reads, settings }: FunctionDefinition): boolean =>

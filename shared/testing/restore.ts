@@ -5,7 +5,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { formatPath, type JsonObject, sameJson, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, kindKey, type LiveObject, refOf, sameKind } from '../kube/objects.ts';
 import { marksOf, RETAINED } from '../reconcile/observe/child.ts';
-import { ledgerInStatus } from '../reconcile/parent/parent-kind.ts';
+import { ledgerInStatus } from '../reconcile/parent/own-kind.ts';
 import type { DesiredChild } from '../reconcile/render/desired.ts';
 import { withCurrent } from './with-current.ts';
 

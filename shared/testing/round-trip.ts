@@ -3,11 +3,11 @@
 import { differences } from '../apply/diff.ts';
 import type { OwnResource } from '../definition/definition.ts';
 import { unconvertedAnnotationOf } from '../definition/names.ts';
+import { parseWith } from '../definition/parse.ts';
 import { inVersion } from '../definition/versions.ts';
 import { messageOf } from '../kube/errors.ts';
 import { formatPath } from '../kube/json.ts';
 import type { KubeObject, LiveObject } from '../kube/objects.ts';
-import { parseWith } from '../reconcile/render/call.ts';
 import { convert, versionOf } from '../webhooks/conversion/convert.ts';
 import type { Subject } from './faults.ts';
 import { withCurrent } from './with-current.ts';

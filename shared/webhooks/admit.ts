@@ -1,11 +1,11 @@
 // Whether a parent may be stored, and with which spec.
 import type { FunctionDefinition, OwnResource } from '../definition/definition.ts';
+import { parseWith } from '../definition/parse.ts';
 import { PermanentError } from '../definition/permanent-error.ts';
 import { convertedVersion } from '../definition/versions.ts';
 import { isDeeperThan, isRecord, MAX_DEPTH, sameJson } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { usersAnnotations } from '../reconcile/parent/identity.ts';
-import { parseWith } from '../reconcile/render/call.ts';
 import { convert } from './conversion/convert.ts';
 import { merge } from './conversion/merge.ts';
 
@@ -38,6 +38,10 @@ export async function admitChange(fn: OwnFunction, change: Change): Promise<Admi
   const wasValid = await judge(fn, { ...change, object: old }).catch(() => undefined);
   return wasValid ? { warnings: (await judge(fn, change)).warnings } : {};
 }
+
+/** For a parent that was stored with no webhook to see it, and so is judged whether or not it has changed. */
+export const admitUnseen = async (fn: FunctionDefinition, change: Change): Promise<Admitted> =>
+  isOwn(fn) ? judge(fn, change) : {};
 
 const marksOf = (object: KubeObject): unknown => [object.metadata.labels ?? {}, usersAnnotations(object)];
 

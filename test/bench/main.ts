@@ -2,7 +2,7 @@
 import os from 'node:os';
 import { Argument, Command, Option } from 'commander';
 import { NODE_FLAGS } from '../../shared/deploy/command.ts';
-import { remembered } from '../../shared/reconcile/observe/reader.ts';
+import { remembered } from '../../shared/kube/remembered.ts';
 import { count } from '../support/options.ts';
 import { Arena } from './arena.ts';
 import { floor } from './contenders.ts';

@@ -1,5 +1,5 @@
 // One round: each contender takes each load once, however many rows ask for it.
-import { remembered } from '../../shared/reconcile/observe/reader.ts';
+import { remembered } from '../../shared/kube/remembered.ts';
 import type { Arena } from './arena.ts';
 import { controllerRuntime, floor, knative, kubernetes, type Program } from './contenders.ts';
 import { buildOperator } from './programs.ts';

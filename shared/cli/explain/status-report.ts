@@ -6,7 +6,7 @@ import { recordsAt, valueAt } from '../../kube/json.ts';
 import { type Condition, type LiveObject, type ObjectRef, refOf, type TypeRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { type ChangeRecord, type ChildEntry, dueOf, type Read, toStoredTime } from '../../reconcile/parent/ledger.ts';
-import { ledgerInStatus } from '../../reconcile/parent/parent-kind.ts';
+import { ledgerInStatus } from '../../reconcile/parent/own-kind.ts';
 import { type Trace, tracesOf } from './traces.ts';
 
 /** `status -o json` prints this shape. */

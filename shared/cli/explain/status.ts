@@ -1,7 +1,7 @@
 import type { KubeClient } from '../../kube/client.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { describe, type LiveObject, type ObjectRef } from '../../kube/objects.ts';
-import { ledgerInStatus } from '../../reconcile/parent/parent-kind.ts';
+import { ledgerInStatus } from '../../reconcile/parent/own-kind.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { kindsCalled, type ServedKind, servedKinds } from './served-kinds.ts';
 import { reportOn } from './status-report.ts';

@@ -6,9 +6,9 @@ import { valueAt } from '../../kube/json.ts';
 import { type LiveObject, objectKey, qualifiedName, type TypeRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { marksOf } from '../../reconcile/observe/child.ts';
+import { ledgerInAnnotation } from '../../reconcile/parent/foreign-kind.ts';
 import { homeOf, nameOf, parentId } from '../../reconcile/parent/identity.ts';
 import type { Ledger } from '../../reconcile/parent/ledger.ts';
-import { ledgerInAnnotation } from '../../reconcile/parent/parent-kind.ts';
 
 export interface Trace {
   /** The function's. */

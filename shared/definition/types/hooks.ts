@@ -1,7 +1,7 @@
 // What a function's hooks are given and may return, typed by what the function declares.
 import type { Labels } from '../../kube/labels.ts';
 import type { Condition, TypeRef } from '../../kube/objects.ts';
-import type { OnceOptions, Result as UntypedResult, Voice } from '../definition.ts';
+import type { OnceOptions, Recorder, Result as UntypedResult } from '../definition.ts';
 import type { Child, Live, LiveMetadata, Patch } from './kinds.ts';
 
 /** A zod 4 schema. zod's own type would refuse one from another minor release than ours. */
@@ -70,7 +70,7 @@ type Once = <Key extends string>(
 ) => Promise<Record<Key, string>>;
 
 /** The argument of `effect` and `finalize`. */
-export type EffectContext<D extends Declaration> = Context<D> & Voice;
+export type EffectContext<D extends Declaration> = Context<D> & Recorder;
 
 /** The argument of `reconcile`. */
 export type Context<D extends Declaration> = ContextOf<Parent<D['resource']>, Owned<D>, Owned<D> | Read<D>> & {};

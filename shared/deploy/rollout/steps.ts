@@ -1,8 +1,8 @@
 // One object's way from what is installed to what is wanted, through the same engine as a function's children.
 import { applyChange } from '../../apply/apply.ts';
+import { type Change, planChange } from '../../apply/change.ts';
 import { differences } from '../../apply/diff.ts';
 import { normalize } from '../../apply/normalize.ts';
-import { type Change, planChange } from '../../apply/plan.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { type JsonObject, sameJson, valueAt } from '../../kube/json.ts';

@@ -21,6 +21,5 @@ export function mergeRequests(earlier: QueuedRequest, later: QueuedRequest): Que
     candidates: candidates.slice(0, MAX_CANDIDATES),
     readsLive: earlier.readsLive || later.readsLive,
     thorough: earlier.thorough || later.thorough || candidates.length > MAX_CANDIDATES,
-    isOrphaning: earlier.isOrphaning || later.isOrphaning,
   };
 }

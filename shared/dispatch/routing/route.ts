@@ -44,8 +44,7 @@ export function route(
 
   const isSelf = sameKind(ref, fn.resource);
   if (isSelf && fn.resource.namespaced && !ref.namespace) throw new MalformedEvent(`A ${ref.kind} needs a namespace.`);
-  const isOrphaning = object?.metadata.finalizers?.includes('orphan');
-  const self = requests(isSelf && toItself ? [ref] : [], isEdit ? 'edit' : 'change', { isOrphaning });
+  const self = requests(isSelf && toItself ? [ref] : [], isEdit ? 'edit' : 'change');
   if (!toOthers || !isInReach(reach, change)) return { self, owners: [], dependants: [] };
 
   const isGone = operation === 'delete' || !object;

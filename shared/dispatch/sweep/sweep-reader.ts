@@ -2,8 +2,10 @@ import type { OwnedKind, ReadKind } from '../../definition/definition.ts';
 import { FUNCTION_LABEL } from '../../definition/names.ts';
 import { hasLabels, type Labels } from '../../kube/labels.ts';
 import { kindKey, type LiveObject, type ObjectRef, sameKind, type TypeRef } from '../../kube/objects.ts';
+import { remembered } from '../../kube/remembered.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
-import { ClusterReader, type ListScope, type Reader, remembered } from '../../reconcile/observe/reader.ts';
+import { ClusterReader } from '../../reconcile/observe/cluster-reader.ts';
+import type { ListScope, Reader } from '../../reconcile/observe/reader.ts';
 import { Lister } from './lister.ts';
 
 // A few lookups are cheaper one by one than a list of every Secret in the cluster.

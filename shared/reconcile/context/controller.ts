@@ -1,8 +1,9 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { Release } from '../../definition/release.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { sameKind, type TypeRef } from '../../kube/objects.ts';
+import { type KubeObject, sameKind, type TypeRef } from '../../kube/objects.ts';
 import type { Log } from '../../telemetry/log.ts';
+import type { BrakeMemory } from '../brake/brake-memory.ts';
 import type { Store } from './store.ts';
 
 /** A function at work in one cluster. */
@@ -20,6 +21,9 @@ export interface Controller {
   release?: Release;
   /** The host keeps its own timers, so long waits need not share their ends. */
   hasExactTimers?: boolean;
+  brakes?: BrakeMemory;
+  /** Set where no webhook calls the function's `admit`. It throws a `PermanentError` to refuse. */
+  admit?(change: { object: KubeObject; old?: KubeObject }): Promise<{ spec?: unknown }>;
   now(): number;
   log?: Log;
 }

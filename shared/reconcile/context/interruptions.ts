@@ -1,8 +1,7 @@
 // What can end a reconcile without saying anything about its parent.
-import { setMaxListeners } from 'node:events';
 import { hasCode, KubeError } from '../../kube/errors.ts';
 
-/** Something changed under a pass, so it starts again from a fresh read. */
+/** What a pass relied on has changed, or may have, so it starts again with reads from the API server. */
 export class Conflict extends Error {
   override name = 'Conflict';
 }
@@ -24,15 +23,3 @@ export const isInterruption = (error: unknown): boolean =>
   isConflict(error) ||
   error instanceof Unavailable ||
   (error instanceof KubeError && error.method === 'GET' && error.transient && error.code !== 403);
-
-export async function withDeadline<Value>(ms: number, work: (signal: AbortSignal) => Promise<Value>): Promise<Value> {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  const message = `The reconcile did not finish within ${ms / 1000} s. Find what hangs, or raise settings.timeout.`;
-  const timer = setTimeout(() => controller.abort(new OutOfTime(message)), ms);
-  try {
-    return await work(controller.signal);
-  } finally {
-    clearTimeout(timer);
-  }
-}

@@ -1,21 +1,15 @@
 // Dry runs keep one child's refusal from leaving others changed. Where only one child changes, its write can ask.
-import { planChange } from '../../apply/plan.ts';
+import { planChange } from '../../apply/change.ts';
 import { replacedValues } from '../../apply/replaced-values.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import type { ParentWriter } from '../parent/writer.ts';
+import type { ObjectClient } from '../../kube/client.ts';
 import type { Plan } from '../plan/plan.ts';
+import { applyChild } from './actions.ts';
 import { intentOf } from './dry-run.ts';
 import type { Journal } from './journal.ts';
-import { applyChild } from './writes.ts';
 
 /** Does nothing if the change is not that simple, or is refused. A dry run then finds the reason, or a way around. */
-export async function applyIfAlone(
-  client: KubeClient,
-  writer: ParentWriter,
-  plan: Plan,
-  journal: Journal,
-): Promise<void> {
+export async function applyIfAlone(client: ObjectClient, plan: Plan, journal: Journal): Promise<void> {
   const [child, another] = plan.apply;
   const receipt = child?.entry?.receipt;
   if (!receipt || another || plan.observed.isSameRevision || journal.isBlocked(child.desired.ref)) return;
@@ -24,8 +18,6 @@ export async function applyIfAlone(
   const intent = await intentOf(plan.observed, child);
   const replaced = !options.patch && intent.live && replacedValues(object, intent.live, intent.manager, receipt);
   if (!replaced) return;
-  await writer.confirm([ref]);
-  await writer.claim();
   try {
     journal.steps.push(await applyChild(client, child, await planChange(client, { ...intent, replaced })));
   } catch (error) {

@@ -1,22 +1,22 @@
 // Asks the API server what applying each child would do. It writes nothing.
 import { withoutAllocations } from '../../apply/allocations.ts';
+import { type Change, type Intent, planChange } from '../../apply/change.ts';
 import { mayWaitFor } from '../../apply/order.ts';
-import { type Change, type Intent, planChange } from '../../apply/plan.ts';
 import { isDenial } from '../../apply/refusal.ts';
 import { CHILD_LABEL } from '../../definition/names.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { ObjectClient } from '../../kube/client.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { ObjectRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { withChildId } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { managerFor } from '../parent/identity.ts';
-import type { PlannedChild } from '../plan/children.ts';
 import type { Plan } from '../plan/plan.ts';
-import { type Predecessor, predecessorsOf, withReplacesHint } from './handover.ts';
+import type { PlannedChild } from '../plan/planned-child.ts';
+import { type Predecessor, predecessorFinder, withReplacesHint } from './handover.ts';
 import { despiteStatusWrites } from './journal.ts';
 
-export interface Trial {
+export interface DryRun {
   ref: ObjectRef;
   child: PlannedChild;
   intent: Intent;
@@ -47,16 +47,16 @@ export async function intentOf({ fn, parent, reader }: Observed, child: PlannedC
   };
 }
 
-export const isRefused = ({ change, waitsFor, handover }: Trial): boolean => !change && !waitsFor && !handover;
+export const isRefused = ({ change, waitsFor, handover }: DryRun): boolean => !change && !waitsFor && !handover;
 
-/** @param known Trials of the plan's other children. */
-export async function dryRun(
-  client: KubeClient,
+/** @param known Dry runs of the plan's other children. */
+export async function dryRunAll(
+  client: ObjectClient,
   plan: Plan,
   batch: readonly PlannedChild[],
-  known: readonly Trial[] = [],
-): Promise<Trial[]> {
-  const first = await inParallel(batch, async (child): Promise<Trial> => {
+  known: readonly DryRun[] = [],
+): Promise<DryRun[]> {
+  const first = await inParallel(batch, async (child): Promise<DryRun> => {
     const intent = await intentOf(plan.observed, child);
     return { ref: child.desired.ref, child, intent, ...(await attempt(client, intent)) };
   });
@@ -65,32 +65,37 @@ export async function dryRun(
   const pending = [...plan.children.values()].filter(isPending);
   // A node port that is merely left out makes no difference to a dry run.
   const isChanging = (child: PlannedChild): boolean => isPending(child) || child.isSameDesire === false;
+  const predecessorsOf = predecessorFinder(plan, isChanging);
 
   return inParallel(first, async (plain) => {
     const { ref, child, intent } = plain;
-    const from = idle.has(child) ? [] : await predecessorsOf(plan, child, intent, isChanging);
-    const trial = from.length > 0 ? await tryWithout(client, plain, from) : plain;
-    if (!isRefused(trial)) return trial;
+    const from = idle.has(child) ? [] : await predecessorsOf(child, intent);
+    const dryRun = from.length > 0 ? await tryWithout(client, plain, from) : plain;
+    if (!isRefused(dryRun)) return dryRun;
     // A dry run is judged against what is stored: a custom resource against the old CRD, a binding against the old role.
     const waitsFor = pending.filter(
-      (other) => other !== child && mayWaitFor(intent.desired, trial.error, other.desired.object),
+      (other) => other !== child && mayWaitFor(intent.desired, dryRun.error, other.desired.object),
     );
-    return waitsFor.length > 0 ? { ...trial, waitsFor } : { ...trial, error: withReplacesHint(plan, ref, trial.error) };
+    return waitsFor.length > 0
+      ? { ...dryRun, waitsFor }
+      : { ...dryRun, error: withReplacesHint(plan, ref, dryRun.error) };
   });
 }
 
-const attempt = (client: KubeClient, intent: Intent): Promise<Pick<Trial, 'change' | 'error'>> =>
+const attempt = (client: ObjectClient, intent: Intent): Promise<Pick<DryRun, 'change' | 'error'>> =>
   despiteStatusWrites(client, intent.live, (live) => planChange(client, { ...intent, live })).then(
     (change) => ({ change }),
     (error: unknown) => ({ error }),
   );
 
 /** Ports are allocated before a Service is validated, so a refusal for one hides whatever else is wrong. */
-async function tryWithout(client: KubeClient, trial: Trial, from: Predecessor[]): Promise<Trial> {
-  const { ref, child, intent } = trial;
+async function tryWithout(client: ObjectClient, dryRun: DryRun, from: Predecessor[]): Promise<DryRun> {
+  const { ref, child, intent } = dryRun;
   const freed = from.flatMap(({ frees }) => frees);
   const { change, error } =
-    freed.length > 0 ? await attempt(client, { ...intent, desired: withoutAllocations(intent.desired, freed) }) : trial;
+    freed.length > 0
+      ? await attempt(client, { ...intent, desired: withoutAllocations(intent.desired, freed) })
+      : dryRun;
   const isExpected = isDenial(error) && from.some(({ isReplaced }) => isReplaced);
   return { ref, child, intent, ...(change || isExpected ? { handover: { from, preview: change } } : { error }) };
 }

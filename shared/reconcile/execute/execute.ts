@@ -1,80 +1,87 @@
-// The fourth step: dry runs and writes. It never throws: a failure comes back with what was done before it.
+// Dry runs and writes. It never throws: a failure comes back with what was done before it.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Change } from '../../apply/change.ts';
 import { inWaves, waveOf } from '../../apply/order.ts';
-import type { Change } from '../../apply/plan.ts';
 import { prepare } from '../../apply/repair.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { after, type ChangeSet } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import type { ClusterReader } from '../observe/reader.ts';
-import type { ParentWriter } from '../parent/writer.ts';
-import { entryFor, type PlannedChild } from '../plan/children.ts';
-import { type Plan, plan, touchesUnrecorded } from '../plan/plan.ts';
-import type { Removal } from '../plan/stale.ts';
+import { type Plan, plan } from '../plan/plan.ts';
+import { entryFor, type PlannedChild } from '../plan/planned-child.ts';
+import { inDeletionOrder, type Removal } from '../plan/stale.ts';
+import type { ChildWriter } from '../writer/child-writer.ts';
+import type { ParentWriter } from '../writer/parent-writer.ts';
+import { applyChild, makeWay, mendOwner, remove, secureCleanUp } from './actions.ts';
 import { applyIfAlone } from './alone.ts';
-import { dryRun, intentOf, isRefused, type Trial } from './dry-run.ts';
+import { type DryRun, dryRunAll, intentOf, isRefused } from './dry-run.ts';
 import { despiteStatusWrites, Journal } from './journal.ts';
 import { describeWait, nextMove, type Passed } from './next-move.ts';
-import { applyChild, makeWay, mendOwner, remove } from './writes.ts';
 
-/** What one pass reads and writes through. */
-export interface Access {
-  /** Stops at the reconcile's deadline. The writer's own client does not, so that a timeout can still be recorded. */
-  client: KubeClient;
-  reader: ClusterReader;
-  writer: ParentWriter;
+/** One execution of a plan. */
+interface Execution {
+  writer: ChildWriter;
+  parentWriter: ParentRecords;
+  journal: Journal;
 }
+
+/** What must be on the parent before a child is written. */
+type ParentRecords = Pick<ParentWriter, 'setFinalizer' | 'amend'>;
 
 // The API server takes a moment to go by a new CRD or role, as a quota or a webhook does to miss what was pruned.
 const PROPAGATION_WAITS_MS = [50, 200, 750, 2000];
 
-export function execute(access: Access, first: Plan): Promise<ChangeSet> {
+export function execute(writer: ChildWriter, parentWriter: ParentRecords, first: Plan): Promise<ChangeSet> {
   const { observed, desired, now } = first;
   const groupOf = (ref: ObjectRef): string | undefined =>
     (first.children.get(objectKey(ref))?.desired.options ?? observed.inventory.get(objectKey(ref)))?.group;
   return Journal.of(async (journal) => {
+    const execution = { writer, parentWriter, journal };
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
-    if (touchesUnrecorded(first)) await access.writer.assertInstalled();
-    if (first.needsFinalizer) await access.writer.setFinalizer(true);
-    await mendOwners(access, first, journal);
-    await applyIfAlone(access.client, access.writer, replan(), journal);
+    if (first.needsFinalizer) await parentWriter.setFinalizer(true);
+    await secureCleanUp(
+      parentWriter,
+      writer,
+      observed,
+      first.apply.map((child) => child.desired),
+    );
+    const unowned = first.mendOwners.map((child) => child.desired);
+    await journal.each(unowned, (child) => mendOwner(writer, observed, child));
+    await applyIfAlone(writer, replan(), journal);
 
     let current = replan();
     for (let deferred: ReadonlySet<string> | undefined = new Set<string>(); deferred; current = replan()) {
       const batch = current.apply.filter((child) => !journal.isBlocked(child.desired.ref));
       if (batch.length === 0) break;
-      deferred = await applyBatch(access, current, batch, deferred, journal);
+      deferred = await applyBatch(execution, current, batch, deferred);
     }
-    await removeAll(access, current.observed, current.prune, journal);
+    await removeAll(writer, journal, current.observed, current.prune);
+
     // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
     const isUnchanged = !journal.steps.some(({ action }) => action) && !desired.isRepairOnly;
-    if (isUnchanged && current.apply.length === 0) await deleteAsked(access, desired.deletions ?? [], journal);
+    const asked = isUnchanged && current.apply.length === 0 ? (desired.deletions ?? []) : [];
+    // It may have chosen them by their status, so here any change is a conflict.
+    await journal.each(
+      asked.map((live) => ({ live, ref: refOf(live) })),
+      ({ live, ref }) => writer.delete(live).then(() => ({ ref, action: 'deleted' })),
+    );
   }, groupOf);
 }
 
-export const executeRemovals = (access: Access, observed: Observed, removals: Removal[]): Promise<ChangeSet> =>
-  Journal.of((journal) => removeAll(access, observed, removals, journal));
+export const executeRemovals = (writer: ChildWriter, observed: Observed, removals: Removal[]): Promise<ChangeSet> =>
+  Journal.of((journal) => removeAll(writer, journal, observed, removals));
 
-/** The objects have been read by now, so an older spec or release finds out here that it must not write. */
-async function fence({ writer }: Access): Promise<void> {
-  await writer.confirm();
-  await writer.claim();
-}
-
-async function mendOwners(access: Access, { observed, mendOwners: children }: Plan, journal: Journal): Promise<void> {
-  if (children.length === 0) return;
-  await fence(access);
-  await journal.each(
-    children.map(({ desired }) => desired),
-    async (child) => {
-      const step = await mendOwner(access.client, observed, child);
-      access.reader.remember(step.live as LiveObject);
-      return step;
-    },
-  );
+/** Rank by rank, until one is left that takes its time to go. */
+async function removeAll(writer: ChildWriter, journal: Journal, before: Observed, removals: Removal[]): Promise<void> {
+  const done = journal.steps.length;
+  for (let left = removals; left.length > 0; ) {
+    const { now, later } = inDeletionOrder(after(before, journal.steps.slice(done)), left);
+    const going = now.filter(({ ref }) => !journal.isBlocked(ref));
+    if (going.length === 0) return;
+    await journal.each(going, (removal) => remove(writer, before, removal));
+    left = later;
+  }
 }
 
 /**
@@ -83,49 +90,42 @@ async function mendOwners(access: Access, { observed, mendOwners: children }: Pl
  * @param deferred Those keys from the batch before.
  */
 async function applyBatch(
-  access: Access,
+  execution: Execution,
   current: Plan,
   batch: PlannedChild[],
   deferred: ReadonlySet<string>,
-  journal: Journal,
 ): Promise<Set<string> | undefined> {
-  const trials = await tryBatch(access, current, batch, deferred);
-  for (const trial of trials) if (isRefused(trial)) journal.fail(trial.ref, trial.error);
-  for (const { ref, error, waitsFor } of trials.toSorted((a, b) => waveOf(a.ref) - waveOf(b.ref))) {
+  const { writer, journal } = execution;
+  const dryRuns = await tryBatch(writer, current, batch, deferred);
+  for (const dryRun of dryRuns) if (isRefused(dryRun)) journal.fail(dryRun.ref, dryRun.error);
+  for (const { ref, error, waitsFor } of dryRuns.toSorted((a, b) => waveOf(a.ref) - waveOf(b.ref))) {
     if (!waitsFor?.every(({ desired }) => journal.isBlocked(desired.ref))) continue;
     // All that it waits for has met a conflict, or has failed.
     journal.stopAtConflict();
     journal.fail(ref, error);
   }
-  const open = trials.filter(({ ref }) => !journal.isBlocked(ref));
+  const open = dryRuns.filter(({ ref }) => !journal.isBlocked(ref));
   const { going, makingWay } = nextMove(open, (ref) => journal.isBlocked(ref));
   const waiting = open.filter(({ change }) => !change);
   if (going.length + makingWay.length === 0) {
     journal.waits.push(...waiting.map(describeWait));
     return undefined;
   }
-  if (makingWay.length > 0) await fence(access);
-  await journal.each(makingWay, async (predecessor) => {
-    const step = await makeWay(access.client, current, predecessor);
-    if (step.live) access.reader.remember(step.live);
-    return step;
-  });
-  await applyAll(access, current.observed, going, journal);
+  await journal.each(makingWay, (predecessor) => makeWay(writer, current, predecessor));
+  await recordPatches(execution, current.observed, going);
+  await applyAll(execution, going);
   return new Set(waiting.map(({ child }) => child.desired.key));
 }
 
-async function applyAll(access: Access, observed: Observed, going: Passed[], journal: Journal): Promise<void> {
-  const { client, writer } = access;
-  if (going.some(({ change }) => change.action !== 'none')) await writer.claim();
-  await recordPatches(access, observed, going, journal);
+async function applyAll({ writer, journal }: Execution, going: Passed[]): Promise<void> {
   // A repair can still end in a refusal, so all of them come before the first apply.
   const prepared: Passed[] = [];
   for (const { ref, child, change } of going) {
-    const ready = await prepareChange(client, change).catch((error: unknown) => journal.fail(ref, error));
+    const ready = await prepareChange(writer, change).catch((error: unknown) => journal.fail(ref, error));
     if (ready) prepared.push({ ref, child, change: ready });
   }
   for (const wave of inWaves(prepared, ({ ref }) => ref)) {
-    await journal.each(wave, ({ child, change }) => applyChild(client, child, change));
+    await journal.each(wave, ({ child, change }) => applyChild(writer, child, change));
     // What turns out to exist may be someone else's, as a Namespace may, and then nothing must be put into it.
     if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref)))
       journal.stopAtConflict();
@@ -133,11 +133,11 @@ async function applyAll(access: Access, observed: Observed, going: Passed[], jou
 }
 
 async function tryBatch(
-  { client, writer }: Access,
+  writer: ChildWriter,
   current: Plan,
   batch: PlannedChild[],
   deferred: ReadonlySet<string>,
-): Promise<Trial[]> {
+): Promise<DryRun[]> {
   const { observed, stale } = current;
   const isBlind =
     observed.isNew &&
@@ -150,57 +150,31 @@ async function tryBatch(
       return { ref: child.desired.ref, child, intent, change: { ...intent, action: 'create' } };
     });
   }
-  // Every child has been read by now, so the parent can be confirmed while the dry runs are under way.
-  let [trials] = await Promise.all([
-    dryRun(client, current, batch),
-    writer.confirm(batch.map(({ desired }) => desired.ref)),
-  ]);
-  const isEarly = (trial: Trial): boolean => isRefused(trial) && deferred.has(trial.child.desired.key);
+  let dryRuns = await dryRunAll(writer, current, batch);
+  const isEarly = (dryRun: DryRun): boolean => isRefused(dryRun) && deferred.has(dryRun.child.desired.key);
   for (const wait of PROPAGATION_WAITS_MS) {
-    const early = trials.filter(isEarly).map(({ child }) => child);
+    const early = dryRuns.filter(isEarly).map(({ child }) => child);
     if (early.length === 0) break;
     await sleep(wait);
-    const known = trials.filter((trial) => !isEarly(trial));
-    trials = [...known, ...(await dryRun(client, current, early, known))];
+    const known = dryRuns.filter((dryRun) => !isEarly(dryRun));
+    dryRuns = [...known, ...(await dryRunAll(writer, current, early, known))];
   }
-  return trials;
+  return dryRuns;
 }
 
-async function prepareChange(client: KubeClient, change: Change): Promise<Change> {
+async function prepareChange(writer: ChildWriter, change: Change): Promise<Change> {
   if (change.action !== 'update') return change;
-  return despiteStatusWrites(client, change.live, (live) => prepare(client, { ...change, live }));
+  return despiteStatusWrites(writer, change.live, (live) => prepare(writer, { ...change, live }));
 }
 
 /** A patched object bears no mark of ours, so only the inventory can lead back to it. */
-async function recordPatches(
-  { writer }: Access,
-  observed: Observed,
-  going: { child: PlannedChild }[],
-  journal: Journal,
-): Promise<void> {
+async function recordPatches({ parentWriter, journal }: Execution, observed: Observed, going: Passed[]): Promise<void> {
   const steps = going.flatMap(({ child: { desired, entry, observed: child, readiness } }) =>
     desired.options.patch && desired.needsFinalizer && !entry
       ? [{ ref: desired.ref, entry: entryFor(desired, readiness), child }]
       : [],
   );
   if (steps.length === 0) return;
-  await writer.amend({ children: [...after(observed, steps).inventory.values()] });
+  await parentWriter.amend({ children: [...after(observed, steps).inventory.values()] });
   journal.steps.push(...steps);
-}
-
-async function removeAll(access: Access, observed: Observed, removals: Removal[], journal: Journal): Promise<void> {
-  if (removals.length > 0) await fence(access);
-  await journal.each(removals, (removal) => remove(access.client, observed, removal));
-}
-
-/** The function may have chosen them by their status, so here any change is a conflict. */
-async function deleteAsked(access: Access, deletions: LiveObject[], journal: Journal): Promise<void> {
-  if (deletions.length > 0) await fence(access);
-  await journal.each(
-    deletions.map((live) => ({ live, ref: refOf(live) })),
-    async ({ live, ref }) => {
-      await access.client.delete(live);
-      return { ref, action: 'deleted' };
-    },
-  );
 }

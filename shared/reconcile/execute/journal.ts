@@ -1,13 +1,13 @@
 import { liveDigest } from '../../apply/digest.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { ObjectClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { kindKey, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { isConflict, isInterruption, OutOfTime } from '../context/interruptions.ts';
+import { isInterruption, OutOfTime } from '../context/interruptions.ts';
 import type { ChangeSet, Failure, Step } from '../observe/change-set.ts';
 
 /**
- * Collects what is done. A conflict costs only the object that it is about, and a failure in a group only that group.
+ * Collects what is done. A conflict over one object costs only that object, and a failure in a group only that group.
  * Any other failure ends the work.
  */
 export class Journal {
@@ -53,7 +53,7 @@ export class Journal {
 
   /** Throws, unless the rest of the work can go on. */
   fail(ref: ObjectRef, error: unknown): undefined {
-    if (isConflict(error)) return void this.#conflicts.set(objectKey(ref), { error, ref });
+    if (hasCode(error, 409)) return void this.#conflicts.set(objectKey(ref), { error, ref });
     const group = this.#groupOf(ref);
     if (group === undefined || isInterruption(error) || error instanceof OutOfTime) this.#end(ref, error);
     if (kindKey(ref) === '/Namespace') this.#failedNamespaces.add(ref.name);
@@ -83,7 +83,7 @@ const ATTEMPTS = 10;
 
 /** A precondition fails when another controller has written the object's status, which is no conflict with our work. */
 export async function despiteStatusWrites<Live extends LiveObject | undefined, Value>(
-  client: KubeClient,
+  client: ObjectClient,
   read: Live,
   work: (live: Live) => Promise<Value>,
 ): Promise<Value> {

@@ -1,22 +1,36 @@
+import { planChange } from '../../apply/change.ts';
+import { PermanentError } from '../../definition/permanent-error.ts';
 import { describe } from '../../kube/objects.ts';
-import { after, type ChangeSet, type Step } from '../observe/change-set.ts';
+import { describeLoop, isBraked, LOOPING } from '../brake/brake.ts';
+import type { Step } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
-import { planChild } from '../plan/children.ts';
-import { plan } from '../plan/plan.ts';
+import { planChild } from '../plan/planned-child.ts';
 import type { OnceResult } from '../render/once.ts';
-import { type Access, execute } from './execute.ts';
+import { type Access, childWriterFor } from '../writer/access.ts';
+import { applyChild, secureCleanUp } from './actions.ts';
+import { intentOf } from './dry-run.ts';
 
-/** Writes the Secret of a `once` ahead, while the function is still running. */
-export async function storeSecret(access: Access, before: Observed, result: OnceResult): Promise<ChangeSet> {
-  const { secret, isRegenerated } = result;
-  const observed = await withChildren(before, [secret.ref]);
-  const alone = { children: [secret], isComplete: false };
-  const { steps, failure } = await execute(access, plan(observed, alone, access.writer.controller.now()));
-  for (const { live } of steps) if (live) access.reader.remember(live);
-  const done = steps.map((step): Step => (isRegenerated && step.entry ? { ...step, action: 'regenerated' } : step));
-  if (failure) return { steps: done, failure };
-  const { isSettled, entry, observed: child } = planChild(after(observed, steps), secret);
-  if (isSettled) return { steps: [...done, { ref: secret.ref, entry, child }] };
-  const why = child?.terminating ? 'is being deleted' : 'is rewritten again and again';
-  return { steps: done, failure: { error: new Error(`${describe(secret.ref)} ${why}, so it cannot be stored yet.`) } };
+/** The one write of a `once`. It is guarded, so that of two instances one stores its values and the other starts again. */
+export async function storeSecret(
+  access: Access,
+  before: Observed,
+  { secret, isRegenerated }: OnceResult,
+): Promise<Step> {
+  const { ref, key } = secret;
+  const observed = await withChildren(before, [ref]);
+  const planned = planChild(observed, secret);
+  if (planned.isSettled) return { ref, entry: planned.entry, child: planned.observed };
+  if (planned.observed?.terminating) throw new Error(`${describe(ref)} is being deleted, so it cannot be stored yet.`);
+  if (isRegenerated && isBraked(observed.brake, key, access.parentWriter.controller.now()))
+    throw new PermanentError(describeLoop(observed.brake, key, describe(ref)), { reason: LOOPING });
+
+  const writer = childWriterFor(access);
+  await secureCleanUp(access.parentWriter, writer, observed, [secret]);
+  const intent = await intentOf(observed, planned);
+  const step = await applyChild(
+    writer,
+    planned,
+    intent.live ? await planChange(writer, intent) : { ...intent, action: 'create' },
+  );
+  return isRegenerated ? { ...step, action: 'regenerated' } : step;
 }

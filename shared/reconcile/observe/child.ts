@@ -67,12 +67,12 @@ export function marksOf(object: KubeObject): Marks {
   };
 }
 
-export interface Regard extends Pick<ChildOptions, 'readyWhen'> {
+export interface ObserveOptions extends Pick<ChildOptions, 'readyWhen'> {
   /** Its status is ours to set too, and so counts as content. */
   withStatus?: boolean;
 }
 
-export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Regard = {}): ObservedChild => ({
+export const observeChild = (live: LiveObject, { readyWhen, withStatus }: ObserveOptions = {}): ObservedChild => ({
   ...marksOf(live),
   uid: live.metadata.uid,
   digest: withStatus ? digest(live.status, liveDigest(live)) : liveDigest(live),

@@ -1,13 +1,15 @@
 // The first step: a parent, its inventory and its children, as they are.
 import type { FunctionDefinition, OwnedKind } from '../../definition/definition.ts';
 import { FUNCTION_LABEL, PARENT_LABEL } from '../../definition/names.ts';
-import { unlessKindIsMissing } from '../../kube/errors.ts';
+import { hasCode, unlessKindIsMissing } from '../../kube/errors.ts';
 import { type LiveObject, type ObjectRef, objectKey, refOf, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { nameOf, type ParentName, parentId, parentRef } from '../parent/identity.ts';
-import type { ChildEntry, Ledger } from '../parent/ledger.ts';
-import { parentKindOf } from '../parent/parent-kind.ts';
-import { type ObservedChild, observeChild, type Regard } from './child.ts';
+import { latestOf } from '../brake/brake.ts';
+import type { Remembered } from '../brake/brake-memory.ts';
+import { nameOf, type ParentName, parentId } from '../parent/identity.ts';
+import type { Brake, ChildEntry, Ledger } from '../parent/ledger.ts';
+import { inventoryState, parentKindOf } from '../parent/parent-kind.ts';
+import { type ObservedChild, type ObserveOptions, observeChild } from './child.ts';
 import type { Family } from './ownership.ts';
 import type { Reader } from './reader.ts';
 
@@ -19,6 +21,8 @@ export interface Observed extends Family {
   ledger: Ledger;
   /** Whether the ledger was written for this revision, so that a change now is a rewrite. */
   isSameRevision: boolean;
+  /** What has been rewritten for this revision. */
+  brake: Brake;
   /** Never reconciled, so its children are created without being read first. */
   isNew: boolean;
   /** Every child has been observed, so one that was not is absent. */
@@ -27,13 +31,19 @@ export interface Observed extends Family {
   inventory: ReadonlyMap<string, ChildEntry>;
   /** Every object that may be a child. Undefined for one that was found absent. */
   children: ReadonlyMap<string, ObservedChild | undefined>;
+  /** Children on record that the function has stopped declaring, and has no right to read. */
+  forbidden: ReadonlyMap<string, ObjectRef>;
 }
 
-export interface Leads {
+export interface SearchOptions {
   /** Objects that may be children, though the inventory does not list them. */
   candidates?: readonly ObjectRef[];
   /** Look for such children by label. */
   thorough?: boolean;
+  /** Do that if it has no ledger. */
+  mayBeRestored?: boolean;
+  /** What this process knows of the parent's last rewrites. */
+  remembered?: Remembered;
   /** Entries that an earlier pass made, and could not store. */
   entries?: readonly ChildEntry[];
   /** Every object with the parent's labels, if the caller has them already. */
@@ -41,63 +51,75 @@ export interface Leads {
 }
 
 // From this many children of one kind, a list is cheaper than a read of each.
-export const LIST_FROM = 8;
+const LIST_FROM = 8;
 
 export async function observe(
   fn: FunctionDefinition,
   reader: Reader,
   parent: LiveObject,
-  { candidates = [], thorough, entries = [], listed }: Leads = {},
+  { candidates = [], thorough, mayBeRestored, remembered, entries = [], listed }: SearchOptions = {},
 ): Promise<Observed> {
-  const store = parentKindOf(fn);
-  const [stored, revision, name] = [store.ledgerOf(parent), store.revisionOf(parent), nameOf(parent)];
-  const ledger = stored ?? {};
-  const isSameRevision = (ledger.revision ?? (store.keepsInventory ? '' : revision)) === revision;
-  const isNew = store.keepsInventory && !stored && !thorough && !listed;
-  const hasInventory = store.keepsInventory && !!stored && !stored.recovering;
+  const { ledgerOf, revisionOf } = parentKindOf(fn);
+  const [stored, revision, name] = [ledgerOf(parent), revisionOf(parent), nameOf(parent)];
+  const [ledger, state] = [stored ?? {}, inventoryState(fn, stored)];
+  const isNew = state === 'new' && !thorough && !mayBeRestored && !listed;
+  // Where there is nothing to remember, a parent that has been reconciled has no ledger either.
+  const isSameRevision =
+    (ledger.revision ?? remembered?.revision ?? (!stored && state === 'partial' ? revision : '')) === revision;
+  const recalled = remembered?.revision === revision ? remembered.brake : {};
 
   const inventory = new Map<string, ChildEntry>();
-  for (const entry of [...(ledger.children ?? []), ...entries].flatMap((one) => inReach(fn, name, one))) {
-    const { streak, finished } = inventory.get(objectKey(entry)) ?? entry;
-    inventory.set(objectKey(entry), { ...entry, finished, streak: isSameRevision ? streak : undefined });
+  for (const entry of [...(ledger.children ?? []), ...entries].flatMap((one) => asDeclared(fn, name, one))) {
+    const { finished } = inventory.get(objectKey(entry)) ?? entry;
+    inventory.set(objectKey(entry), { ...entry, finished });
   }
-  const base = {
+  const unread: Observed = {
     fn,
     parent,
     reader,
     revision,
     ledger,
     isSameRevision,
+    brake: isSameRevision ? latestOf(ledger.rewrites ?? {}, recalled) : {},
     isNew,
     isListed: !!listed,
-    hasInventory,
+    hasInventory: state === 'complete',
     inventory,
+    children: new Map(listed?.flatMap((child) => inReach(fn, name, child.ref).map((ref) => [objectKey(ref), child]))),
+    forbidden: new Map(),
   };
-  if (listed) {
-    const children = new Map(
-      listed.flatMap((child) => inReach(fn, name, child.ref).map((ref) => [objectKey(ref), child])),
+  // No list shows these.
+  if (listed)
+    return withChildren(
+      unread,
+      [...inventory.values()].filter((one) => one.patch || !isDeclared(fn, name, one)),
     );
-    const patched = [...inventory.values()].filter(({ patch }) => patch);
-    return withChildren({ ...base, children }, patched);
-  }
-  const isSearched = thorough || !(hasInventory || isNew);
+  const isSearched = thorough || !(unread.hasInventory || isNew);
   const found = isSearched ? await Promise.all(fn.owns.map((kind) => labelledChildren(fn, reader, name, kind))) : [];
   const unlisted = [...candidates, ...found.flat().map(refOf)].flatMap((ref) => inReach(fn, name, ref));
-  return withChildren({ ...base, children: new Map() }, [...unlisted, ...inventory.values()]);
+  return withChildren(unread, [...unlisted, ...inventory.values()]);
 }
 
 /** With these objects read too. */
-export async function withChildren(observed: Observed, wanted: readonly (ObjectRef & Regard)[]): Promise<Observed> {
+export async function withChildren(
+  observed: Observed,
+  wanted: readonly (ChildEntry | (ObjectRef & ObserveOptions))[],
+): Promise<Observed> {
   if (wanted.length === 0) return observed;
-  const { fn, parent, reader } = observed;
+  const { fn, parent, reader, inventory } = observed;
   const unique = [...new Map(wanted.map((ref) => [objectKey(ref), ref]))];
   const numerous = fn.owns.filter((kind) => unique.filter(([, ref]) => sameKind(ref, kind)).length >= LIST_FROM);
   await Promise.all(numerous.map((kind) => labelledChildren(fn, reader, nameOf(parent), kind)));
+  const forbidden = new Map(observed.forbidden);
   const read = await inParallel(unique, async ([key, ref]) => {
-    const live = await reader.get(ref).catch(unlessKindIsMissing);
+    const live = await reader.get(ref).catch((error: unknown) => {
+      const entry = inventory.get(key);
+      if (!hasCode(error, 403) || !entry || isDeclared(fn, nameOf(parent), entry)) return unlessKindIsMissing(error);
+      forbidden.set(key, entry);
+    });
     return [key, live && observeChild(live, ref)] as const;
   });
-  return { ...observed, children: new Map([...observed.children, ...read]) };
+  return { ...observed, forbidden, children: new Map([...observed.children, ...read]) };
 }
 
 export async function labelledChildren(
@@ -111,11 +133,22 @@ export async function labelledChildren(
   return (await reader.list(kind, { labels, namespace }).catch(unlessKindIsMissing)) ?? [];
 }
 
-/** In the version that the function declares. A kind that it no longer declares is dropped, as its RBAC has gone too. */
-export function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
-  if (entry.patch && objectKey(entry) === objectKey(parentRef(fn, parent)) && parentKindOf(fn).sharesStatus)
-    return [entry];
+/** In the version that the function declares, if it declares the kind and may go there. */
+function inReach(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
   const kind = (entry.patch ? fn.reads : fn.owns).find((declared) => sameKind(declared, entry));
   if (!kind || (parent.namespace && !kind.anywhere && entry.namespace !== parent.namespace)) return [];
   return [{ ...entry, apiVersion: kind.apiVersion }];
+}
+
+const isDeclared = (fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): boolean =>
+  inReach(fn, parent, entry).length > 0;
+
+/**
+ * A child stays on record when the function stops declaring its kind, since it is yet to be pruned. A patched object
+ * bears no mark that would vouch for its entry, so one outside the parent's namespace does not.
+ */
+function asDeclared(fn: FunctionDefinition, parent: ParentName, entry: ChildEntry): ChildEntry[] {
+  const [declared] = inReach(fn, parent, entry);
+  if (declared) return [declared];
+  return entry.patch && parent.namespace && entry.namespace !== parent.namespace ? [] : [entry];
 }

@@ -39,9 +39,13 @@ export interface Family {
  * - `presumed`: the function sees it, but it may be a copy, and is never pruned.
  * - `distant`: its marks hold, but it lies where another tenant could have made it, so the function does not see it.
  */
-export type Tie = 'child' | 'presumed' | 'distant';
+export type Ownership = 'child' | 'presumed' | 'distant';
 
-export function tieOf({ fn, parent, hasInventory }: Family, child: ObservedChild, entry?: ChildEntry): Tie | undefined {
+export function ownershipOf(
+  { fn, parent, hasInventory }: Family,
+  child: ObservedChild,
+  entry?: ChildEntry,
+): Ownership | undefined {
   const { ref, controller, functionName, parentName, origin } = child;
   if (entry?.patch) return undefined;
   const isAtHome = ref.namespace === homeOf(parent);
@@ -57,8 +61,8 @@ export function tieOf({ fn, parent, hasInventory }: Family, child: ObservedChild
 
 /** What `live` shows. A kept child that the function has stopped returning bears our marks, and counts for nothing. */
 export function isVisible(family: Family, child: ObservedChild, entry?: ChildEntry): boolean {
-  const tie = tieOf(family, child, entry);
-  return (tie === 'child' || tie === 'presumed') && (!!entry || !child.keep || !family.hasInventory);
+  const ownership = ownershipOf(family, child, entry);
+  return (ownership === 'child' || ownership === 'presumed') && (!!entry || !child.keep || !family.hasInventory);
 }
 
 // Whoever may name a parent could otherwise take these over, and read or widen them.

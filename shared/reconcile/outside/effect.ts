@@ -1,103 +1,71 @@
-import { digest, liveDigest } from '../../apply/digest.ts';
-import type { EffectResult, Voice } from '../../definition/definition.ts';
+// Runs the author's effect, and puts its answer on record.
+import type { EffectResult, Recorder } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
-import { unlessKindIsMissing } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import { type LiveObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
-import { inParallel } from '../../kube/parallel.ts';
-import { isInterruption } from '../context/interruptions.ts';
-import type { Access } from '../execute/execute.ts';
+import type { LiveObject } from '../../kube/objects.ts';
+import { LOOPING } from '../brake/brake.ts';
+import { Conflict, isInterruption } from '../context/interruptions.ts';
 import { storeSecret } from '../execute/store-secret.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { isVisible } from '../observe/ownership.ts';
-import { withoutLedgers } from '../parent/identity.ts';
-import { type EffectRecord, type Read, timeOf, toStoredTime } from '../parent/ledger.ts';
-import { type DesiredStatus, ledgerOf } from '../parent/parent-kind.ts';
-import { dueAfter, isPending, LONGEST_RETRY_MS } from '../parent/schedule.ts';
+import { type EffectRecord, toStoredTime } from '../parent/ledger.ts';
+import { ledgerOf } from '../parent/parent-kind.ts';
+import type { DesiredStatus } from '../parent/parent-kind-interface.ts';
+import { dueAfter } from '../parent/schedule.ts';
 import { callAuthor, type Hook } from '../render/call.ts';
-import { findKind } from '../render/kinds.ts';
-import { Lookups, type Surroundings } from '../render/lookups.ts';
-import { toStatusFields, toWait } from '../render/result.ts';
+import { toStatusFields, toWait } from '../render/hook-result.ts';
+import { type HookOptions, Lookups } from '../render/lookups.ts';
 import { conditionFor, type ParentCondition, shorten } from '../status/conditions.ts';
-import { underLease } from './lease.ts';
-import { withVoice } from './voice.ts';
+import type { Access } from '../writer/access.ts';
+import { digestOfReads, lastSuccess } from './effect-state.ts';
+import { LeaseHeld, underLease } from './lease.ts';
+import { withRecorder } from './recorder.ts';
 
-/** An effect runs when the spec or something that it read has changed, when it is due, and until it has succeeded. */
-export async function isEffectDue(observed: Observed, now: number): Promise<boolean> {
-  const { effect: record, due } = observed.ledger;
-  if (!observed.fn.effect) return false;
-  // Otherwise the outside world would be called for each of the broker's retries, and for the echo of each failure.
-  if (record?.fault !== undefined && !isPending(timeOf(due), now, LONGEST_RETRY_MS)) return true;
-  if (record?.revision !== observed.revision || timeOf(record.due) <= now) return true;
-  // Only the effect can say whether a Secret that an earlier format did not retain is to be retained.
-  const generated = (record.reads ?? []).map((read) => observed.inventory.get(objectKey(read as ObjectRef))?.generated);
-  if (generated.some((one) => one && one.retain === undefined)) return true;
-  return record.seen !== (await digestOfReads(observed, record.reads ?? []));
-}
-
-/** Until an effect runs again, its last failure stands. */
-export function storedFailure({ fn, ledger: { effect: record } }: Observed): ParentCondition | undefined {
-  if (!fn.effect || !record) return undefined;
-  if (record.refusal) return { kind: 'stalled', ...record.refusal };
-  const reason = record.timedOut ? 'Timeout' : 'FunctionError';
-  return record.fault === undefined ? undefined : { kind: 'retrying', reason, message: record.fault };
-}
-
-/** The revision for which the effect last succeeded: empty if that is not known, and undefined if it never has. */
-export function lastSuccess({ ledger: { effect: record } }: Observed): string | undefined {
-  if (!record || record.refusal || record.fault !== undefined) return record?.succeeded;
-  return record.revision ?? '';
-}
-
-async function digestOfReads(observed: Observed, reads: Read[]): Promise<string> {
-  const { fn, parent, reader, children, inventory } = observed;
-  const find = async (read: Read): Promise<(LiveObject | undefined)[]> => {
-    if (!findKind([...fn.reads, ...fn.owns], read)) return [];
-    if (read.labels) return reader.list(read, { namespace: read.namespace, labels: read.labels });
-    if (read.name) return [await reader.get(read as ObjectRef)];
-    const refs = [...children].flatMap(([key, child]) =>
-      child && sameKind(child.ref, read) && isVisible(observed, child, inventory.get(key)) ? child.ref : [],
-    );
-    return inParallel(refs, (ref) => reader.get(ref));
-  };
-  const found = (await inParallel(reads, (read) => find(read).catch(unlessKindIsMissing))).flat();
-  // The revision stands for the parent, whose status the effect itself writes.
-  const others = found.flatMap((live) =>
-    live && live.metadata.uid !== parent.metadata.uid ? withoutLedgers(live) : [],
-  );
-  return digest(others.map((live) => digest([liveDigest(live), live.status])).sort());
-}
-
+/** One call of the effect. A request makes at most one, however often its pass starts again. */
 export interface EffectRun {
   /** What `once` wrote. */
-  steps: Step[];
-  /** Left out, the effect has answered, and its answer is stored. */
-  failure?: { error: unknown; condition: ParentCondition; record?: EffectRecord };
+  steps: readonly Step[];
+  /** The record of a throw. It is stored with the status, which has the time of the retry. */
+  unstored?: EffectRecord;
+  /** What ended it, if its record does not say. */
+  condition?: ParentCondition;
+  error?: unknown;
 }
 
-export function runEffect(access: Access, observed: Observed, surroundings: Surroundings): Promise<EffectRun> {
-  const { writer } = access;
+/** These, unlike the effect's own "no", can be mended without a change to anything that it read. */
+const PASSING_REFUSALS = ['AdoptionRefused', 'SecretLost', LOOPING];
+
+/** It never throws. If `error` is an interruption, the pass must end with it. */
+export async function runEffect(access: Access, observed: Observed, options: HookOptions): Promise<EffectRun> {
   // `reconcile` may never ask for these Secrets, so they are kept up here.
-  const lookups = new Lookups(observed, { ...surroundings, store: (...given) => storeSecret(access, ...given) });
+  const lookups = new Lookups(observed, { ...options, storeSecret: (...given) => storeSecret(access, ...given) });
   const { steps } = lookups;
-  return underLease(writer, surroundings.signal, async () => {
-    const { record, fields, failure } = await perform(lookups, access);
-    if (failure) return { steps, failure: { ...failure, record } };
-    await writer.saveRegardless((parent) => withEffect(observed, parent, record, fields));
-    return { steps };
-  }).catch((error: unknown) => ({ steps, failure: { error, condition: conditionFor(error, lookups.objects) } }));
+  try {
+    return await underLease(access, lookups, async () => {
+      const { record, fields, error } = await callEffect(access, lookups);
+      if (record.fault !== undefined) return { steps, unstored: record, error };
+      const isUnchanged = await access.parentWriter.saveRegardless((parent) =>
+        withEffect(observed, parent, record, fields),
+      );
+      return isUnchanged ? { steps } : { steps, error: new Conflict() };
+    });
+  } catch (error) {
+    // The call that timed out is still running. Its failure stands, and must not keep children from being repaired.
+    if (error instanceof LeaseHeld && observed.ledger.effect?.timedOut) return { steps };
+    if (!lookups.call && isInterruption(error)) throw error;
+    return { steps, error, condition: conditionFor(error, lookups.objects) };
+  }
 }
 
-async function perform(
+async function callEffect(
+  { parentWriter: { controller } }: Access,
   lookups: Lookups,
-  { writer: { controller } }: Access,
-): Promise<{ record: EffectRecord; fields?: JsonObject; failure?: EffectRun['failure'] }> {
+): Promise<{ record: EffectRecord; fields?: JsonObject; error?: unknown }> {
   const { observed } = lookups;
   const { fn, revision, ledger } = observed;
-  const hook = (voice: Voice): Hook<EffectResult> => ({
+  const hook = (recorder: Recorder): Hook<EffectResult> => ({
     name: 'effect',
-    run: (context) => fn.effect?.({ ...context, ...voice }),
+    run: (context) => fn.effect?.({ ...context, ...recorder }),
     keys: ['status', 'requeueAfter'],
   });
   const basis = async (): Promise<EffectRecord> => {
@@ -106,22 +74,19 @@ async function perform(
     return { revision, reads: reads.length > 0 ? reads : undefined, seen, fields: ledger.effect?.fields };
   };
   try {
-    const result = await withVoice(controller, lookups, (voice) => callAuthor(lookups, hook(voice)));
+    const result = await withRecorder(controller, lookups, (recorder) => callAuthor(lookups, hook(recorder)));
     const [fields, wait] = [await toStatusFields(fn, result.status), toWait(result.requeueAfter)];
     const due = wait && toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, wait));
     return { record: { ...(await basis()), due: due || undefined }, fields };
   } catch (error) {
     const condition = conditionFor(error, lookups.objects);
-    const { reason } = condition;
-    const message = shorten(condition.message);
+    const [{ reason }, message] = [condition, shorten(condition.message)];
     const isThrow = (reason === 'FunctionError' || reason === 'Timeout') && !isInterruption(error);
-    // These, unlike the effect's own "no", can be mended without a change to anything that it read.
-    const isRefusal = isPermanent(error) && reason !== 'AdoptionRefused' && reason !== 'SecretLost';
+    const isRefusal = isPermanent(error) && !PASSING_REFUSALS.includes(reason);
     if (!isThrow && !isRefusal) throw error;
     const record = { ...(await basis()), succeeded: lastSuccess(observed) };
     if (isRefusal) return { record: { ...record, refusal: { reason, message } } };
-    const timedOut = reason === 'Timeout' || undefined;
-    return { record: { ...record, fault: message, timedOut }, failure: { error, condition } };
+    return { record: { ...record, fault: message, timedOut: reason === 'Timeout' || undefined }, error };
   }
 }
 

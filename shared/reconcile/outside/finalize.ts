@@ -1,88 +1,87 @@
 // What happens when a parent is deleted, or stops matching the function's selector.
 import { redact } from '../../apply/secrets.ts';
-import type { FinalizeResult, Voice } from '../../definition/definition.ts';
+import type { FinalizeResult, Recorder } from '../../definition/definition.ts';
 import { isInterruption } from '../context/interruptions.ts';
-import { type Access, executeRemovals } from '../execute/execute.ts';
-import type { Step } from '../observe/change-set.ts';
+import { executeRemovals } from '../execute/execute.ts';
+import { isOrphaning } from '../execute/witness.ts';
+import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { hasFinalizer } from '../parent/identity.ts';
-import { removalsOnLeaving } from '../plan/stale.ts';
+import { describeLingering, removalsOnLeaving } from '../plan/stale.ts';
 import { callAuthor, type Hook } from '../render/call.ts';
+import { toWait } from '../render/hook-result.ts';
 import { Lookups } from '../render/lookups.ts';
-import { toWait } from '../render/result.ts';
-import { conditionFor } from '../status/conditions.ts';
-import { type Result, resultWithout } from '../status/result.ts';
+import { conditionFor, type ParentCondition } from '../status/conditions.ts';
+import { type Report, reportWithout } from '../status/report.ts';
+import { type Access, childWriterFor } from '../writer/access.ts';
 import { underLease } from './lease.ts';
-import { withVoice } from './voice.ts';
+import { withRecorder } from './recorder.ts';
 
-export interface Finalization {
-  steps: readonly Step[];
-  /** Left out once the parent has been let go. */
-  result?: Result;
-  error?: unknown;
-  /** Something was stored that the next pass must start from. */
-  again?: boolean;
-}
+const finalizing = (message: string): ParentCondition => ({ kind: 'waiting', reason: 'Finalizing', message });
 
-export async function finalize(
-  access: Access,
-  observed: Observed,
-  signal: AbortSignal,
-  isOrphaning?: boolean,
-): Promise<Finalization> {
-  const { fn, parent } = observed;
-  const { writer } = access;
-  const lookups = new Lookups(observed, { signal, now: writer.controller.now() });
-  const failed = (error: unknown, steps: readonly Step[] = []): Finalization => ({
-    steps,
-    error,
-    result: isInterruption(error) ? undefined : resultWithout(observed, conditionFor(error, lookups.objects)),
-  });
-  const removals = removalsOnLeaving(observed, isOrphaning);
-  const letGo = async (): Promise<Finalization> => {
-    const { steps, failure } = await executeRemovals(access, observed, removals);
-    if (failure) return failed(failure.error, steps);
-    try {
-      if (!parent.metadata.deletionTimestamp) await writer.save(() => ({ ledger: {}, status: {} }));
-      await writer.setFinalizer(false);
-      return { steps };
-    } catch (error) {
-      return failed(error, steps);
-    }
-  };
-  if (!fn.finalize || !hasFinalizer(fn, parent)) return letGo();
-  // `finalize` may wait for longer than the signs of an orphaning delete last.
-  if (removals.some(({ action }) => action === 'orphaned')) {
-    const { steps, failure } = await executeRemovals(access, observed, removals);
-    return failure ? failed(failure.error, steps) : { steps, again: true };
-  }
+/**
+ * Calls `finalize`, removes the children that garbage collection would not or not in order, and lets the parent go.
+ * Returns a report only while it cannot go yet.
+ * @param steps What it does is added to these.
+ */
+export async function letGo(access: Access, read: Observed, steps: Step[]): Promise<Report | undefined> {
+  const { fn, parent, ledger } = read;
+  const isDeleted = !!parent.metadata.deletionTimestamp;
   // Should the parent be selected again, the effect must put back what `finalize` has taken away.
-  if (!parent.metadata.deletionTimestamp && observed.ledger.effect) {
-    await writer.amend({ effect: undefined });
-    return { steps: [], again: true };
+  const observed = isDeleted ? read : { ...read, ledger: { ...ledger, effect: undefined } };
+  const { parentWriter, deadline } = access;
+  const lookups = new Lookups(observed, {
+    signal: deadline.signal,
+    now: parentWriter.controller.now(),
+    isLeaving: true,
+  });
+  const leavesChildren = await isOrphaning(observed);
+
+  const removeChildren = async (): Promise<Observed> => {
+    const changes = await executeRemovals(
+      childWriterFor(access),
+      observed,
+      removalsOnLeaving(observed, leavesChildren),
+    );
+    steps.push(...changes.steps);
+    if (changes.failure) throw changes.failure.error;
+    return after(observed, changes.steps);
+  };
+  const finish = async (): Promise<Report | undefined> => {
+    const current = leavesChildren ? undefined : await removeChildren();
+    const lingering = current && describeLingering(current);
+    if (current && lingering) return reportWithout(current, finalizing(lingering));
+    if (!isDeleted) await parentWriter.save(() => ({ ledger: {}, status: {} }));
+    await parentWriter.setFinalizer(false);
+    return undefined;
+  };
+  try {
+    // First, since someone may remove our finalizer while `finalize` waits, and the children would pass for abandoned.
+    if (leavesChildren) await removeChildren();
+    if (!fn.finalize || !hasFinalizer(fn, parent)) return await finish();
+    if (ledger.effect !== observed.ledger.effect) await parentWriter.amend({ effect: undefined });
+    return await underLease(access, lookups, async () => {
+      const waiting = await withRecorder(parentWriter.controller, lookups, (recorder) =>
+        callFinalize(lookups, recorder),
+      );
+      return waiting ?? finish();
+    });
+  } catch (error) {
+    if (isInterruption(error)) throw error;
+    return { ...reportWithout(observed, conditionFor(error, lookups.objects)), error };
   }
-  return underLease(
-    writer,
-    signal,
-    async () => (await withVoice(writer.controller, lookups, (voice) => callFinalize(lookups, voice))) ?? letGo(),
-  ).catch(failed);
 }
 
 /** Returns something only while `finalize` asks to be called again. */
-async function callFinalize(lookups: Lookups, voice: Voice): Promise<Finalization | undefined> {
+async function callFinalize(lookups: Lookups, recorder: Recorder): Promise<Report | undefined> {
   const { observed } = lookups;
   const hook: Hook<FinalizeResult> = {
     name: 'finalize',
-    run: (context) => observed.fn.finalize?.({ ...context, ...voice }),
+    run: (context) => observed.fn.finalize?.({ ...context, ...recorder }),
     keys: ['requeueAfter', 'message'],
-    lenient: true,
   };
   const { requeueAfter, message = 'The function is cleaning up.' } = await callAuthor(lookups, hook);
   if (requeueAfter === undefined) return undefined;
-  const condition = {
-    kind: 'waiting',
-    reason: 'Finalizing',
-    message: redact(String(message), lookups.objects),
-  } as const;
-  return { steps: [], result: resultWithout(observed, condition, toWait(requeueAfter)) };
+  const condition = finalizing(redact(String(message), lookups.objects));
+  return reportWithout(observed, condition, toWait(requeueAfter));
 }

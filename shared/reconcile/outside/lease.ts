@@ -1,4 +1,6 @@
+// Keeps the outside work for one parent to one instance at a time.
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { FUNCTION_LABEL, fieldManagerOf, PARENT_LABEL } from '../../definition/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
@@ -7,16 +9,20 @@ import { toSelector } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import type { Controller } from '../context/controller.ts';
-import { Unavailable } from '../context/interruptions.ts';
+import { Conflict, Unavailable } from '../context/interruptions.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
-import type { ParentWriter } from '../parent/writer.ts';
+import type { Lookups } from '../render/lookups.ts';
+import type { Access } from '../writer/access.ts';
 
 // The holder's signal is aborted at its timeout. This allows for its last request.
 const MARGIN_S = 15;
+const RENEWAL_MS = 5000;
 const RELEASE_ATTEMPTS = 3;
 const RELEASE_TIMEOUT_MS = 2000;
 
 const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' };
+
+export class LeaseHeld extends Unavailable {}
 
 const holderOf = (lease: KubeObject | undefined): unknown => valueAt(lease, ['spec', 'holderIdentity']);
 
@@ -26,30 +32,51 @@ function isHeld(lease: LiveObject, client: KubeClient): boolean {
   return Date.parse(String(valueAt(lease, ['spec', 'renewTime']))) + seconds * 1000 > client.serverTime();
 }
 
-/** Runs outside work for one parent in one instance at a time. */
+/** @param lookups Those of the hook that `work` calls. */
 export async function underLease<Value>(
-  writer: ParentWriter,
-  signal: AbortSignal,
+  { reader, parentWriter }: Access,
+  lookups: Lookups,
   work: () => Promise<Value>,
 ): Promise<Value> {
-  const { client } = writer.controller;
-  await writer.claim();
-  const wanted = leaseFor(writer);
-  const lease = await acquire(writer, wanted).catch(async (error: unknown) => {
+  const { controller, latest: parent } = parentWriter;
+  // No precondition guards a call to the outside, so it is decided from what the API server says.
+  if ([...reader.sightings.values()].some(({ source }) => source === 'store')) throw new Conflict();
+  await parentWriter.authorize();
+  const wanted = leaseFor(controller, parent);
+  const lease = await acquire(controller, wanted, parent).catch(async (error: unknown) => {
     // A write whose answer was lost may have taken it all the same.
-    if (!(error instanceof Unavailable || hasCode(error, 409))) await release(client, wanted);
+    if (!(error instanceof LeaseHeld || hasCode(error, 409))) await release(controller.client, wanted);
     throw error;
   });
-  let hasStarted = false;
   try {
     // The last holder may have done this very work since the parent was read.
-    await writer.confirm();
-    hasStarted = true;
+    await parentWriter.confirm();
     return await work();
   } finally {
-    // Work that timed out may still be running, so its Lease is left to expire.
-    if (lease && !(hasStarted && signal.aborted)) await release(client, wanted, lease);
+    if (lease && lookups.call && lookups.options.signal.aborted) void keepWhileRunning(controller, lease, lookups.call);
+    else if (lease) await release(controller.client, wanted, lease);
   }
+}
+
+/** A hook that timed out may still be running. When it ends, its last request may be, so the Lease is left to expire. */
+async function keepWhileRunning({ fn, client }: Controller, lease: LiveObject, call: Promise<unknown>): Promise<void> {
+  let isRunning = true;
+  const end = (): void => {
+    isRunning = false;
+  };
+  call.then(end, end);
+  for (let isOurs = true; isOurs; ) {
+    await sleep(RENEWAL_MS, undefined, { ref: false });
+    if (!isRunning) return;
+    isOurs = await renew(client, lease, fieldManagerOf(fn.name)).catch(() => true);
+  }
+}
+
+async function renew(client: KubeClient, lease: LiveObject, manager: string): Promise<boolean> {
+  const current = await client.get(refOf(lease));
+  if (!current || holderOf(current) !== holderOf(lease)) return false;
+  await client.replace({ ...current, spec: specFor(client, holderOf(lease), MARGIN_S) }, { manager });
+  return true;
 }
 
 /** Deletes the Leases of holders that died. Those of parents that have gone would otherwise stay for ever. */
@@ -67,28 +94,34 @@ export async function clearExpiredLeases({ fn, client, namespace }: Controller):
   );
 }
 
-function leaseFor({ controller: { fn, client, namespace }, latest: parent }: ParentWriter): KubeObject {
+function leaseFor({ fn, client, namespace }: Controller, parent: LiveObject): KubeObject {
   // Not in the parent's namespace: while that is being deleted nothing can be created in it, and `finalize` must run.
   const metadata = {
     namespace,
     name: `${fn.name}-${parentId(nameOf(parent))}`,
     labels: { [FUNCTION_LABEL]: fn.name },
   };
-  const spec = {
-    holderIdentity: randomUUID(),
-    leaseDurationSeconds: Math.ceil(fn.settings.timeoutMs / 1000) + MARGIN_S,
-    renewTime: new Date(Math.round(client.serverTime())).toISOString().replace('Z', '000Z'),
+  return {
+    ...LEASE,
+    metadata,
+    spec: specFor(client, randomUUID(), Math.ceil(fn.settings.timeoutMs / 1000) + MARGIN_S),
   };
-  return { ...LEASE, metadata, spec };
 }
+
+const specFor = (client: KubeClient, holderIdentity: unknown, leaseDurationSeconds: number): object => ({
+  holderIdentity,
+  leaseDurationSeconds,
+  renewTime: new Date(Math.round(client.serverTime())).toISOString().replace('Z', '000Z'),
+});
 
 const isTerminating = (error: unknown): boolean =>
   hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
 
 /** Undefined while the function's own namespace is being deleted. It takes no new Lease, and may wait for this work. */
 async function acquire(
-  { controller: { fn, client }, latest }: ParentWriter,
+  { fn, client }: Controller,
   wanted: KubeObject,
+  parent: LiveObject,
 ): Promise<LiveObject | undefined> {
   const options = { manager: fieldManagerOf(fn.name) };
   try {
@@ -97,7 +130,7 @@ async function acquire(
     if (!hasCode(error, 409) && !isTerminating(error)) throw error;
     const held = await client.get(refOf(wanted));
     if (!held) return isTerminating(error) ? undefined : client.create(wanted, options);
-    if (isHeld(held, client)) throw new Unavailable(`Another instance is at work on ${describe(refOf(latest))}.`);
+    if (isHeld(held, client)) throw new LeaseHeld(`Another instance is at work on ${describe(refOf(parent))}.`);
     return client.replace({ ...held, spec: wanted.spec }, options);
   }
 }

@@ -9,7 +9,8 @@ import {
   PAUSED_ANNOTATION,
   unconvertedAnnotationOf,
 } from '../../definition/names.ts';
-import { isRecord } from '../../kube/json.ts';
+import type { PatchOperation } from '../../kube/client.ts';
+import { isRecord, toPointer } from '../../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
 
 /** All that an event can tell of a parent. */
@@ -82,3 +83,9 @@ export function givenMetadata(
     annotations: given('f:annotations', usersAnnotations(parent)),
   };
 }
+
+/** Sets an annotation, or with no value removes it. */
+export const annotating = ({ metadata }: KubeObject, key: string, value: string | undefined): PatchOperation =>
+  metadata.annotations
+    ? { op: value === undefined ? 'remove' : 'add', path: toPointer(['metadata', 'annotations', key]), value }
+    : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };

@@ -25,10 +25,10 @@ export interface Ledger {
   /** Transient errors in a row. */
   attempts?: number;
   effect?: EffectRecord;
-  /** Rewrites of the parent's own status. */
-  streak?: Rewrites;
-  /** Children that were pruned, and others created, for an unchanged parent. */
-  churn?: Rewrites;
+  /** What has been rewritten since the parent was last edited. */
+  rewrites?: Brake;
+  /** Where no webhook is installed: the last spec that `admit` accepted, as it left it. */
+  admitted?: { revision: string; metadata: string; spec?: unknown };
   /** The latest reconciles that changed something, newest first. */
   changes?: ChangeRecord[];
 }
@@ -50,7 +50,8 @@ export interface ChildEntry extends ObjectRef {
   /** That option is a function. */
   tested?: true;
   group?: string;
-  streak?: Rewrites;
+  /** Its place in the order of `after`, from 1, if it has one. A higher rank is deleted first. */
+  rank?: number;
 }
 
 /** Of a Secret made by `once`. */
@@ -90,6 +91,14 @@ export interface EffectRecord {
   refusal?: { reason: string; message: string };
 }
 
+/** By subject: a child's `objectKey`, or one of the two below. */
+export type Brake = Readonly<Record<string, Rewrites>>;
+
+/** The parent's own status. */
+export const STATUS = 'status';
+/** Which children there are. */
+export const CHILDREN = 'children';
+
 /** Rewrites of one field, with no progress between them. Enough of them are a hot loop. */
 export interface Rewrites {
   fields: string[];
@@ -99,6 +108,8 @@ export interface Rewrites {
   inputs: string;
   /** The conflicting manager. */
   rival?: string;
+  /** The function gave another answer when it was asked again. */
+  varies?: true;
   /** Set once it counts as a hot loop: nothing is rewritten before this time. */
   until?: string;
 }
@@ -136,6 +147,13 @@ export const toStoredTime = (time: number): string => new Date(time).toISOString
 /** The one time at which the parent must next be woken, or Infinity. */
 export function dueOf(ledger: Ledger | undefined): number {
   if (!ledger || ledger.outcome === PAUSED) return Infinity;
-  const backoffs = [ledger.streak, ledger.churn, ...(ledger.children ?? []).map(({ streak }) => streak)];
-  return Math.min(...[ledger.due, ledger.effect?.due, ...backoffs.map((rewrites) => rewrites?.until)].map(timeOf));
+  const backoffs = Object.values(ledger.rewrites ?? {}).map(({ until }) => until);
+  return Math.min(...[ledger.due, ledger.effect?.due, ...backoffs].map(timeOf));
 }
+
+export const withoutEmpty = (ledger: Ledger): Ledger =>
+  Object.fromEntries(
+    Object.entries(ledger).filter(([, value]) =>
+      typeof value === 'object' ? Object.keys(value).length > 0 : value !== undefined,
+    ),
+  );

@@ -1,8 +1,8 @@
 // Anyone who may write a parent's status may have damaged its ledger. What does not fit is left out, and rebuilt.
-import { isRecord, type JsonObject } from '../../kube/json.ts';
+import { isRecord, type JsonObject, recordsAt } from '../../kube/json.ts';
 import { invalidLabel, type Labels } from '../../kube/labels.ts';
-import { isNamespaceName, isObjectName } from '../../kube/objects.ts';
-import type { Ledger } from './ledger.ts';
+import { isNamespaceName, isObjectName, type ObjectRef, objectKey } from '../../kube/objects.ts';
+import { CHILDREN, type Ledger, STATUS } from './ledger.ts';
 
 /** Returns as much of the value as fits, or undefined. */
 type Shape = (value: unknown) => unknown;
@@ -30,6 +30,11 @@ function recordOf(required: Record<string, Shape>, optional: Record<string, Shap
   };
 }
 
+const mapOf =
+  (item: Shape): Shape =>
+  (value) =>
+    isRecord(value) ? recordOf({}, Object.fromEntries(Object.keys(value).map((key) => [key, item])))(value) : undefined;
+
 const isText = (value: unknown): boolean => typeof value === 'string';
 const text = when(isText);
 const texts = listOf(text);
@@ -40,7 +45,7 @@ const [name, namespace] = [when(isObjectName), when(isNamespaceName)];
 const labels = when((value) => isRecord(value) && Object.values(value).every(isText) && !invalidLabel(value as Labels));
 const type = { apiVersion: text, kind: text };
 
-const rewrites = recordOf({ fields: texts, count, at: time, inputs: text }, { rival: text, until: time });
+const rewrites = recordOf({ fields: texts, count, at: time, inputs: text }, { rival: text, varies: flag, until: time });
 const reads = listOf(recordOf(type, { namespace, name, labels, found: texts }));
 const action = recordOf({ action: text, kind: text, name }, { namespace, fields: texts });
 
@@ -61,7 +66,7 @@ const child = recordOf(
     readyWhen: text,
     tested: flag,
     group: text,
-    streak: rewrites,
+    rank: count,
   },
 );
 
@@ -90,17 +95,26 @@ const FIELDS: Record<keyof Ledger, Shape> = {
   brief: flag,
   attempts: count,
   effect: recordOf({}, effect),
-  streak: rewrites,
-  churn: rewrites,
+  rewrites: mapOf(rewrites),
+  admitted: recordOf({ revision: text, metadata: text }, { spec: (value) => value }),
   changes: listOf(recordOf({ at: time, cause: text, actions: listOf(action) }, { more: count })),
 };
 
 const ledgerShape = recordOf({}, FIELDS);
 
+/** Formats 1 and 2 counted rewrites in three places. */
+function withRewrites(stored: JsonObject): JsonObject {
+  const ofChildren = recordsAt(stored, ['children']).flatMap((entry) =>
+    entry.streak && child(entry) ? [[objectKey(entry as unknown as ObjectRef), entry.streak]] : [],
+  );
+  const earlier = [[STATUS, stored.streak], [CHILDREN, stored.churn], ...ofChildren].filter(([, one]) => one);
+  return earlier.length > 0 ? { rewrites: Object.fromEntries(earlier), ...stored } : stored;
+}
+
 /** Undefined for a parent that was never reconciled. */
 export function parseLedger(stored: unknown): Ledger | undefined {
   if (stored === undefined) return undefined;
-  const ledger = (ledgerShape(stored) ?? {}) as Ledger;
+  const ledger = (ledgerShape(isRecord(stored) ? withRewrites(stored) : stored) ?? {}) as Ledger;
   const given = isRecord(stored) ? (stored.children ?? []) : undefined;
   const isWhole = !!ledger.revision && Array.isArray(given) && given.length === (ledger.children?.length ?? 0);
   return isWhole ? ledger : { ...ledger, recovering: true };

@@ -1,15 +1,14 @@
-// The third step: what to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
+// What to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
 import { objectKey, qualifiedName } from '../../kube/objects.ts';
+import { isBraked } from '../brake/brake.ts';
 import type { ObservedChild } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
-import { isVisible, tieOf } from '../observe/ownership.ts';
-import { isBackingOff } from '../parent/hot-loop.ts';
+import { isVisible, ownershipOf } from '../observe/ownership.ts';
 import { hasFinalizer } from '../parent/identity.ts';
-import type { ChildEntry } from '../parent/ledger.ts';
-import { parentKindOf } from '../parent/parent-kind.ts';
+import { CHILDREN, type ChildEntry } from '../parent/ledger.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
-import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './children.ts';
-import { type Removal, staleObjects, withCompletion } from './stale.ts';
+import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './planned-child.ts';
+import { isLingering, type Removal, staleObjects, withCompletion } from './stale.ts';
 
 export interface Plan {
   observed: Observed;
@@ -21,7 +20,7 @@ export interface Plan {
   /** The children to ask the API server about next. */
   apply: PlannedChild[];
   stale: Removal[];
-  /** Those of them that can go now. */
+  /** Those of them that can go, each in its turn. */
   prune: Removal[];
   /** Those of them that may go ahead of their turn, to make way for a child. */
   replaceable: Removal[];
@@ -33,17 +32,17 @@ export interface Plan {
 }
 
 export function plan(observed: Observed, desired: Desired, now: number): Plan {
-  const { fn, parent, ledger, isSameRevision } = observed;
+  const { fn, parent, brake } = observed;
   const all = desired.children.map((child) => planChild(observed, child));
   const children = new Map(all.map((child) => [child.desired.key, child]));
-  const isChurning = isSameRevision && isBackingOff(ledger.churn, now);
+  const isChurning = isBraked(brake, CHILDREN, now);
   const { isComplete, isRepairOnly, invalid = [] } = desired;
   const failedGroups = new Set<string | undefined>(invalid.map(({ group }) => group));
   const isRepair = ({ entry, observed: live, isSameDesire }: PlannedChild): boolean =>
     live ? !!isSameDesire : !!entry;
   const mayGo = (child: PlannedChild): boolean =>
     !failedGroups.has(child.desired.options.group) &&
-    !isBackingOff(child.entry?.streak, now) &&
+    !isBraked(brake, child.desired.key, now) &&
     !(isChurning && !child.entry && !child.observed) &&
     (!isRepairOnly || isRepair(child)) &&
     !obstacleOf(child, children);
@@ -71,15 +70,6 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   };
 }
 
-/** A child of ours without a receipt was restored, or written by an instance that died. Any release may have made it. */
-export const touchesUnrecorded = ({ observed, children, stale }: Plan): boolean =>
-  parentKindOf(observed.fn).keepsInventory &&
-  (stale.some(({ entry }) => !entry?.receipt) ||
-    [...children.values()].some(
-      ({ isSettled, refusal, entry, observed: live }) =>
-        !isSettled && !refusal && !entry?.receipt && live?.functionName === observed.fn.name,
-    ));
-
 /** The children that are not desired, and that the function can see. */
 export const undesiredChildren = ({ observed, children }: Plan): ObservedChild[] =>
   [...observed.children].flatMap(([key, child]) =>
@@ -97,13 +87,17 @@ export function inventoryOf(current: Plan): { children: ChildEntry[]; finished: 
     observed.ledger.effect?.reads?.map(({ name = '', ...read }) => objectKey({ ...read, name })),
   );
   const stays = (entry: ChildEntry): boolean =>
-    !mayPrune(entry) || pending.has(objectKey(entry)) || (!!entry.generated && usedByEffect.has(objectKey(entry)));
+    !mayPrune(entry) ||
+    pending.has(objectKey(entry)) ||
+    observed.forbidden.has(objectKey(entry)) ||
+    isLingering(observed, objectKey(entry)) ||
+    (!!entry.generated && usedByEffect.has(objectKey(entry)));
   const undesired = [...observed.inventory]
     .filter(([key]) => !children.has(key))
     .map(([key, entry]) => withCompletion(entry, observed.children.get(key)));
   const discovered = undesiredChildren(current)
     .filter((child) => !observed.inventory.has(objectKey(child.ref)) && !child.terminating && !child.keep)
-    .filter((child) => tieOf(observed, child) === 'child')
+    .filter((child) => ownershipOf(observed, child) === 'child')
     .map(({ ref }) => ref);
   const entries = [
     ...[...children.values()].flatMap(({ entry }) => entry ?? []),

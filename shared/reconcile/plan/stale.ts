@@ -1,8 +1,8 @@
 // What becomes of objects that are not desired. One is deleted only if it is known to be ours, and to be unwanted.
-import { kindKey, type ObjectRef, objectKey } from '../../kube/objects.ts';
+import { describe, kindKey, type ObjectRef, objectKey } from '../../kube/objects.ts';
 import { type ObservedChild, RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
-import { isVisible, tieOf } from '../observe/ownership.ts';
+import { ownershipOf } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { Desired } from '../render/desired.ts';
 
@@ -24,9 +24,9 @@ function removalsOf(
   return [...observed.children].flatMap(([key, child]): Removal[] => {
     if (!child || child.terminating) return [];
     const entry = observed.inventory.get(key);
-    const tie = tieOf(observed, child, entry);
-    const isOurs = tie === 'child' || tie === 'distant';
-    const action = entry?.patch === 'released' ? 'released' : isOurs && fateOf(child, tie === 'distant');
+    const ownership = ownershipOf(observed, child, entry);
+    const isOurs = ownership === 'child' || ownership === 'distant';
+    const action = entry?.patch === 'released' ? 'released' : isOurs && fateOf(child, ownership === 'distant');
     return action ? [{ action, ref: child.ref, entry: entry && withCompletion(entry, child) }] : [];
   });
 }
@@ -42,29 +42,40 @@ export function staleObjects(observed: Observed, desired: Desired, wanted: Reado
   return removals.filter(({ ref }) => !wanted.has(objectKey(ref)));
 }
 
-/**
- * For a parent that is being deleted, or is no longer selected.
- * @param sawOrphanFinalizer An event showed it. The garbage collector removes it sooner than an instance starts.
- */
-export function removalsOnLeaving(observed: Observed, sawOrphanFinalizer = false): Removal[] {
-  const { deletionTimestamp, finalizers } = observed.parent.metadata;
-  const isOrphaning = sawOrphanFinalizer || finalizers?.includes('orphan') || hasOrphanedChild(observed);
+/** For a parent that is being deleted, or is no longer selected. */
+export function removalsOnLeaving(observed: Observed, isOrphaning = false): Removal[] {
+  const { deletionTimestamp, uid } = observed.parent.metadata;
   if (!deletionTimestamp) return removalsOf(observed, ({ keep }) => keep !== RETAINED && 'pruned');
-  // Those with an owner reference are left to the garbage collector.
-  const isOursToRemove = ({ keep, parentName }: ObservedChild): boolean => keep !== RETAINED && !!parentName;
-  const removals = removalsOf(observed, (child) => isOursToRemove(child) && (isOrphaning ? 'orphaned' : 'pruned'));
-  return removals.filter(({ action }) => !isOrphaning || action === 'orphaned');
+  if (isOrphaning) {
+    const removals = removalsOf(observed, ({ keep, parentName }) => keep !== RETAINED && !!parentName && 'orphaned');
+    return removals.filter(({ action }) => action === 'orphaned');
+  }
+  // The garbage collector takes those with an owner reference, but all at once.
+  const isOursToPrune = ({ ref, keep, parentName, controller }: ObservedChild): boolean =>
+    parentName ? keep !== RETAINED : controller?.uid === uid && rankOf(observed, objectKey(ref)) > 1;
+  return removalsOf(observed, (child) => isOursToPrune(child) && 'pruned');
 }
 
-/** We applied it with an owner reference, and the garbage collector has taken that off. */
-const hasOrphanedChild = (observed: Observed): boolean =>
-  [...observed.children].some(
-    ([key, child]) =>
-      child?.origin === 'applied' &&
-      !child.controller &&
-      !child.parentName &&
-      isVisible(observed, child, observed.inventory.get(key)),
-  );
+const rankOf = ({ inventory }: Observed, key: string): number => inventory.get(key)?.rank ?? 0;
+
+/** Whether a child that came `after` another has been deleted, and has yet to go. */
+export const isLingering = (observed: Observed, key: string): boolean =>
+  !!observed.children.get(key)?.terminating && rankOf(observed, key) > 1;
+
+/** Children go in the reverse of their `after` order, so that a finalizer still finds what its object came after. */
+export function inDeletionOrder(observed: Observed, removals: Removal[]): { now: Removal[]; later: Removal[] } {
+  const rankToPrune = ({ action, ref }: Removal): number =>
+    action === 'pruned' ? rankOf(observed, objectKey(ref)) : 0;
+  const lingering = [...observed.inventory.keys()].filter((key) => isLingering(observed, key));
+  const highest = Math.max(...removals.map(rankToPrune), ...lingering.map((key) => rankOf(observed, key)));
+  const waits = (removal: Removal): boolean => rankToPrune(removal) > 0 && rankToPrune(removal) < highest;
+  return { now: removals.filter((removal) => !waits(removal)), later: removals.filter(waits) };
+}
+
+export function describeLingering(observed: Observed): string | undefined {
+  const [, entry] = [...observed.inventory].find(([key]) => isLingering(observed, key)) ?? [];
+  return entry && `${describe(entry)} is being deleted, and what it came after stays until it has gone.`;
+}
 
 /**
  * Whether an object whose parent does not exist was left behind by it. A restore brings children first, so it must be

@@ -1,7 +1,7 @@
+import { invalidResult } from '../../definition/permanent-error.ts';
 import { describe, type ObjectRef } from '../../kube/objects.ts';
-import { remembered } from '../observe/reader.ts';
+import { remembered } from '../../kube/remembered.ts';
 import { type DesiredChild, type InvalidChild, isAmong } from './desired.ts';
-import { invalidResult } from './kinds.ts';
 
 /** Resolves each child's `after`. Refuses a child that is returned twice, and one that could never go. */
 export function withDependencies(children: readonly DesiredChild[], invalid: readonly InvalidChild[]): DesiredChild[] {
@@ -20,19 +20,29 @@ export function withDependencies(children: readonly DesiredChild[], invalid: rea
     const after = (child.options.after ?? []).flatMap((named) => keysOf(named as ObjectRef, child));
     byKey.set(child.key, { ...child, after });
   }
-  assertNoCycle(byKey);
-  return [...byKey.values()];
+  const ranks = ranksOf(byKey);
+  const awaited = new Set([...byKey.values()].flatMap(({ after }) => after));
+  return [...byKey.values()].map((child) => {
+    if (child.after.length === 0 && !awaited.has(child.key)) return child;
+    const mustGoFirst = isDeletedWithParent(child) && child.after.some((key) => isDeletedWithParent(byKey.get(key)));
+    return { ...child, rank: ranks.get(child), needsFinalizer: child.needsFinalizer || mustGoFirst };
+  });
 }
 
-function assertNoCycle(byKey: ReadonlyMap<string, DesiredChild>): void {
-  const cleared = new Set<DesiredChild>();
-  const trail = new Set<DesiredChild>();
-  const visit = (child: DesiredChild | undefined): void => {
-    if (!child || cleared.has(child)) return;
-    if (trail.has(child)) throw invalidResult(`${describe(child.ref)} waits, through \`after\`, for itself.`);
-    trail.add(child);
-    for (const key of child.after) visit(byKey.get(key));
-    cleared.add(child);
+const isDeletedWithParent = (child: DesiredChild | undefined): boolean =>
+  !!child && !child.options.retain && !child.options.patch;
+
+function ranksOf(byKey: ReadonlyMap<string, DesiredChild>): Map<DesiredChild, number> {
+  const ranks = new Map<DesiredChild, number>();
+  const entered = new Set<DesiredChild>();
+  const rankOf = (child: DesiredChild | undefined): number => {
+    if (!child) return 0;
+    return remembered(ranks, child, () => {
+      if (entered.has(child)) throw invalidResult(`${describe(child.ref)} waits, through \`after\`, for itself.`);
+      entered.add(child);
+      return 1 + Math.max(0, ...child.after.map((key) => rankOf(byKey.get(key))));
+    });
   };
-  for (const child of byKey.values()) visit(child);
+  for (const child of byKey.values()) rankOf(child);
+  return ranks;
 }

@@ -1,7 +1,7 @@
 import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Condition, KubeObject, LiveObject, ObjectRef } from '../../kube/objects.ts';
-import type { Regard } from '../observe/child.ts';
+import type { ObserveOptions } from '../observe/child.ts';
 import type { Generated } from '../parent/ledger.ts';
 
 /** What a function asks for. */
@@ -46,7 +46,9 @@ export interface DesiredChild {
   options: ChildOptions;
   /** The keys of the children that must be ready first. An invalid one has its kind and name instead. */
   after: string[];
-  /** Garbage collection will not clean up after it, so the parent needs our finalizer. */
+  /** See `ChildEntry.rank`. */
+  rank?: number;
+  /** Garbage collection would not clean up after it, or not in order, so the parent needs our finalizer. */
   needsFinalizer: boolean;
   /** The function saw the status that it sets, and so may have passed on others' entries. */
   hasSeenStatus?: boolean;
@@ -74,7 +76,7 @@ export interface Mounted {
   isLacking: boolean;
 }
 
-export const regardFor = ({ options, object }: DesiredChild): Regard => ({
+export const observeOptionsFor = ({ options, object }: DesiredChild): ObserveOptions => ({
   readyWhen: options.readyWhen,
   withStatus: object.status !== undefined,
 });

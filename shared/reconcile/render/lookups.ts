@@ -1,6 +1,7 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import { decodeSecret } from '../../apply/secrets.ts';
 import type { KindName, OnceOptions, OwnedKind, ReadKind } from '../../definition/definition.ts';
+import { invalidResult } from '../../definition/permanent-error.ts';
 import { builtinResource } from '../../kube/builtin-kinds.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { canonicalJson, type JsonObject } from '../../kube/json.ts';
@@ -15,26 +16,28 @@ import {
   sameKind,
 } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { after, type ChangeSet, type Step } from '../observe/change-set.ts';
+import { after, type Step } from '../observe/change-set.ts';
 import { marksOf, observeChild } from '../observe/child.ts';
 import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { isVisible, namesParent } from '../observe/ownership.ts';
 import { givenMetadata, nameOf, withoutLedgers } from '../parent/identity.ts';
 import type { Read } from '../parent/ledger.ts';
-import { isLeaving } from '../parent/parent-kind.ts';
+import { authorFields } from '../parent/own-kind.ts';
+import { parentKindOf } from '../parent/parent-kind.ts';
 import type { DesiredChild } from './desired.ts';
-import { declaredKind, findKind, invalidResult, namespaceFor, refFor } from './kinds.ts';
 import { type OnceResult, resolveOnce } from './once.ts';
-import { authorFields } from './result.ts';
+import { declaredKind, findKind, namespaceFor, refFor } from './reach.ts';
 
 /** What an author's code runs with, beside what was observed. */
-export interface Surroundings {
+export interface HookOptions {
   signal: AbortSignal;
   now: number;
   /** See `Controller.build`. */
   build?: string;
+  /** The hook is `finalize`. */
+  isLeaving?: boolean;
   /** Writes a generated Secret. Left out where nothing may be written. */
-  store?(observed: Observed, result: OnceResult): Promise<ChangeSet | undefined>;
+  storeSecret?(observed: Observed, result: OnceResult): Promise<Step> | undefined;
 }
 
 // Beyond this a list is not recorded by name, and any object of its kind wakes the parent.
@@ -44,7 +47,7 @@ const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 /** Answers the questions of one call of a hook, and notes what it asked. */
 export class Lookups {
   readonly observed: Observed;
-  readonly surroundings: Surroundings;
+  readonly options: HookOptions;
   readonly #reads = new Map<string, Read>();
   /** The answers of `live`, `get` and `list`, in the order of their asking. */
   readonly #answers: Promise<LiveObject[]>[] = [];
@@ -57,10 +60,17 @@ export class Lookups {
   /** What `once` wrote. */
   readonly steps: Step[] = [];
   sawStatus = false;
+  /** Set once the hook has been called. It may outlast its signal. */
+  call?: Promise<unknown>;
 
-  constructor(observed: Observed, surroundings: Surroundings) {
+  constructor(observed: Observed, options: HookOptions) {
     this.observed = observed;
-    this.surroundings = surroundings;
+    this.options = options;
+  }
+
+  noteCall<Value>(call: Promise<Value>): Promise<Value> {
+    this.call = call;
+    return call;
   }
 
   /** In an order that does not depend on which request came back first. */
@@ -85,7 +95,9 @@ export class Lookups {
       const status = { ...(shown.status as JsonObject), observedGeneration: undefined };
       return [key, this.#isChild(live) ? status : [liveDigest(shown), status]];
     });
-    return digest([...this.#givens(), Object.fromEntries(seen)]);
+    const { fn, parent } = this.observed;
+    const othersStatus = this.sawStatus && parentKindOf(fn).othersStatus(parent);
+    return digest([...this.#givens(), Object.fromEntries(seen), othersStatus]);
   }
 
   /** Whether a write to this object could change what the function returns. */
@@ -164,9 +176,10 @@ export class Lookups {
     asked: Promise<LiveObject[]>[],
   ): Promise<Record<string, string>> {
     const { fn, parent, reader, revision } = this.observed;
-    const { build, store } = this.surroundings;
+    const { build, signal, isLeaving, storeSecret } = this.options;
+    signal.throwIfAborted();
     // The Secret may have been deleted first, and a made-up value would pass for the real one.
-    if (isLeaving(fn, parent))
+    if (isLeaving)
       throw invalidResult('`finalize` cannot call `once`. Read the Secret with `get`, and allow for its having gone.');
     const ref = refFor(this.observed, declaredKind(fn.owns, SECRET, '`owns`'), true, name, options.namespace);
     const answers = (await Promise.all(asked)).flat().map((live) => liveDigest(withoutLedgers(live)));
@@ -175,14 +188,12 @@ export class Lookups {
     const basis = digest([build, String(generate), ordinal, revision, this.#givens(), answers]);
     const withStatus = digest([basis, authorFields(parent.status)]);
     const ids = { known: [basis, withStatus], made: () => (this.sawStatus ? withStatus : basis) };
-    const observed = after(this.observed, this.steps);
     const [earlier, live] = [this.generated.get(objectKey(ref)), await reader.get(ref)];
     const result = await resolveOnce(this.observed, { ref, generate, options, ids, live, ordinal, earlier });
     const { secret } = result;
     this.generated.set(secret.key, secret);
-    const { steps = [], failure } = (await store?.(observed, result)) ?? {};
-    this.steps.push(...steps);
-    if (failure) throw failure.error;
+    const step = await storeSecret?.(after(this.observed, this.steps), result);
+    if (step) this.steps.push(step);
     return decodeSecret(secret.object);
   }
 

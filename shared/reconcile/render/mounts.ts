@@ -1,11 +1,12 @@
 // Finds the ConfigMaps and Secrets that the pods of a workload with `rollOnChange` use.
 import { digest } from '../../apply/digest.ts';
 import { containersOf, podSpecOf } from '../../apply/pod-template.ts';
+import { invalidResult } from '../../definition/permanent-error.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
 import type { DesiredChild, Mounted } from './desired.ts';
-import { findKind, invalidResult } from './kinds.ts';
 import type { Lookups } from './lookups.ts';
+import { findKind } from './reach.ts';
 
 interface Mount {
   kind: 'ConfigMap' | 'Secret';

@@ -1,7 +1,7 @@
 // What the Secret of a `once` should hold. A stored value is never replaced.
 import type { OnceOptions } from '../../definition/definition.ts';
 import { REGENERATE_ANNOTATION } from '../../definition/names.ts';
-import { PermanentError } from '../../definition/permanent-error.ts';
+import { invalidResult, PermanentError } from '../../definition/permanent-error.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import { kubectl } from '../../kube/kubectl.ts';
 import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
@@ -9,9 +9,8 @@ import { marksOf, observeChild, RETAINED } from '../observe/child.ts';
 import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { refusalToTake } from '../observe/ownership.ts';
 import { nameOf } from '../parent/identity.ts';
-import { toDesiredChild } from './children.ts';
 import type { DesiredChild } from './desired.ts';
-import { invalidResult } from './kinds.ts';
+import { toDesiredChild } from './desired-child.ts';
 
 export interface OnceCall {
   ref: ObjectRef;

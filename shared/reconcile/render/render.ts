@@ -1,21 +1,22 @@
-// The second step: what the function makes of what was observed.
+// What the function makes of what was observed.
 import { redact } from '../../apply/secrets.ts';
 import type { Result } from '../../definition/definition.ts';
-import { isPermanent } from '../../definition/permanent-error.ts';
+import { invalidResult, isPermanent } from '../../definition/permanent-error.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf } from '../../kube/objects.ts';
 import { after } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
 import { isVisible, refusalToTake } from '../observe/ownership.ts';
+import type { ChildEntry } from '../parent/ledger.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import { callAuthor, type Hook } from './call.ts';
-import { toDesiredChildren } from './children.ts';
-import { type Desired, type DesiredChild, regardFor } from './desired.ts';
-import { findKind, invalidResult } from './kinds.ts';
-import { Lookups, type Surroundings } from './lookups.ts';
+import { type Desired, type DesiredChild, observeOptionsFor } from './desired.ts';
+import { toDesiredChildren } from './desired-child.ts';
+import { toConditions, toStatusFields, toWait, toWakeTime } from './hook-result.ts';
+import { type HookOptions, Lookups } from './lookups.ts';
 import { withMounts } from './mounts.ts';
 import { withParentStatus } from './parent-status.ts';
-import { toConditions, toStatusFields, toWait, toWakeTime } from './result.ts';
+import { findKind } from './reach.ts';
 
 export interface Rendered {
   /** With what `once` wrote, and with the desired children read too. */
@@ -39,10 +40,11 @@ const RESULT_KEYS = [
   'requeueAt',
 ] as const;
 
-export async function render(before: Observed, surroundings: Surroundings): Promise<Rendered> {
-  const lookups = new Lookups(before, surroundings);
+export async function render(before: Observed, hookOptions: HookOptions): Promise<Rendered> {
+  const lookups = new Lookups(before, hookOptions);
   try {
     const desired = withParentStatus(lookups, await callReconcile(lookups));
+    assertRoomFor(before, desired);
     const stored = after(before, lookups.steps);
     const unread = desired.children.filter(({ key, ref, options }) => {
       if (options.readyWhen || options.patch) return true;
@@ -51,12 +53,12 @@ export async function render(before: Observed, surroundings: Surroundings): Prom
     });
     const observed = await withChildren(
       stored,
-      unread.map((child) => ({ ...child.ref, ...regardFor(child) })),
+      unread.map((child) => ({ ...child.ref, ...observeOptionsFor(child) })),
     );
     const unseen = desired.children.filter((child) => wasHidden(observed, lookups, child));
     if (unseen.length === 0) return { observed, lookups, desired };
     const inventory = new Map([...observed.inventory, ...unseen.map(({ key, ref }) => [key, ref] as const)]);
-    const again = await render({ ...observed, inventory }, surroundings);
+    const again = await render({ ...observed, inventory }, hookOptions);
     again.lookups.steps.unshift(...lookups.steps);
     return again;
   } catch (error) {
@@ -72,6 +74,21 @@ function wasHidden(observed: Observed, lookups: Lookups, { key, ref, options }: 
   const child = observed.children.get(key);
   if (options.patch || !lookups.liveKinds.has(kindKey(ref)) || child?.functionName !== observed.fn.name) return false;
   return !observed.inventory.has(key) && !isVisible(observed, child) && !refusalToTake(observed, child);
+}
+
+// Fewer fit any parent that has room for a ledger at all.
+const MANY_CHILDREN = 100;
+
+/** Before anything is written, since a child that cannot be put on record could not be pruned. */
+function assertRoomFor({ fn, parent, ledger }: Observed, { children }: Desired): void {
+  if (children.length < MANY_CHILDREN) return;
+  const entries = children.map(({ ref, options: { group, patch }, rank }): ChildEntry => {
+    return { ...ref, group, rank, receipt: 'x'.repeat(25), patch: patch ? 'released' : undefined };
+  });
+  if (parentKindOf(fn).hasRoomFor(parent, { ...ledger, children: entries })) return;
+  throw invalidResult(
+    `The record of ${children.length} children does not fit on a ${parent.kind}. Return fewer, or give them shorter names and groups.`,
+  );
 }
 
 /** Runs `reconcile` and checks what it returns. */
@@ -103,7 +120,7 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
     stalled: result.stalled ? redact(messageOf(result.stalled), inPlay) : undefined,
     refusal: isPermanent(result.stalled) ? result.stalled : undefined,
     waitMs: toWait(result.requeueAfter),
-    wakeAt: toWakeTime(result.requeueAt, lookups.surroundings.now),
+    wakeAt: toWakeTime(result.requeueAt, lookups.options.now),
   };
 }
 

@@ -5,7 +5,7 @@ import { KubeError, MissingKindError, messageOf } from '../../kube/errors.ts';
 import type { Condition, KubeObject } from '../../kube/objects.ts';
 import { isConflict, OutOfTime } from '../context/interruptions.ts';
 import { PAUSED, SYNCED } from '../parent/ledger.ts';
-import { toReason } from '../render/result.ts';
+import { toReason } from '../render/hook-result.ts';
 
 /** Why a parent is not ready. Its four conditions are made from these. */
 export interface ParentCondition {

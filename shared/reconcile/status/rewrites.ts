@@ -1,17 +1,15 @@
 // Tells a stepwise rollout from a hot loop, among the writes to children.
 import { sameJson } from '../../kube/json.ts';
 import { objectKey } from '../../kube/objects.ts';
+import { type Rewrite, WHOLE_OBJECT } from '../brake/brake.ts';
 import type { Step } from '../observe/change-set.ts';
-import { countRewrite, WHOLE_OBJECT } from '../parent/hot-loop.ts';
-import { type Rewrites, timeOf } from '../parent/ledger.ts';
-import { parentKindOf } from '../parent/parent-kind.ts';
-import type { Moment } from '../parent/schedule.ts';
-import type { PlannedChild } from '../plan/children.ts';
-import { withMountsStamp } from '../plan/mounts-stamp.ts';
+import { CHILDREN, timeOf } from '../parent/ledger.ts';
 import type { Plan } from '../plan/plan.ts';
-import type { Desired } from '../render/desired.ts';
+import type { PlannedChild } from '../plan/planned-child.ts';
+import type { Desired, DesiredChild } from '../render/desired.ts';
 
-export interface Evidence extends Moment {
+interface Circumstances {
+  now: number;
   /** See `Lookups.inputs`. */
   inputs: string;
   /** What the function returned when it was asked again, if `needsSecondRender`. */
@@ -25,66 +23,48 @@ function rewritten({ observed, children }: Plan, { ref, action }: Step): Planned
   return observed.isSameRevision && isWrite && (child?.entry || child?.observed) ? child : undefined;
 }
 
+/** Whether children go, and others come in their place. */
 function churns({ observed }: Plan, steps: readonly Step[]): boolean {
-  const { fn, ledger, inventory, isSameRevision } = observed;
+  const { brake, inventory, hasInventory, isSameRevision } = observed;
   const wasListed = ({ ref }: Step): boolean => inventory.has(objectKey(ref));
   const counts = (step: Step): boolean =>
     step.action === 'pruned'
-      ? wasListed(step) || !parentKindOf(fn).keepsInventory
-      : step.action === 'created' && !wasListed(step) && !!ledger.churn?.until;
+      ? wasListed(step) || !hasInventory
+      : step.action === 'created' && !wasListed(step) && !!brake[CHILDREN]?.until;
   return isSameRevision && steps.some(counts);
 }
 
 /** A function that stamps the time and also watches its child would otherwise always seem to make progress. */
 export function needsSecondRender(before: Plan, steps: readonly Step[]): boolean {
-  const { fn, ledger } = before.observed;
-  const isUnrecorded = !parentKindOf(fn).keepsInventory;
-  if (churns(before, steps) && (ledger.churn || isUnrecorded)) return true;
+  const { brake, hasInventory } = before.observed;
+  const isSuspect = (subject: string): boolean => !hasInventory || subject in brake;
+  if (churns(before, steps) && isSuspect(CHILDREN)) return true;
   return steps.some((step) => {
     const child = rewritten(before, step);
-    return child && (isUnrecorded || (child.entry?.streak && child.isSameDesire === false));
+    return child && !child.isSameDesire && isSuspect(child.desired.key);
   });
 }
 
-/** @param isRepeatable Whether the function gave the same answer twice. */
-function count(
-  { observed }: Plan,
-  previous: Rewrites | undefined,
-  rewrite: { fields: string[]; rival?: string; wantsOther: boolean; isRepeatable: boolean },
-  evidence: Evidence,
-): Rewrites | undefined {
-  const { fields, rival, wantsOther, isRepeatable } = rewrite;
-  const { inputs, now } = evidence;
-  // With nothing on record, an edit of someone else's kind looks like a rewrite, and is not worth an annotation.
-  if (!parentKindOf(observed.fn).keepsInventory && !previous && !rival && isRepeatable) return undefined;
-  const isExplained = timeOf(observed.ledger.due) <= now || (inputs !== previous?.inputs && isRepeatable);
-  return countRewrite(previous, { fields, inputs, rival, isProgress: wantsOther && isExplained }, evidence);
-}
-
-/** The steps, each with its rewrite counted in its entry. */
-export function withRewrites(before: Plan, steps: readonly Step[], evidence: Evidence): Step[] {
-  const again = new Map(
-    evidence.second?.children.map((child) => [child.key, withMountsStamp(before.observed, child).object]),
-  );
-  return steps.map((step) => {
+export function rewritesIn(before: Plan, steps: readonly Step[], { now, inputs, second }: Circumstances): Rewrite[] {
+  const { brake, ledger, isSameRevision } = before.observed;
+  const byKey = (desired?: Desired): Map<string, DesiredChild> =>
+    new Map(desired?.children.map((one) => [one.key, one]));
+  const [first, again] = [byKey(second && before.desired), byKey(second)];
+  /** @param wantsOther The function asks for something else than it did, and nobody has merely undone its write. */
+  const rewrite = (subject: string, fields: string[], wantsOther: boolean, varies: boolean): Rewrite => {
+    const isExplained = timeOf(ledger.due) <= now || (inputs !== brake[subject]?.inputs && !varies);
+    return { subject, fields, inputs, varies: varies || undefined, isProgress: wantsOther && isExplained };
+  };
+  const ofChildren = steps.flatMap((step): Rewrite | [] => {
+    const key = objectKey(step.ref);
+    if (step.action === 'regenerated' && isSameRevision) return rewrite(key, [WHOLE_OBJECT], false, false);
     const child = rewritten(before, step);
-    if (!child || !step.entry) return step;
-    const rewrite = {
-      fields: step.fields ?? [WHOLE_OBJECT],
-      rival: step.conflictingManager,
-      wantsOther: !!child.observed && !child.isSameDesire,
-      isRepeatable: sameJson(again.get(child.desired.key), child.desired.object),
-    };
-    return { ...step, entry: { ...step.entry, streak: count(before, child.entry?.streak, rewrite, evidence) } };
+    if (!child) return [];
+    const [one, other] = [first.get(key), again.get(key)];
+    const varies = !sameJson([one?.object, one?.mounts], [other?.object, other?.mounts]);
+    const wantsOther = !!child.observed && !child.isSameDesire;
+    return { ...rewrite(key, step.fields ?? [WHOLE_OBJECT], wantsOther, varies), rival: step.conflictingManager };
   });
-}
-
-export function nextChurn(before: Plan, steps: readonly Step[], evidence: Evidence): Rewrites | undefined {
-  const previous = before.observed.isSameRevision ? before.observed.ledger.churn : undefined;
-  if (!churns(before, steps)) return previous;
-  const isRepeatable = sameJson(
-    evidence.second?.children.map(({ key }) => key),
-    [...before.children.keys()],
-  );
-  return count(before, previous, { fields: [WHOLE_OBJECT], wantsOther: true, isRepeatable }, evidence);
+  if (!churns(before, steps)) return ofChildren;
+  return [...ofChildren, rewrite(CHILDREN, [WHOLE_OBJECT], true, !sameJson([...first.keys()], [...again.keys()]))];
 }

@@ -1,8 +1,7 @@
-import type { KubeClient, PatchOperation } from '../kube/client.ts';
+import type { ObjectClient, PatchOperation } from '../kube/client.ts';
 import { type Cause, KubeError } from '../kube/errors.ts';
 import { type JsonObject, valueAt } from '../kube/json.ts';
 import { type KubeObject, kindKey, type LiveObject } from '../kube/objects.ts';
-import { withAdmittedValues } from './admission.ts';
 import { findContradictions } from './contradictions.ts';
 import { emptyingPatch } from './custom-values.ts';
 import { holdsOurScale, withLiveReplicas, withoutFilledIn } from './decided.ts';
@@ -11,10 +10,11 @@ import { contentOf } from './digest.ts';
 import { joinsOthers, planDrops } from './dropped-fields.ts';
 import { reorderingPatch } from './list-order.ts';
 import { appliedEntry, type FieldPath, withClientSideFields } from './managed-fields.ts';
+import { withAdmittedValues } from './mutations.ts';
 import { withFreshPullPolicies } from './normalize.ts';
 import { lossByRecreating } from './recreate.ts';
 import { immutableChange, invalidObject, saysImmutable } from './refusal.ts';
-import { planStatus, type StatusIntent } from './status.ts';
+import { planStatus, type StatusIntent } from './shared-status.ts';
 import { assertValidAlone } from './valid-alone.ts';
 import { failsOnOldVersion } from './versions.ts';
 import { createOnly, invalidField, isRejection, updateOnly } from './write.ts';
@@ -38,7 +38,7 @@ export interface Intent extends Pick<StatusIntent, 'ownsLists' | 'ourConditions'
 /** What must happen to the live object before an apply can succeed. No dry run can see past it. */
 export interface Repair {
   /** Others' fields that contradict ours, or that we had returned too and have dropped. */
-  claims?: FieldPath[];
+  takenFields?: FieldPath[];
   emptying?: PatchOperation[];
   /** The object was made by client-side `kubectl apply`, whose fields become ours. */
   takeOver?: boolean;
@@ -63,7 +63,7 @@ export type Change =
   | Update;
 
 /** Asks the API server, by dry run, what an apply would do. It writes nothing. A refusal is a `PermanentError`. */
-export async function planChange(client: KubeClient, intent: Intent): Promise<Change> {
+export async function planChange(client: ObjectClient, intent: Intent): Promise<Change> {
   const { live, manager, partial, ownsLists, ourConditions } = intent;
   if (!partial || !live) return planContent(client, intent);
   const { status: wanted = {}, ...desired } = intent.desired;
@@ -87,7 +87,7 @@ export async function planChange(client: KubeClient, intent: Intent): Promise<Ch
   return { ...change, live, action: 'update', differences: [...others, ...found], status };
 }
 
-async function planContent(client: KubeClient, intent: Intent): Promise<Change> {
+async function planContent(client: ObjectClient, intent: Intent): Promise<Change> {
   const { live, manager } = intent;
   if (!live) {
     const preview = await createOnly(client, intent.desired, { manager, dryRun: true }).catch((error: unknown) => {
@@ -126,7 +126,7 @@ const blindUpdate = (existing: Existing, repair: Repair): Update => ({
 });
 
 /** What an apply would give, or why the object itself stands in its way. */
-async function tryUpdate(client: KubeClient, { desired, live, manager }: Existing): Promise<LiveObject | KubeError> {
+async function tryUpdate(client: ObjectClient, { desired, live, manager }: Existing): Promise<LiveObject | KubeError> {
   if (kindKey(live) === '/Service' && stopsBeingHeadless(desired, live, manager)) {
     return invalidField('spec.clusterIP', 'FieldValueInvalid', 'may not change once set');
   }
@@ -137,7 +137,7 @@ async function tryUpdate(client: KubeClient, { desired, live, manager }: Existin
 }
 
 async function tryKeepingAdmitted(
-  client: KubeClient,
+  client: ObjectClient,
   first: Existing,
 ): Promise<{ existing: Existing; answer: LiveObject | KubeError }> {
   const answer = await tryUpdate(client, first);
@@ -149,9 +149,9 @@ async function tryKeepingAdmitted(
   return { existing, answer: existing.desired === first.desired ? answer : await tryUpdate(client, existing) };
 }
 
-async function planUpdate(client: KubeClient, existing: Existing, applied: LiveObject): Promise<Change> {
+async function planUpdate(client: ObjectClient, existing: Existing, applied: LiveObject): Promise<Change> {
   const { desired, live, manager } = existing;
-  const { claims, preview } = await planDrops(client, existing, applied);
+  const { takenFields, preview } = await planDrops(client, existing, applied);
   let found = changesTo(live, preview);
   const moves = found.length === 0 ? reorderingPatch(desired, live) : [];
   if (moves.length > 0) found = changesTo(live, await client.patchUnchanged(live, moves, { manager, dryRun: true }));
@@ -161,13 +161,13 @@ async function planUpdate(client: KubeClient, existing: Existing, applied: LiveO
     (existing.isSameDesire === false && joinsOthers(live, applied, manager));
   if (found.length === 0 && !isEntryStale) return { ...existing, action: 'none' };
   const takeOver = needsTakeOver(existing);
-  const repair = takeOver || claims.length > 0 ? { claims, takeOver } : undefined;
+  const repair = takeOver || takenFields.length > 0 ? { takenFields, takeOver } : undefined;
   return { ...existing, action: 'update', differences: found, repair };
 }
 
 /** A repair, or else the causes that only a new object can get past. It throws if the desired object is at fault. */
 async function findWayAround(
-  client: KubeClient,
+  client: ObjectClient,
   { desired, live, partial, recreate }: Existing,
   wanted: KubeObject,
   error: KubeError,
@@ -183,8 +183,8 @@ async function findWayAround(
 
 export function repairFor(causes: Cause[], desired: KubeObject, live: LiveObject): Repair | undefined {
   const emptying = emptyingPatch(desired, live, causes);
-  const claims = emptying.length > 0 ? [] : findContradictions(causes, live, desired);
-  return emptying.length + claims.length > 0 ? { claims, emptying } : undefined;
+  const takenFields = emptying.length > 0 ? [] : findContradictions(causes, live, desired);
+  return emptying.length + takenFields.length > 0 ? { takenFields, emptying } : undefined;
 }
 
 /** The server keeps a Service's address when an apply drops it, so it would stay headless without a word. */

@@ -1,6 +1,6 @@
 // A webhook that runs only on creation leaves its value in a field that is still ours, and the next apply would undo it.
 // Nothing records that, so the server is asked what a creation would give today.
-import type { KubeClient } from '../kube/client.ts';
+import type { ObjectClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { type JsonPath, sameJson, valueAt } from '../kube/json.ts';
 import type { FieldSet, KubeObject, LiveObject } from '../kube/objects.ts';
@@ -18,7 +18,7 @@ interface Subject {
 
 /** @param preview The dry run of the apply, or undefined if it was refused. */
 export async function withAdmittedValues(
-  client: KubeClient,
+  client: ObjectClient,
   subject: Subject,
   preview?: LiveObject,
 ): Promise<KubeObject> {
@@ -68,7 +68,7 @@ const agreeAt = (path: FieldPath, a: KubeObject, b: KubeObject): boolean =>
   sameJson(fieldAt(a, path), fieldAt(b, path));
 
 /** Under its own name the answer would be only a 409. Undefined if a twin is refused, as by a quota. */
-async function admit(client: KubeClient, desired: KubeObject, manager: string): Promise<LiveObject | undefined> {
+async function admit(client: ObjectClient, desired: KubeObject, manager: string): Promise<LiveObject | undefined> {
   const twin = { ...desired, metadata: { ...desired.metadata, name: `${desired.metadata.name.slice(0, 40)}dryrun` } };
   try {
     return await createOnly(client, twin, { manager, dryRun: true });

@@ -9,7 +9,7 @@ import {
   PARENT_ANNOTATION,
   PARENT_LABEL,
 } from '../../definition/names.ts';
-import { isPermanent } from '../../definition/permanent-error.ts';
+import { invalidResult, isPermanent } from '../../definition/permanent-error.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import {
@@ -29,7 +29,7 @@ import type { Generated } from '../parent/ledger.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import { withDependencies } from './dependencies.ts';
 import type { Desired, DesiredChild, InvalidChild } from './desired.ts';
-import { findKind, invalidResult, refFor } from './kinds.ts';
+import { findKind, refFor } from './reach.ts';
 
 const MAX_CHILDREN = 2000;
 const MAX_GROUP_LENGTH = 253;
@@ -206,10 +206,9 @@ function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain:
   if (!isOwned) Object.assign(annotations, againstPruning(annotations));
   if (retain || generated) annotations[KEEP_ANNOTATION] = retain ? RETAINED : 'generated';
   const owners = [metadata.ownerReferences ?? []].flat().filter((owner) => !owner.controller && owner.uid !== uid);
-  // Blocking takes a right on the parent's finalizers, which we do not ask for on someone else's kind.
-  const blocking = parentKindOf(fn).schemas && { blockOwnerDeletion: true };
+  const { blockOwnerDeletion } = parentKindOf(fn);
   const owner: OwnerReference = { apiVersion: parent.apiVersion, kind: parent.kind, name, uid, controller: true };
-  if (isOwned) owners.push({ ...owner, ...blocking });
+  if (isOwned) owners.push({ ...owner, ...(blockOwnerDeletion && { blockOwnerDeletion }) });
 
   const { [CHILD_LABEL]: _child, ...labels } = metadata.labels ?? {};
   metadata.labels = { ...labels, [FUNCTION_LABEL]: fn.name, [PARENT_LABEL]: parentId(nameOf(parent)) };

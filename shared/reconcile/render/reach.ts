@@ -1,12 +1,9 @@
 // Which kinds and namespaces a function may reach.
 import type { KindName, OwnedKind } from '../../definition/definition.ts';
-import { PermanentError } from '../../definition/permanent-error.ts';
+import { invalidResult } from '../../definition/permanent-error.ts';
 import { isNamespaceName, isObjectName, type ObjectRef, sameKind } from '../../kube/objects.ts';
 import type { Family } from '../observe/ownership.ts';
 import { homeOf } from '../parent/identity.ts';
-
-export const invalidResult = (message: string): PermanentError =>
-  new PermanentError(message, { reason: 'InvalidResult' });
 
 export function findKind<Kind extends OwnedKind>(kinds: readonly Kind[], name: KindName): Kind | undefined {
   const matches = kinds.filter((kind) => (typeof name === 'string' ? kind.kind === name : sameKind(kind, name)));

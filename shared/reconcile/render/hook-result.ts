@@ -1,16 +1,13 @@
 // Checks the parts of a function's result that go to the parent's status.
-import type { ZodObject } from 'zod';
 import { toPlain } from '../../apply/plain.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import { toMilliseconds } from '../../definition/duration.ts';
+import { invalidResult } from '../../definition/permanent-error.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
 import type { Condition } from '../../kube/objects.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
-import { parseWith } from './call.ts';
-import { invalidResult } from './kinds.ts';
 
 export const OWN_CONDITIONS = ['Synced', 'Ready', 'Reconciling', 'Stalled'];
-export const OWN_STATUS_FIELDS = ['observedGeneration', 'conditions', 'stillpoint'];
 
 const SHORTEST_WAIT_MS = 1000;
 
@@ -25,35 +22,16 @@ export function toWakeTime(at: unknown, now: number): number | undefined {
   return time > now ? Math.max(time, now + SHORTEST_WAIT_MS) : undefined;
 }
 
-export const authorFields = (status: unknown): JsonObject =>
-  Object.fromEntries(
-    Object.entries(isRecord(status) ? status : {}).filter(([key]) => !OWN_STATUS_FIELDS.includes(key)),
-  );
-
-/** Each field is parsed alone: `effect` and `reconcile` each return some, so none can be required. */
+/** @param isShared It goes into the status of someone else's kind, as a patch. */
 export async function toStatusFields(
   fn: FunctionDefinition,
   status: unknown,
   isShared = false,
 ): Promise<JsonObject | undefined> {
   if (status === undefined) return undefined;
-  const { schemas } = parentKindOf(fn);
   if (!isRecord(status)) throw invalidResult('`status` must be an object.');
-  if (isShared) return toPlain(status, 'status') as JsonObject;
-  if (!schemas) {
-    throw invalidResult(
-      `The function returned a status, but that of a ${fn.resource.kind} is not ours. \`reconcile\` may, if the resource has \`status: true\`.`,
-    );
-  }
-  // Ours are passed over and not refused, so that `{ ...parent.status }` works.
-  const fields = authorFields(toPlain(status, 'status'));
-  const definition = (schemas.status as ZodObject | undefined)?.def;
-  for (const [key, value] of Object.entries(fields)) {
-    const schema = definition?.shape ? (definition.shape[key] ?? definition.catchall) : undefined;
-    if (definition?.shape && !schema) throw invalidResult(`status.${key} is not in the function's status schema.`);
-    if (schema) fields[key] = await parseWith(schema, value, `status.${key}`, 'InvalidResult');
-  }
-  return fields;
+  const plain = toPlain(status, 'status') as JsonObject;
+  return isShared ? plain : parentKindOf(fn).parseStatus(plain);
 }
 
 const CAMEL_CASE = /^[A-Za-z]([\w,:]*\w)?$/;

@@ -1,6 +1,6 @@
 // Our fields and conditions in the status of someone else's object.
 import { PermanentError } from '../definition/permanent-error.ts';
-import type { KubeClient, PatchOperation } from '../kube/client.ts';
+import type { ObjectClient, PatchOperation } from '../kube/client.ts';
 import { hasCode, KubeError } from '../kube/errors.ts';
 import { isRecord, type JsonObject, sameJson, toPointer, valueAt } from '../kube/json.ts';
 import { describe, type LiveObject, refOf } from '../kube/objects.ts';
@@ -42,7 +42,7 @@ function patchFor(live: LiveObject, intent: StatusIntent): PatchOperation[] {
 }
 
 /** The server may add defaults and drop zeros, so where the merge differs, a dry run decides. */
-export async function planStatus(client: KubeClient, live: LiveObject, intent: StatusIntent): Promise<Difference[]> {
+export async function planStatus(client: ObjectClient, live: LiveObject, intent: StatusIntent): Promise<Difference[]> {
   const patch = patchFor(live, intent);
   if (patch.length === 0) return [];
   const options = { manager: intent.manager, subresource: 'status', strict: true, dryRun: true };
@@ -58,7 +58,7 @@ export async function planStatus(client: KubeClient, live: LiveObject, intent: S
   return differences(live.status ?? {}, preview.status ?? {}, ['status']);
 }
 
-export async function applyStatus(client: KubeClient, live: LiveObject, intent: StatusIntent): Promise<LiveObject> {
+export async function applyStatus(client: ObjectClient, live: LiveObject, intent: StatusIntent): Promise<LiveObject> {
   // A list that controllers share, such as a route's `parents`, is written whole, from what the function saw of it.
   const hasMoved = (key: string): boolean =>
     key !== 'conditions' && !sameJson(valueAt(intent.read, [key]), valueAt(live.status, [key]));

@@ -5,73 +5,107 @@ import { isSecret } from '../../apply/secrets.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { canonicalJson } from '../../kube/json.ts';
 import { describe, type KubeObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
-import { after, type ChangeSet, type Failure } from '../observe/change-set.ts';
+import { describeLoop, isBraked, LOOPING, withRewrites } from '../brake/brake.ts';
+import { after, type ChangeSet, type Failure, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { CHURN_MESSAGE, describeLoop, isBackingOff, LOOPING } from '../parent/hot-loop.ts';
-import type { Ledger, Read } from '../parent/ledger.ts';
+import { CHILDREN, type Ledger, type Read, STATUS } from '../parent/ledger.ts';
 import type { Moment } from '../parent/schedule.ts';
-import { obstacleOf } from '../plan/children.ts';
 import { inventoryOf, type Plan, plan, undesiredChildren } from '../plan/plan.ts';
-import { type Desired, NOT_YET } from '../render/desired.ts';
+import { obstacleOf } from '../plan/planned-child.ts';
+import { describeLingering } from '../plan/stale.ts';
+import { type Desired, type DesiredChild, NOT_YET } from '../render/desired.ts';
 import type { Rendered } from '../render/render.ts';
 import { conditionFor, type ParentCondition, type Verdict } from './conditions.ts';
-import { nextChurn, withRewrites } from './rewrites.ts';
+import { type InertWrites, inertWrites } from './echoes.ts';
+import { rewritesIn } from './rewrites.ts';
 
-export interface Result extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs' | 'wakeAt'> {
+export interface Report extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs' | 'wakeAt'> {
   observed: Observed;
   /** What the ledger must hold of the children and the reads. */
-  record: Pick<Ledger, 'children' | 'finished' | 'recovering' | 'reads' | 'churn' | 'refused'>;
+  record: Pick<Ledger, 'children' | 'finished' | 'recovering' | 'reads' | 'rewrites' | 'refused'>;
+  /** What was thrown, if anything was. */
+  error?: unknown;
   /** While this changes, a changing status is progress. */
   inputs?: unknown;
   /** What the function saw, whose Secrets' values a refusal of its status may quote. */
   shown?: KubeObject[];
+  /** Run-once Jobs that have completed, and want a TTL. */
+  finishedJobs?: DesiredChild[];
+  /** `reconcile` has replaced values that the effect may have passed on. */
+  isEffectOutdated?: boolean;
+  inert?: InertWrites;
 }
 
 /** For a pass that did not call `reconcile`. */
-export function resultWithout(observed: Observed, unsynced: ParentCondition, waitMs?: number): Result {
-  const { ledger, hasInventory, isSameRevision } = observed;
+export function reportWithout(observed: Observed, unsynced: ParentCondition, waitMs?: number): Report {
+  const { ledger, hasInventory, brake } = observed;
   const record = {
     ...inventoryOf(plan(observed, NOT_YET, 0)),
     recovering: hasInventory ? undefined : (true as const),
     reads: unsynced.kind === 'paused' ? ledger.reads : watchedReads(observed, []),
-    churn: isSameRevision ? ledger.churn : undefined,
+    rewrites: brake,
   };
   return { observed, unsynced, waitMs, record };
 }
 
+/** All that the steps before have made. */
 export interface Done {
   rendered: Rendered;
   plan: Plan;
   changes: ChangeSet;
-  /** See `Evidence.second`. */
+  /** What the effect's `once` wrote. */
+  earlier?: readonly Step[];
+  /** Why the effect has not succeeded. */
+  heldBack?: ParentCondition;
+  /** What the function returned when it was asked again, if `needsSecondRender`. */
   second?: Desired;
   /** The live Secrets whose values a failure of `changes` may quote. */
   secrets?: KubeObject[];
 }
 
-export function resultOf({ rendered, plan: before, changes, second, secrets = [] }: Done, moment: Moment): Result {
-  const { observed, lookups, desired, error } = rendered;
-  const { inputs } = lookups;
-  if (!desired) {
-    const result = resultWithout(observed, conditionFor(error, lookups.objects));
-    // They are the evidence that a kind which is no longer served had objects.
-    const earlier = error instanceof MissingKindError ? (observed.ledger.reads ?? []) : [];
-    const current = lookups.reads.filter((read) => !earlier.some((one) => sameKind(one, read)));
-    return { ...result, inputs, record: { ...result.record, reads: watchedReads(observed, [...earlier, ...current]) } };
-  }
-  const evidence = { ...moment, inputs, second };
-  const { steps, failure } = changes;
-  const current =
-    steps.length > 0
-      ? plan(after(observed, withRewrites(before, steps, evidence)), before.desired, moment.now)
-      : before;
+export function reportOf(done: Done, moment: Moment): Report {
+  const { rendered, changes, heldBack } = done;
+  const { desired, lookups } = rendered;
+  const report = desired ? reportOnChildren(done, desired, moment) : reportOnThrow(rendered);
+  const unsynced = heldBack ?? report.unsynced;
+  const isSteady = !heldBack && unsynced?.kind !== 'retrying';
+  return {
+    ...report,
+    unsynced,
+    error: changes.failure?.error ?? rendered.error,
+    isEffectOutdated: lookups.steps.some(({ action }) => action === 'regenerated'),
+    inert: isSteady
+      ? inertWrites(rendered, [...(done.earlier ?? []), ...lookups.steps, ...changes.steps], report.record.reads)
+      : undefined,
+  };
+}
+
+function reportOnThrow({ observed, lookups, error }: Rendered): Report {
+  const report = reportWithout(observed, conditionFor(error, lookups.objects));
+  // They are the evidence that a kind which is no longer served had objects.
+  const earlier = error instanceof MissingKindError ? (observed.ledger.reads ?? []) : [];
+  const current = lookups.reads.filter((read) => !earlier.some((one) => sameKind(one, read)));
+  const reads = watchedReads(observed, [...earlier, ...current]);
+  return { ...report, inputs: lookups.inputs, record: { ...report.record, reads } };
+}
+
+function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report {
+  const { rendered, plan: before, changes, earlier = [], second, secrets = [] } = done;
+  const { observed, lookups } = rendered;
+  const [{ inputs }, { steps, failure }] = [lookups, changes];
+  const regenerated = [...earlier, ...lookups.steps].filter(({ action }) => action === 'regenerated');
+  const rewrites = rewritesIn(before, [...regenerated, ...steps], { now: moment.now, inputs, second });
+  const brake = withRewrites(observed.brake, rewrites, moment);
+  const current = steps.length > 0 ? plan({ ...after(observed, steps), brake }, before.desired, moment.now) : before;
   const patched = desired.children.filter(({ options }) => options.patch).map(({ ref }) => ref);
   const isKnown = observed.hasInventory || current.mayPrune() || (observed.isNew && desired.isComplete && !failure);
+  const inventory = inventoryOf(current);
+  const subjects = new Set([STATUS, CHILDREN, ...inventory.children.map(objectKey)]);
   const record = {
-    ...inventoryOf(current),
+    ...inventory,
     recovering: isKnown ? undefined : (true as const),
     reads: watchedReads(observed, [...lookups.reads, ...patched]),
-    churn: nextChurn(before, steps, evidence),
+    rewrites: Object.fromEntries(Object.entries(brake).filter(([subject]) => subjects.has(subject))),
   };
   // A refused child does not end the function's polling.
   const { fields, conditions, waitMs, wakeAt } = desired;
@@ -79,31 +113,35 @@ export function resultOf({ rendered, plan: before, changes, second, secrets = []
   const inPlay = (): KubeObject[] => [...lookups.objects, ...desired.children.map(({ object }) => object), ...secrets];
   const failed = failures.length > 0 ? whyFailed(failures, inPlay()) : undefined;
   const refused = failed?.reason === 'Invalid' ? digestOfRefused(before, failures) : undefined;
-  if (failure) return { observed, unsynced: failed, waitMs, wakeAt, inputs, record: { ...record, refused } };
+  const finishedJobs = [...before.children.values()].flatMap((child) =>
+    child.desired.ttl !== undefined && child.entry?.finished && child.observed ? child.desired : [],
+  );
+  const always = { observed, waitMs, wakeAt, finishedJobs, record: { ...record, refused } };
+  if (failure) return { ...always, unsynced: failed, inputs };
   const health = healthOf(current);
   const refusal = desired.refusal && conditionFor(desired.refusal, inPlay());
-  const unsynced = failed ?? refusal ?? whyUnsynced(current, record, changes);
-  const verdict = { unsynced, unready: whyUnready(desired, health) };
-  const faring = health.map(([, readiness]) => readiness);
   return {
-    ...verdict,
-    observed,
+    ...always,
+    unsynced: failed ?? refusal ?? whyUnsynced(current, changes),
+    unready: whyUnready(desired, health),
     fields,
     conditions,
-    waitMs,
-    wakeAt,
-    record: { ...record, refused },
-    inputs: [inputs, faring],
+    inputs: [inputs, health.map(([, readiness]) => readiness)],
     shown: lookups.objects,
   };
 }
+
+// Beyond this many reads, any object of their kinds wakes the parent, so that its ledger stays small.
+const MAX_READS = 500;
 
 /** The reads whose change must find the parent. Its own children find it through their marks. */
 function watchedReads({ fn, ledger }: Observed, reads: Read[]): Read[] {
   const all = [...(ledger.effect?.reads ?? []), ...reads].filter(
     (read) => (read.name || read.labels) && fn.reads.some((kind) => sameKind(kind, read)),
   );
-  return [...new Map(all.map((read) => [canonicalJson(read), read])).values()];
+  const kept =
+    all.length > MAX_READS ? all.map(({ apiVersion, kind }): Read => ({ apiVersion, kind, labels: {} })) : all;
+  return [...new Map(kept.map((read) => [canonicalJson(read), read])).values()];
 }
 
 const SHOWN = 3;
@@ -132,19 +170,27 @@ function digestOfRefused({ children }: Plan, failures: readonly Failure[]): stri
 }
 
 function whyUnsynced(
-  { desired, children, now }: Plan,
-  { churn }: Result['record'],
+  { observed, desired, children, prune, now }: Plan,
   changes: ChangeSet,
 ): ParentCondition | undefined {
+  const { brake, forbidden } = observed;
   const all = [...children.values()];
-  const loops = all.flatMap(({ desired: { ref }, entry }) =>
-    entry?.streak && isBackingOff(entry.streak, now) ? describeLoop(describe(ref), entry.streak) : [],
+  const loops = isBraked(brake, CHILDREN, now)
+    ? [describeLoop(brake, CHILDREN, '')]
+    : all.flatMap(({ desired: { key, ref } }) =>
+        isBraked(brake, key, now) ? describeLoop(brake, key, describe(ref)) : [],
+      );
+  const stranded = [...forbidden.values()].map(
+    (ref) =>
+      `${describe(ref)} is no longer returned, but the function has lost its right to it. Declare ${ref.kind} again for one release`,
   );
+  const lingering = prune.length > 0 ? (describeLingering(observed) ?? []) : [];
   const waits = all.flatMap((child) => (!child.isSettled && obstacleOf(child, children)) || []);
   const notYet = desired.isComplete ? [] : [desired.message ?? 'The function has not returned its children yet'];
   return (
-    summary('stalled', LOOPING, isBackingOff(churn, now) ? [CHURN_MESSAGE] : loops) ??
-    summary('waiting', 'Waiting', [...notYet, ...waits, ...(changes.waits ?? [])])
+    summary('stalled', LOOPING, loops) ??
+    summary('stalled', 'Forbidden', stranded) ??
+    summary('waiting', 'Waiting', [...notYet, ...waits, ...(changes.waits ?? [])].concat(lingering))
   );
 }
 

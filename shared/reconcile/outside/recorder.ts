@@ -1,28 +1,28 @@
-// What `effect` and `finalize` can say while they run. `reconcile` runs too often to have a voice.
+// What `effect` and `finalize` can say while they run. `reconcile` runs too often to say anything.
 import { redact } from '../../apply/secrets.ts';
-import type { Voice } from '../../definition/definition.ts';
+import type { Recorder } from '../../definition/definition.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { describe, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
+import { toReason } from '../render/hook-result.ts';
 import type { Lookups } from '../render/lookups.ts';
-import { toReason } from '../render/result.ts';
 import { createEvent } from '../status/announce.ts';
 import { shorten } from '../status/conditions.ts';
 
 const MAX_EVENTS = 20;
 
 /** Resolves once the hook has ended and its Events are stored. One that cannot be stored is logged. */
-export async function withVoice<Value>(
+export async function withRecorder<Value>(
   controller: Controller,
   lookups: Lookups,
-  run: (voice: Voice) => Promise<Value>,
+  run: (recorder: Recorder) => Promise<Value>,
 ): Promise<Value> {
   const { parent } = lookups.observed;
   const hidden = (message: unknown): string => shorten(redact(String(message), lookups.objects));
   const log = (level: 'info' | 'warn', message: string): void =>
     controller.log?.({ level, message, parent: describe(refOf(parent)) });
   const events: Promise<unknown>[] = [];
-  const voice: Voice = {
+  const recorder: Recorder = {
     log: (message) => log('info', hidden(message)),
     emit({ type = 'Normal', reason, message }) {
       if (events.length >= MAX_EVENTS)
@@ -31,5 +31,5 @@ export async function withVoice<Value>(
       events.push(createEvent(controller, parent, event).catch((error: unknown) => log('warn', messageOf(error))));
     },
   };
-  return run(voice).finally(() => Promise.all(events));
+  return run(recorder).finally(() => Promise.all(events));
 }

@@ -5,7 +5,7 @@ import type { PermanentError } from '../../definition/permanent-error.ts';
 import { controllerOf, describe, qualifiedName } from '../../kube/objects.ts';
 import type { ObservedChild } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
-import { refusalToTake, tieOf } from '../observe/ownership.ts';
+import { ownershipOf, refusalToTake } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { DesiredChild } from '../render/desired.ts';
 import { withMountsStamp } from './mounts-stamp.ts';
@@ -39,7 +39,7 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const isStarted = !!options.runOnce && !!observed?.functionName && !refusal;
   const readiness = hasRun ? READY : readinessOf(desired, observed);
   const isSettled = hasRun || (!!observed && !observed.terminating && (isStarted || receipt === stored?.receipt));
-  const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && tieOf(family, observed));
+  const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && ownershipOf(family, observed));
   const entry = isOnRecord ? entryFor(desired, readiness, stored) : undefined;
   return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal };
 }
@@ -62,7 +62,7 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
     generated: desired.generated,
     ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
     group,
-    streak: stored?.streak,
+    rank: desired.rank,
   };
 }
 
