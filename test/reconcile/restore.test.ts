@@ -199,11 +199,11 @@ describe('an orphaning delete leaves children in other namespaces', () => {
       'on the parent',
       (it) => it.reconcile().then(() => it.tamper(it.parentRef, 'parent', { metadata: { finalizers: null } })),
     ],
-    ['in an event', (it, deleted) => collectGarbage(it).then(() => it.send(resourceEvent(deleted)))],
     [
-      'on another child',
+      'on the witness alone',
       async (it) => {
-        await it.tamper('ConfigMap', 'near', { metadata: { ownerReferences: null } });
+        const [witness] = await cluster.client.list(kind('Lease'), { namespace: it.namespace });
+        await it.tamper('Lease', witness.metadata.name, { metadata: { ownerReferences: null } });
         await collectGarbage(it);
         await it.reconcile();
       },
@@ -211,11 +211,23 @@ describe('an orphaning delete leaves children in other namespaces', () => {
   ])('when it shows %s', async (_, finish) => {
     const fn = thingFunction({ owns: [kind('ConfigMap', { anywhere: true })] });
     const [it, namespace] = [await scene(cluster, proxy, fn), await cluster.namespace()];
-    await it.desire([configMap('near'), configMap('far', {}, { metadata: { namespace } })]);
+    await it.desire([configMap('far', {}, { metadata: { namespace } })]);
     await finish(it, await orphan(it));
     expect(await it.parent()).toBeUndefined();
     await it.reconcile().then(() => sweep(it, fn));
     expect(await mapIn(namespace, 'far')).toBeDefined();
+  });
+
+  test('but its late event leaves none of a later parent of that name', async () => {
+    const fn = thingFunction({ owns: [kind('ConfigMap', { anywhere: true })] });
+    const [it, namespace] = [await scene(cluster, proxy, fn), await cluster.namespace()];
+    await it.desire([]);
+    const orphaning = await orphan(it);
+    await it.tamper(it.parentRef, 'parent', { metadata: { finalizers: null } });
+    const { parent } = await it.desire([configMap('far', {}, { metadata: { namespace } })]);
+    await cluster.client.delete(parent);
+    await it.send(resourceEvent(orphaning));
+    expect([await it.parent(), await mapIn(namespace, 'far')]).toEqual([undefined, undefined]);
   });
 });
 

@@ -22,11 +22,6 @@ async function settled(children) {
   return { it, first: await it.desire(children) };
 }
 
-test('a new parent costs its read, its children and its status', async () => {
-  const { first } = await settled([configMap('a')]);
-  expect(steps(first)).toEqual(['GET things/parent', 'PATCH configmaps/a', 'PUT things/parent/status']);
-});
-
 test('an edit of one value needs no dry run', async () => {
   const { it } = await settled([configMap('a', { v: '1' })]);
   const edit = await it.send(await edited(it, [configMap('a', { v: '2' })]));

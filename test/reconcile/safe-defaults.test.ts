@@ -1,8 +1,9 @@
 // With no option given, nothing is taken, lost, repeated or leaked.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { PermanentError } from 'stillpoint';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { refOf } from '../../shared/kube/objects.ts';
+import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { renderAlone } from '../../shared/reconcile/preview.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
@@ -12,6 +13,8 @@ import {
   object,
   scene,
   service,
+  startInstance,
+  sweepEvent,
   thingFunction,
   workload,
 } from '../support/operator.ts';
@@ -214,4 +217,76 @@ test.each([
   const { parent, synced, logs, text } = await it.want({});
   expect(synced.message).toBe(words.replace('$TOKEN', '***'));
   expect(JSON.stringify([parent, logs, text, await it.events()])).not.toContain(TOKEN);
+});
+
+describe('a child of a kind that has left `owns`', () => {
+  async function withoutServices() {
+    const it = await scene(cluster, proxy);
+    await it.desire([service('door'), configMap('a')]);
+    const next = thingFunction({ owns: [kind('ConfigMap')], reconcile: () => ({ children: [configMap('a')] }) });
+    const env = { STILLPOINT_WATCH_NAMESPACES: it.namespace };
+    return { it, sweep: () => startInstance(next, proxy, { env }).send(sweepEvent()) };
+  }
+
+  test('is pruned', async () => {
+    const { it, sweep } = await withoutServices();
+    await sweep();
+    expect(await it.get('Service', 'door')).toBeUndefined();
+  });
+
+  test('is named while the right to it is lacking', async () => {
+    const { it, sweep } = await withoutServices();
+    proxy.intercept = ({ path }) => (path.includes('/services') ? { code: 403 } : undefined);
+    await sweep();
+    expect(conditionOf(await it.parent(), 'Synced')).toMatchObject({
+      status: 'False',
+      message: expect.stringContaining(`Service ${it.namespace}/door`),
+    });
+    proxy.intercept = undefined;
+    await sweep();
+    expect([await it.get('Service', 'door'), conditionOf(await it.parent(), 'Synced').status]).toEqual([
+      undefined,
+      'True',
+    ]);
+  });
+});
+
+describe('`admit`, where no webhook is installed,', () => {
+  const guarded = (overrides) =>
+    thingFunction({
+      admit({ parent: { spec }, old }) {
+        if (spec.size < (old?.spec.size ?? 1)) throw new PermanentError('Too small.');
+        return { spec: { zone: 'a', ...spec } };
+      },
+      reconcile: ({ parent: { spec } }) => ({ children: [configMap('a', { size: `${spec.size}`, zone: spec.zone })] }),
+      ...overrides,
+    });
+
+  test('refuses, defaults and compares with the last spec that it accepted, before any other hook runs', async () => {
+    const finalized = [];
+    const it = await scene(cluster, proxy, guarded({ finalize: ({ parent }) => void finalized.push(parent.spec) }));
+    const refused = await it.want({ size: 0 });
+    expect([refused.stalled.message, refused.childWrites, refused.parent.metadata.finalizers]).toEqual([
+      'Too small.',
+      [],
+      undefined,
+    ]);
+    await it.want({ size: 5 });
+    expect((await it.reconcile()).writes).toEqual([]);
+    for (const size of [3, 4]) expect((await it.want({ size })).stalled.message).toBe('Too small.');
+    expect((await it.get('ConfigMap', 'a')).data).toEqual({ size: '5', zone: 'a' });
+    await cluster.client.delete(await it.parent());
+    await it.reconcile();
+    expect(finalized).toEqual([{ size: 5, zone: 'a' }]);
+  });
+
+  test('gives no defaults to a parent that has its children already', async () => {
+    const it = await scene(cluster, proxy, guarded({ admit: undefined }));
+    const { parent } = await it.want({ size: 5 });
+    await startInstance(guarded(), proxy).notify(parent);
+    expect([(await it.get('ConfigMap', 'a')).data, conditionOf(await it.parent(), 'Synced').status]).toEqual([
+      { size: '5' },
+      'True',
+    ]);
+  });
 });
