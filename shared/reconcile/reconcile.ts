@@ -37,6 +37,8 @@ export interface Request extends ParentName {
   candidates?: readonly ObjectRef[];
   /** Look for such children by label. */
   thorough?: boolean;
+  /** It comes from something other than a watch, which may know more than the store does. */
+  readsLive?: boolean;
 }
 
 export interface Outcome {
@@ -98,7 +100,7 @@ async function untilNoConflict(run: Run): Promise<Omit<Outcome, 'actions'>> {
 async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
   const { controller, request, deadline, steps } = run;
   const { fn } = controller;
-  const reader = new ClusterReader(clientOf(run), controller.store, run.conflicts.length > 0);
+  const reader = new ClusterReader(clientOf(run), controller.store, request.readsLive || run.conflicts.length > 0);
   const lifecycle = lifecycleOf(fn, await reader.get(parentRef(fn, request)));
 
   if (lifecycle.state === 'ignored') return { warning: lifecycle.warning };

@@ -287,17 +287,13 @@ describe('work is in proportion to what changed', () => {
     expect((await (await scene(cluster, proxy, thingFunction({ reconcile }))).want({})).synced.status).toBe('True');
   });
 
-  test.each([
-    ['with', undefined, 1],
-    ['without', { code: 403 }, 3],
-  ])('among parents that read a kind, %s the right to watch them', async (_, refusal, mostLists) => {
+  test('among parents that read a kind', async () => {
     const reconcile = async ({ parent, get }) => ({ ready: !!(await get('Secret', parent.metadata.name)) });
     const it = await scene(cluster, proxy, thingFunction({ owns: [], reads: [kind('Secret')], reconcile }));
     const instance = it.instance();
-    proxy.intercept = ({ url }) => (url.includes('watch=') ? refusal : undefined);
     const secret = (name) => object('Secret', name, { metadata: { namespace: it.namespace } });
     await Promise.all(Array.from({ length: 20 }, (_, index) => instance.notify(secret(`unread-${index}`))));
-    expect(proxy.requests.filter(({ url }) => url.includes('/things?limit')).length).toBeLessThanOrEqual(mostLists);
+    expect(proxy.requests.filter(({ url }) => url.includes('/things?limit')).length).toBeLessThanOrEqual(1);
 
     const parent = await thing(it, 'late');
     await it.instance().notify(parent);

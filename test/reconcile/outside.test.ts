@@ -78,7 +78,8 @@ describe('an effect', () => {
       text: expect.stringContaining('Another instance'),
     });
     release();
-    expect((await running).parent.status.id).toBe('first+');
+    expect(await running).toMatchObject({ parent: { status: { id: 'first' } }, synced: { reason: 'Waiting' } });
+    expect((await it.reconcile()).parent.status.id).toBe('first+');
     expect(effect).toHaveBeenCalledTimes(2);
   });
 

@@ -37,7 +37,7 @@ describe('an effect', () => {
   });
 
   test('that times out leaves time to repair children, and keeps its Lease for as long as it runs', async () => {
-    let finish;
+    let finish = null;
     const hanging = new Promise((resolve) => {
       finish = resolve;
     });
@@ -149,6 +149,7 @@ describe("a parent of someone else's kind", () => {
     const fn = thingFunction({
       name: 'side',
       resource: kind('ServiceAccount', { when }),
+      owns: [kind('ConfigMap')],
       reconcile: () => ({ children: [configMap('a')] }),
     });
     const it = await scene(cluster, proxy, fn);

@@ -4,8 +4,6 @@ import type { Lane } from './lanes.ts';
 
 export interface QueuedRequest extends Request {
   lane: Lane;
-  /** It comes from something other than a watch, which may know more than the store does. */
-  readsLive?: boolean;
   traceparent?: string;
 }
 

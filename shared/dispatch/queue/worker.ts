@@ -1,5 +1,4 @@
 import { describe, qualifiedName } from '../../kube/objects.ts';
-import type { Store } from '../../reconcile/context/store.ts';
 import { type ParentName, parentRef } from '../../reconcile/parent/identity.ts';
 import { type Outcome, reconcile } from '../../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../../reconcile/status/announce.ts';
@@ -67,8 +66,7 @@ export class Worker<Conclusion> {
     const { controller, tracer, log, metrics } = this.#instance;
     const started = performance.now();
     const span = tracer.start(`reconcile ${controller.fn.resource.kind}`, request.traceparent);
-    const store = controller.store && request.readsLive ? writeOnly(controller.store) : controller.store;
-    const outcome = await reconcile({ ...traced(controller, span.traceparent), store }, request);
+    const outcome = await reconcile(traced(controller, span.traceparent), request);
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
     const done = await this.#conclude({ ...request, traceparent: span.traceparent }, outcome);
 
@@ -89,15 +87,6 @@ export class Worker<Conclusion> {
     return done;
   }
 }
-
-/** Every `get` misses, and what the server then answers is still kept. */
-const writeOnly = (store: Store): Store => ({
-  get: () => undefined,
-  put: (live) => store.put(live),
-  evict: (ref) => store.evict(ref),
-  markFenced: (child, parentUid) => store.markFenced(child, parentUid),
-  isFenced: (child, parentUid) => store.isFenced(child, parentUid),
-});
 
 /** The transient error in which a reconcile ended. */
 export function errorIn({ controller }: Instance, { interruption, condition }: Outcome): string | undefined {

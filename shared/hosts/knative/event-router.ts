@@ -14,7 +14,7 @@ import { metadataOf, type ObjectChange, readChanged } from '../../dispatch/routi
 import type { ParentIndex } from '../../dispatch/routing/parent-index.ts';
 import { isInReach, isOwned, isStray, type Routed, route } from '../../dispatch/routing/route.ts';
 import { hasLabels } from '../../kube/labels.ts';
-import { type KubeObject, type ObjectRef, objectKey, qualifiedName, sameKind } from '../../kube/objects.ts';
+import { type KubeObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
 import type { ParentName } from '../../reconcile/parent/identity.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import { Echoes } from './echoes.ts';
@@ -41,8 +41,6 @@ export class EventRouter {
   /** Each parent as its last event showed it. These two go by `objectKey`. */
   readonly #parents = new Lru<string, Fingerprint>(MOST_REMEMBERED);
   readonly #wakings = new Lru<string, Waking>(MOST_REMEMBERED);
-  /** Objects of someone else's kind that are no parents, and have been searched for children. By qualified name. */
-  readonly #bystanders = new Lru<string, true>(MOST_REMEMBERED);
 
   /** @param running Settles when the parent's reconcile ends, if one is under way. */
   constructor(instance: Instance, running: (parent: ParentName) => Promise<unknown> | undefined) {
@@ -77,17 +75,15 @@ export class EventRouter {
     const direct = async (requests: QueuedRequest[]): Promise<QueuedRequest[]> =>
       event.object && operation !== 'delete' && (await this.#isEcho(event.object, requests)) ? [] : requests;
     return {
-      self: await direct(self.map((request) => ({ ...request, thorough: this.#mayHaveChildren(event) }))),
+      self: await direct(self),
       owners: await direct(owners),
       dependants: this.#unlessBookkeeping(change, dependants, indexes),
     };
   }
 
-  onOutcome(request: QueuedRequest, { parent, echoes = [], interruption, warning }: Outcome): void {
+  onOutcome({ parent, echoes = [] }: Outcome): void {
     for (const written of echoes) this.#echoes.expect(written, this.#instance.clock.now());
     if (parent) this.#informers.note(parent);
-    if (parent || interruption || warning) this.#bystanders.delete(qualifiedName(request));
-    else if (request.thorough) this.#bystanders.set(qualifiedName(request), true);
   }
 
   /** An event for this object has failed, so the next one must not be taken for a repeat of it. */
@@ -111,14 +107,6 @@ export class EventRouter {
   #mayBeRead({ ref, object, operation }: ObjectChange): boolean {
     const kind = this.#instance.controller.fn.reads.find((declared) => sameKind(declared, ref));
     return !!kind && (!object || operation === 'delete' || hasLabels(object.metadata.labels, kind.labels));
-  }
-
-  /** An object of someone else's kind may have stopped being a parent, and have no ledger to say that it ever was one. */
-  #mayHaveChildren({ ref, operation }: ObjectChange): boolean {
-    const { resource, owns } = this.#instance.controller.fn;
-    if (resource.own || owns.length === 0) return false;
-    if (operation === 'add') this.#bystanders.delete(qualifiedName(ref));
-    return operation !== 'add' && !this.#bystanders.get(qualifiedName(ref));
   }
 
   async #isEcho(object: KubeObject, [request]: QueuedRequest[]): Promise<boolean> {

@@ -81,7 +81,7 @@ export class KnativeHost implements Host {
   async #conclude(request: QueuedRequest, outcome: Outcome): Promise<Conclusion> {
     const { namespace, name, traceparent } = request;
     const { wake, interruption } = outcome;
-    this.#router.onOutcome(request, outcome);
+    this.#router.onOutcome(outcome);
     const timer = wake && { namespace, name, ...wake };
     // A retry that stands was scheduled by the reconcile that stored it.
     const isScheduled = timer ? await this.#requeue.schedule(timer, traceparent) : !!this.#config.sink;

@@ -1,19 +1,18 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
-import { PARENT_LABEL } from '../../definition/names.ts';
 import { Informer } from '../../dispatch/informer/informer.ts';
 import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
 import { WatchedStore } from '../../dispatch/informer/watched-store.ts';
 import type { Instance } from '../../dispatch/instance.ts';
 import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
 import { Worker } from '../../dispatch/queue/worker.ts';
-import { type ObjectChange, readChanged } from '../../dispatch/routing/object-change.ts';
+import { readChanged } from '../../dispatch/routing/object-change.ts';
 import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
-import { isInReach, type Routed, requestsIn, route } from '../../dispatch/routing/route.ts';
+import { isInReach, requestsIn, route } from '../../dispatch/routing/route.ts';
 import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName } from '../../kube/objects.ts';
 import type { Operation } from '../../kube/reflector.ts';
-import { parentId, parseName } from '../../reconcile/parent/identity.ts';
+import { parseName } from '../../reconcile/parent/identity.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { EventAnswer, Host } from '../host.ts';
@@ -35,8 +34,6 @@ export class DeploymentHost implements Host {
   /** For reconciles that ended in an error which is in no ledger. */
   readonly #retries: Timers;
   readonly #interrupted = new Map<string, { request: QueuedRequest; attempts: number }>();
-  /** The ids of the objects of someone else's kind that have had a child. */
-  readonly #withChildren = new Set<string>();
   #informer?: Informer;
 
   constructor(instance: Instance, storeBytes: number) {
@@ -62,8 +59,8 @@ export class DeploymentHost implements Host {
       { controller, log, signal: draining, index: this.#index, store: this.#store },
       {
         onObject: (spec, operation, object) => this.#note(spec, operation, object),
-        onChange: (_spec, change, route) => {
-          for (const request of this.#requestsFor(change, route)) void this.#worker.run(request);
+        onChange: (_spec, _change, route) => {
+          for (const request of requestsIn(route)) void this.#worker.run(request);
         },
         // The first lists end far apart, and each would start a sweep.
         onMissed: () => void this.#informer?.started.then(() => this.#sweeper.soon()),
@@ -81,7 +78,7 @@ export class DeploymentHost implements Host {
     if (message.about === 'sweep') await this.#sweeper.now().then(() => this.#worker.idle());
     if (message.about === 'object' && isInReach(controller, message)) {
       const change = { ...message, object: message.object ?? (await readChanged(controller, message.ref)) };
-      const requests = this.#requestsFor(change, route(controller, change, [this.#index]));
+      const requests = requestsIn(route(controller, change, [this.#index]));
       await this.#worker.runAll(requests.map((request) => ({ ...request, readsLive: true })));
     }
     return {};
@@ -95,8 +92,6 @@ export class DeploymentHost implements Host {
   #note({ role }: WatchSpec, operation: Operation, object: LiveObject): void {
     const { controller } = this.#instance;
     if (operation === 'delete') return;
-    const id = object.metadata.labels?.[PARENT_LABEL];
-    if (role === 'children' && id && !controller.fn.resource.own) this.#withChildren.add(id);
     if (role !== 'parents') return;
     const [timer] = timersOf(controller, [object]);
     if (operation !== 'list') this.#timers.set(qualifiedName(object.metadata), timer?.due ?? Infinity);
@@ -106,13 +101,6 @@ export class DeploymentHost implements Host {
   /** Those that have passed, as after a restart, are a backlog, which the sweep finds. */
   #ensure(timer: Timer): void {
     if (timer.due > this.#instance.clock.now()) this.#timers.ringBy(qualifiedName(timer), timer.due);
-  }
-
-  #requestsFor({ operation }: ObjectChange, { self, ...others }: Routed): QueuedRequest[] {
-    // It may have stopped being a parent, and have no ledger to say that it ever was one.
-    const searching = self.map((request) => ({ ...request, thorough: this.#withChildren.has(parentId(request)) }));
-    if (operation === 'delete') for (const request of self) this.#withChildren.delete(parentId(request));
-    return requestsIn({ self: searching, ...others });
   }
 
   #conclude(request: QueuedRequest, { parent, wake, interruption }: Outcome): void {

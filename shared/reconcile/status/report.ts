@@ -100,7 +100,7 @@ function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report 
   const patched = desired.children.filter(({ options }) => options.patch).map(({ ref }) => ref);
   const isKnown = observed.hasInventory || current.mayPrune() || (observed.isNew && desired.isComplete && !failure);
   const inventory = inventoryOf(current);
-  const subjects = new Set([STATUS, CHILDREN, ...inventory.children.map(objectKey)]);
+  const subjects = new Set([STATUS, CHILDREN, ...current.children.keys(), ...inventory.children.map(objectKey)]);
   const record = {
     ...inventory,
     recovering: isKnown ? undefined : (true as const),
