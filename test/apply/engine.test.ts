@@ -219,7 +219,7 @@ describe("someone else's field that contradicts ours is removed", () => {
     const live = await it.get({ apiVersion: desired.apiVersion, kind: desired.kind }, 'x');
     expect(valueAt(live, path)).toEqual(expected);
     expect(live.metadata.uid).toBe(metadata.uid);
-    if (desired.kind === 'Deployment') expect(live.metadata.generation).toBe(2);
+    if (desired.kind === 'Deployment') expect(live.metadata.generation).toBe(metadata.generation + 1);
   });
 
   test('but nothing is claimed when the desired object is invalid by itself', async () => {

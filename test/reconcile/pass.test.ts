@@ -94,10 +94,10 @@ describe('children that came after others', () => {
 describe('a loop', () => {
   /** One instance hears of each write, as a source would tell it. */
   async function writesOver(rounds, it, ref, meddle = () => {}) {
-    const instance = it.instance();
+    it.running ??= it.instance();
     proxy.reset();
     for (let round = 0; round < rounds; round++) {
-      await instance.notify(await cluster.client.get(ref));
+      await it.running.notify(await cluster.client.get(ref));
       await meddle();
     }
     return proxy.writes.length;

@@ -91,8 +91,7 @@ export class DeploymentHost implements Host {
 
   #note({ role }: WatchSpec, operation: Operation, object: LiveObject): void {
     const { controller } = this.#instance;
-    if (operation === 'delete') return;
-    if (role !== 'parents') return;
+    if (operation === 'delete' || role !== 'parents') return;
     const [timer] = timersOf(controller, [object]);
     if (operation !== 'list') this.#timers.set(qualifiedName(object.metadata), timer?.due ?? Infinity);
     else if (timer) this.#ensure(timer);
