@@ -677,10 +677,12 @@ spec:
           env:
             - name: STILLPOINT_NAMESPACE
               value: stillpoint
+            - name: STILLPOINT_ADMISSION
+              value: webhook
             - name: STILLPOINT_ACCOUNT
               value: schedule
             - name: STILLPOINT_RELEASE
-              value: H7o98VjCbeV5
+              value: ORPgZb3J7Bnq
           resources:
             requests:
               cpu: 100m
