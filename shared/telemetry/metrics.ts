@@ -14,6 +14,7 @@ const FAMILIES = {
 } as const;
 
 type Family = keyof typeof FAMILIES;
+type Gauge = { [Name in Family]: (typeof FAMILIES)[Name][0] extends 'gauge' ? Name : never }[Family];
 type Labels = Record<string, string | number>;
 
 interface Sample {
@@ -36,6 +37,12 @@ export class Metrics {
     const sample = samples.get(key) ?? { series: this.#seriesOf(family + suffix, labels), value: 0 };
     sample.value += amount;
     this.#samples.set(family, samples.set(key, sample));
+  }
+
+  /** Replaces all of a gauge's series, so that one which is left out is gone. Those with the same labels add up. */
+  setGauge(family: Gauge, series: Iterable<readonly [labels: Labels, value: number]>): void {
+    this.#samples.delete(family);
+    for (const [labels, value] of series) this.add(family, labels, value);
   }
 
   #seriesOf(name: string, labels: Labels): string {
