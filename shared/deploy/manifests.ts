@@ -169,7 +169,6 @@ function cautions(fn: FunctionDefinition, installation: Installation, options: M
     usesKnative(options) &&
       fn.settings.timeoutMs > seconds * 1000 &&
       `Knative ends a request after ${seconds} s, which is before the settings.timeout of ${fn.name}.`,
-    options.url && fn.admit && `${fn.name} runs outside the cluster, so its admit is not called.`,
     installation.broker &&
       options.retryAfter &&
       `A Kafka broker ignores Retry-After. Leave out --retry-after if ${installation.broker} is one.`,

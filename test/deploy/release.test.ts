@@ -5,7 +5,7 @@ import { ACCOUNT, SERVICE } from '../../shared/deploy/kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';
-import { assertInstalled } from '../../shared/reconcile/parent/release.ts';
+import { assertInstalled } from '../../shared/reconcile/writer/installed-release.ts';
 import { readConfig } from '../../shared/runtime/config.ts';
 import { useCluster } from '../support/cluster.ts';
 import { until } from '../support/until.ts';
