@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
+import { parentId } from '../../shared/reconcile/parent/identity.ts';
 import { MAX_EVENTS_IN_FLIGHT } from '../../shared/runtime/in-flight.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
@@ -75,7 +76,7 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     await until(() => it.get('ConfigMap', 'parent'));
   });
 
-  test('a parent and a child that are too deep to digest do not end the sweep', async () => {
+  test('a parent and a child that are too deep to digest do not end the sweep, and the parent is Stalled', async () => {
     const fn = thingFunction({
       owns: [kind('ConfigMap'), customKind('Queue')],
       reconcile: named.reconcile,
@@ -99,6 +100,7 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     await it.setSpec({});
     await swept(await start(fn, it));
     await until(() => it.get('ConfigMap', 'parent'));
+    await until(async () => conditionOf(await it.get(it.parentRef, 'deep'), 'Stalled')?.status === 'True');
   });
 
   test("a reader is woken by another parent's status, and not by its bookkeeping", async () => {
@@ -131,7 +133,7 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     await until(() => seen.includes('b'));
   });
 
-  test('an object that stops being a parent loses its children', async () => {
+  test('an object that stops being a parent loses its children, and one that never was is not searched', async () => {
     const fn = thingFunction({
       resource: { ...kind('Secret'), when: ({ data }) => !!data?.wanted },
       owns: [kind('ConfigMap')],
@@ -151,6 +153,11 @@ describe.each(['knative', 'kubernetes'])('with --target %s', (target) => {
     };
     await change('chosen', { data: null });
     await until(async () => !(await it.get('ConfigMap', 'chosen')));
+
+    proxy.reset();
+    await change('bystander', { stringData: { n: '1' } });
+    const id = parentId({ namespace: it.namespace, name: 'bystander' });
+    expect(proxy.requests.filter(({ url }) => url.includes(id))).toEqual([]);
   });
 });
 

@@ -92,7 +92,7 @@ test('what changed while a watch was broken is found, and a reconcile that could
   await holds(it, 'parent', { n: '1', found: 'false' });
   proxy.intercept = () => ({ code: 500 });
   proxy.disconnect();
-  await until(() => proxy.requests.filter(({ code }) => code === 500).length >= 4);
+  await until(() => proxy.requests.some(({ url, code }) => url.endsWith('/things?limit=1') && code === 500));
   await it.setSpec({ n: 2 });
   const failures = [{ code: 500 }];
   proxy.intercept = ({ path }) => (path.endsWith('/things/parent') ? failures.pop() : undefined);
@@ -186,6 +186,23 @@ test('kinds that arrive later are picked up, whatever their plural', async () =>
   await cluster.installCrd(customResourceDefinition('Lane'));
   await it.given({ ...customKind('Lane'), metadata: { name: 'a' } });
   await until(async () => conditionOf(await it.parent(), 'Ready').status === 'True');
+});
+
+test('an edit of a settled parent is served from the store', async () => {
+  const fn = thingFunction({
+    owns: [kind('ConfigMap')],
+    reconcile: ({ parent }) => ({ children: [configMap('copy', parent.spec)] }),
+  });
+  const it = await scene(cluster, proxy, fn);
+  const { logs } = await watch(fn, it);
+  await until(() => logs.some(({ cause }) => cause === 'sweep'));
+  for (const n of '123') {
+    await it.setSpec({ n });
+    await until(async () => (await it.parent()).status?.observedGeneration === Number(n));
+    if (n === '1') proxy.reset();
+  }
+  await holds(it, 'copy', { n: '3' });
+  expect(proxy.requests.filter(({ method, path }) => method === 'GET' && path.endsWith('/copy'))).toEqual([]);
 });
 
 test('a start sweeps once, however late the parents are listed', async () => {

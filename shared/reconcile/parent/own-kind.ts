@@ -5,7 +5,7 @@ import type { FunctionDefinition, OwnResource } from '../../definition/definitio
 import { fieldManagerOf, historyAnnotationOf } from '../../definition/names.ts';
 import { parseWith } from '../../definition/parse.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
-import { isRecord, type JsonObject, sameJson, valueAt } from '../../kube/json.ts';
+import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH, sameJson, valueAt } from '../../kube/json.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
 import { historyOf, ledgerInHistory } from './history.ts';
 import { annotating } from './identity.ts';
@@ -58,7 +58,9 @@ export function ownKind({ name }: FunctionDefinition, resource: OwnResource): Pa
         : await client.patchUnchanged(read, [annotating(read, key, historyOf(read, desired.ledger))], { manager });
       const { managedFields: _kept, ...metadata } = parent.metadata;
       const options = { manager, subresource: 'status', strict: true };
-      return client.replace({ ...parent, metadata, status: toStatus(desired) }, options);
+      // The server ignores the spec here, and stores deeper ones than can be turned into text again.
+      const spec = isDeeperThan(parent.spec, MAX_DEPTH) ? undefined : parent.spec;
+      return client.replace({ ...parent, metadata, spec, status: toStatus(desired) }, options);
     },
   };
 }
