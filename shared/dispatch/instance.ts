@@ -10,6 +10,8 @@ import type { Tracer } from '../telemetry/trace.ts';
 export interface Clock {
   now(): number;
   sleep(ms: number, signal: AbortSignal): Promise<void>;
+  /** For a clock that can be put forward. Returns a function that removes the listener. */
+  onJump?(listener: () => void): () => void;
 }
 
 /** The API server's time, on which replicas agree though their nodes' clocks may not. */

@@ -5,6 +5,7 @@ import type { Clock } from '../dispatch/instance.ts';
 export class AdjustableClock implements Clock {
   #offset = 0;
   readonly #sleepers = new Set<AbortController>();
+  readonly #listeners = new Set<() => void>();
 
   now(): number {
     return Date.now() + this.#offset;
@@ -19,8 +20,14 @@ export class AdjustableClock implements Clock {
     signal.throwIfAborted();
   }
 
+  onJump(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
   forwardTo(time: number): void {
     this.#offset += Math.max(0, time - this.now());
     for (const sleeper of this.#sleepers) sleeper.abort();
+    for (const listener of this.#listeners) listener();
   }
 }

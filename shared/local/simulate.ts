@@ -1,7 +1,7 @@
 // There is no kubelet, so nothing ever runs. This writes the status that a workload would have if it had.
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, UsageError } from '../kube/errors.ts';
-import { type JsonObject, valueAt } from '../kube/json.ts';
+import { type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
 import { conditionOf, describe, kindKey, type LiveObject, refOf, type TypeRef } from '../kube/objects.ts';
 
 /** These would put the real status back. Without them there are no pods, which would only stay Pending. */
@@ -34,6 +34,22 @@ type StatusOf = (object: LiveObject, now: string) => JsonObject | undefined;
 const jobIsOver = (job: LiveObject): boolean =>
   ['Complete', 'Failed'].some((type) => conditionOf(job, type)?.status === 'True');
 
+const POD_CONDITIONS = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
+
+/** It gets no address, at which a function could reach some other machine. */
+function runningPod(pod: LiveObject, now: string): JsonObject | undefined {
+  const isOver = ['Succeeded', 'Failed'].includes(String(valueAt(pod, ['status', 'phase'])));
+  if (isOver || conditionOf(pod, 'Ready')?.status === 'True') return undefined;
+  const others = recordsAt(pod, ['status', 'conditions']).filter(({ type }) => !POD_CONDITIONS.includes(String(type)));
+  const running = { ready: true, started: true, restartCount: 0, imageID: '', state: { running: { startedAt: now } } };
+  return {
+    phase: 'Running',
+    startTime: valueAt(pod, ['status', 'startTime']) ?? now,
+    conditions: [...others, ...POD_CONDITIONS.map((type) => ({ ...simulated(type), lastTransitionTime: now }))],
+    containerStatuses: recordsAt(pod, ['spec', 'containers']).map(({ name, image }) => ({ name, image, ...running })),
+  };
+}
+
 const READY_STATUS: Record<string, StatusOf> = {
   'apps/Deployment': (object) => ({
     ...replicas(object),
@@ -65,6 +81,7 @@ const READY_STATUS: Record<string, StatusOf> = {
             lastTransitionTime: now,
           })),
         },
+  '/Pod': runningPod,
   '/PersistentVolumeClaim': (claim) => ({
     phase: 'Bound',
     accessModes: valueAt(claim, ['spec', 'accessModes']),
@@ -81,7 +98,7 @@ export const SIMULATED_KINDS: readonly TypeRef[] = Object.keys(READY_STATUS).map
   return { apiVersion: group ? `${group}/v1` : 'v1', kind };
 });
 
-/** Marks a workload ready, a Job complete, a claim bound or a load balancer addressed. False if nothing changed. */
+/** Marks a workload or a pod ready, a Job complete, a claim bound or a load balancer addressed. False if nothing changed. */
 export async function markReady(client: KubeClient, object: LiveObject): Promise<boolean> {
   const statusOf = READY_STATUS[kindKey(object)];
   if (!statusOf) {

@@ -3,7 +3,7 @@
 import path from 'node:path';
 import { functionsOf, type OperatorDefinition } from '../definition/operator.ts';
 import { crdWithoutWebhooks } from '../deploy/install-crd.ts';
-import { CRD, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
+import { CRD, DEPLOYMENT, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
 import { KubeClient } from '../kube/client.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -29,6 +29,10 @@ export interface Site {
 
 const NAMESPACE = 'stillpoint';
 
+/** A PingSource is installed too, since a function sets its alarm there. */
+const isStoodIn = (object: KubeObject): boolean =>
+  sameKind(object, DEPLOYMENT) || (isKnative(object) && !sameKind(object, PING_SOURCE));
+
 /** Accounts and RBAC are installed and used. With `server`, the accounts reach the cluster through that proxy. */
 export function embeddedSite(cluster: EmbeddedCluster, server = cluster.access.server): Site {
   const { client, access, folder } = cluster;
@@ -40,7 +44,7 @@ export function embeddedSite(cluster: EmbeddedCluster, server = cluster.access.s
     namespace: NAMESPACE,
     embedded: true,
     async install(objects, operators, log) {
-      const wanted = objects.filter((each) => !isKnative(each) || sameKind(each, PING_SOURCE));
+      const wanted = objects.filter((each) => !isStoodIn(each));
       await applyAll(client, [PING_SOURCE_CRD, ...(await webhooks.serve(wanted, operators, log))]);
       const crds = await client.list(CRD);
       if (crds.length > knownCrds) await cluster.restartControllers();

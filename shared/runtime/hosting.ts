@@ -4,7 +4,7 @@ import type { FunctionDefinition } from '../definition/definition.ts';
 import { type Clock, type Instance, serverClockOf } from '../dispatch/instance.ts';
 import type { Host } from '../hosts/host.ts';
 import { KnativeHost } from '../hosts/knative/knative-host.ts';
-import { DeploymentHost } from '../hosts/kubernetes/deployment-host.ts';
+import { DeploymentHost, type WatchTap } from '../hosts/kubernetes/deployment-host.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { onceEach } from '../kube/warnings.ts';
 import { BrakeMemory } from '../reconcile/brake/brake-memory.ts';
@@ -24,6 +24,7 @@ export interface HostingOptions {
   /** By default, the API server's. */
   clock?: Clock;
   tracer?: Tracer;
+  tap?: WatchTap;
 }
 
 export interface Hosted {
@@ -88,6 +89,9 @@ function hostFunction(
   };
   return {
     instance,
-    host: target === 'kubernetes' ? new DeploymentHost(instance, storeBytes) : new KnativeHost(instance, config),
+    host:
+      target === 'kubernetes'
+        ? new DeploymentHost(instance, storeBytes, options.tap)
+        : new KnativeHost(instance, config),
   };
 }

@@ -8,7 +8,7 @@ import { sameJson } from '../kube/json.ts';
 import { describe, type ObjectRef, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { applyOne, ensureNamespace, placed } from '../local/apply-all.ts';
 import { EmbeddedCluster } from '../local/cluster/cluster.ts';
-import { LocalRuntime } from '../local/runtime.ts';
+import { LocalRuntime, type LocalTarget } from '../local/runtime.ts';
 import { markReady, WORKLOAD_CONTROLLERS } from '../local/simulate.ts';
 import { embeddedSite } from '../local/sites.ts';
 import { createLog } from '../telemetry/log.ts';
@@ -22,6 +22,8 @@ import { withCurrent } from './with-current.ts';
 export interface TestClusterOptions {
   /** Applied at the start, such as other people's CRDs and the objects that a function reads. */
   objects?: readonly TestObject[];
+  /** The host to run on, as for `--target`. `knative`, if left out. */
+  target?: LocalTarget;
   /** A minor release of Kubernetes, such as `1.30`. */
   version?: string;
   /** Whether kube-controller-manager runs, and with it garbage collection. Left out, it runs if it was found. */
@@ -35,27 +37,29 @@ interface Place {
 
 const TAMPERER = 'stillpoint.tamper';
 
-/** A real API server, in which functions run under their generated accounts and get events as they would on Knative. */
+/** A real API server, in which functions run under their generated accounts as they would once deployed. */
 export class TestCluster {
   readonly #embedded: EmbeddedCluster;
   readonly #client: KubeClient;
   readonly #runtime: LocalRuntime;
   readonly #appliedKinds: TypeRef[] = [];
 
-  private constructor(embedded: EmbeddedCluster) {
+  private constructor(embedded: EmbeddedCluster, target: LocalTarget) {
     this.#embedded = embedded;
     this.#client = embedded.client;
     const { STILLPOINT_LOG_LEVEL: level } = process.env;
     const log = level ? createLog({ STILLPOINT_LOG_FORMAT: 'text', ...process.env }) : (): void => {};
-    this.#runtime = new LocalRuntime(embeddedSite(embedded), { log });
+    this.#runtime = new LocalRuntime(embeddedSite(embedded), { log, target });
   }
 
   static async start(
     functions: Definition | readonly Definition[],
-    { objects = [], version, controllerManager }: TestClusterOptions = {},
+    { objects = [], version, controllerManager, target = 'knative' }: TestClusterOptions = {},
   ): Promise<TestCluster> {
+    if (target !== 'knative' && target !== 'kubernetes')
+      throw new UsageError(`startCluster: target is ${JSON.stringify(target)}. Give knative or kubernetes.`);
     const options = { version, controllerManager, withoutControllers: WORKLOAD_CONTROLLERS };
-    const cluster = new TestCluster(await EmbeddedCluster.start({ ...options, onProgress: console.error }));
+    const cluster = new TestCluster(await EmbeddedCluster.start({ ...options, onProgress: console.error }), target);
     try {
       await cluster.apply(...objects.filter((object) => sameKind(object, CRD)));
       await cluster.deploy(functions);
@@ -120,7 +124,7 @@ export class TestCluster {
     if (status) await withCurrent(this.#client, ref, (live) => this.#client.replace({ ...live, status }, options));
   }
 
-  /** Simulates a workload that is ready, a Job that is complete, a bound claim or a load balancer. */
+  /** Simulates a workload or a pod that is ready, a Job that is complete, a bound claim or a load balancer. */
   async markReady(kind: KindName, name: string, place?: Place): Promise<void> {
     await withCurrent(this.#client, this.#refTo(kind, name, place), (live) => markReady(this.#client, live));
   }
@@ -133,7 +137,7 @@ export class TestCluster {
     return settle(this.#runtime, this.#client, options);
   }
 
-  /** Runs the sweep, which here has no schedule, and settles. */
+  /** Runs the sweep, and settles. */
   async sweep(): Promise<void> {
     await this.#runtime.sweep();
     await this.settle();
@@ -148,7 +152,7 @@ export class TestCluster {
     return advance(this.#runtime, this.#client, toMilliseconds(duration, 'The duration'));
   }
 
-  /** No function hears of what changes during `work`, as when Knative's source is down. */
+  /** No function hears of what changes during `work`, as if the events had been lost. */
   async withoutEvents(work: () => unknown): Promise<void> {
     this.#runtime.stopSources();
     try {

@@ -47,6 +47,11 @@ export class WorkQueue<Request, Result> {
     return waiting.result;
   }
 
+  /** The keys whose work is under way. While there is none, nothing waits either. */
+  get runningKeys(): string[] {
+    return [...this.#running.keys()];
+  }
+
   has(key: string): boolean {
     return this.#waiting.has(key) || this.#running.has(key);
   }

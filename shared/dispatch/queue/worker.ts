@@ -48,6 +48,11 @@ export class Worker<Conclusion> {
     return all;
   }
 
+  /** The qualified names of the parents that are being reconciled. */
+  get busyWith(): string[] {
+    return this.#queue.runningKeys;
+  }
+
   /** Whether a request for this parent would only join another. */
   isBusyWith(parent: ParentName): boolean {
     return this.#queue.has(qualifiedName(parent));

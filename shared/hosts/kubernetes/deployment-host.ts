@@ -11,7 +11,7 @@ import { isInReach, requestsIn, route } from '../../dispatch/routing/route.ts';
 import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName } from '../../kube/objects.ts';
-import type { Operation } from '../../kube/reflector.ts';
+import type { Operation, ReflectorHandlers } from '../../kube/reflector.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
@@ -21,6 +21,15 @@ import { Timers } from './timers.ts';
 
 // What could not even be stored is tried again at least every half minute or so.
 const MAX_DOUBLINGS = 6;
+const PROMPT_ATTEMPTS = 3;
+
+/** For `dev` and the test kit, which must know when all is still. */
+export interface WatchTap {
+  /** Gives handlers that are told of everything that a watch sees. */
+  observe(spec: WatchSpec): Pick<ReflectorHandlers, 'onListStart' | 'onObject'>;
+  /** While it is, no change causes a request. */
+  isMuted(): boolean;
+}
 
 export class DeploymentHost implements Host {
   readonly #instance: Instance;
@@ -34,11 +43,13 @@ export class DeploymentHost implements Host {
   /** For reconciles that ended in an error which is in no ledger. */
   readonly #retries: Timers;
   readonly #interrupted = new Map<string, { request: QueuedRequest; attempts: number }>();
+  readonly #tap?: WatchTap;
   #informer?: Informer;
 
-  constructor(instance: Instance, storeBytes: number) {
+  constructor(instance: Instance, storeBytes: number, tap?: WatchTap) {
     const { controller, clock, draining } = instance;
     this.#instance = instance;
+    this.#tap = tap;
     this.#specs = watchSpecsOf(controller);
     this.#store = new WatchedStore(this.#specs, storeBytes);
     this.#index = new ParentIndex(controller.fn);
@@ -54,18 +65,35 @@ export class DeploymentHost implements Host {
 
   async start(): Promise<void> {
     const { controller, log, draining } = this.#instance;
+    const observers = new Map(this.#specs.map((spec) => [spec, this.#tap?.observe(spec)]));
     this.#informer = new Informer(
       this.#specs,
       { controller, log, signal: draining, index: this.#index, store: this.#store },
       {
-        onObject: (spec, operation, object) => this.#note(spec, operation, object),
+        onListStart: (spec) => observers.get(spec)?.onListStart(),
+        onObject: (spec, operation, object) => {
+          this.#note(spec, operation, object);
+          observers.get(spec)?.onObject(operation, object);
+        },
         onChange: (_spec, _change, route) => {
+          if (this.#tap?.isMuted()) return;
           for (const request of requestsIn(route)) void this.#worker.run(request);
         },
         // The first lists end far apart, and each would start a sweep.
         onMissed: () => void this.#informer?.started.then(() => this.#sweeper.soon()),
       },
     );
+  }
+
+  /** What is under way or due, in words. Of the retries that no ledger holds, only the first few count. */
+  get work(): string[] {
+    const { controller, clock } = this.#instance;
+    const retried = [...this.#interrupted].flatMap(([key, { attempts }]) => (attempts < PROMPT_ATTEMPTS ? key : []));
+    const parents = [...this.#worker.busyWith, ...this.#timers.dueBy(clock.now()), ...retried];
+    return [
+      ...parents.map((key) => `${controller.fn.resource.kind} ${key}`),
+      ...(this.#sweeper.isBusy ? [`the sweep of ${controller.fn.name}`] : []),
+    ];
   }
 
   whyUnready(): string | undefined {

@@ -30,6 +30,11 @@ export class Sweeper {
     this.#timer = new Timers(instance.clock, () => this.now());
   }
 
+  /** Whether a sweep is under way, or is about to be. */
+  get isBusy(): boolean {
+    return this.#queue.has(KEY) || this.#timer.dueBy(this.#instance.clock.now() + SOON_MS).length > 0;
+  }
+
   now(): Promise<void> {
     return this.#queue.add(KEY, undefined);
   }

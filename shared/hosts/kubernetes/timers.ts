@@ -8,11 +8,20 @@ export class Timers {
   readonly #clock: Clock;
   readonly #fire: (key: string) => unknown;
   readonly #pending = new Map<string, { due: number; timeout: NodeJS.Timeout }>();
+  readonly #stopListening?: () => void;
   #isStopped = false;
 
   constructor(clock: Clock, fire: (key: string) => unknown) {
     this.#clock = clock;
     this.#fire = fire;
+    this.#stopListening = clock.onJump?.(() => {
+      for (const [key, { due }] of [...this.#pending]) for (const time of [Infinity, due]) this.set(key, time);
+    });
+  }
+
+  /** The keys whose timers ring by then. */
+  dueBy(time: number): string[] {
+    return [...this.#pending].flatMap(([key, { due }]) => (due <= time ? key : []));
   }
 
   /** Replaces the key's timer. Infinity leaves none. */
@@ -38,6 +47,7 @@ export class Timers {
 
   stop(): void {
     this.#isStopped = true;
+    this.#stopListening?.();
     for (const { timeout } of this.#pending.values()) clearTimeout(timeout);
     this.#pending.clear();
   }

@@ -3,6 +3,7 @@ import { KubeClient } from '../../kube/client.ts';
 import { Connection } from '../../kube/connection.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { EmbeddedCluster } from '../cluster/cluster.ts';
+import type { LocalTarget } from '../runtime.ts';
 import { WORKLOAD_CONTROLLERS } from '../simulate.ts';
 import { embeddedSite, realSite } from '../sites.ts';
 import { kubectlLine } from './kubectl-line.ts';
@@ -12,6 +13,7 @@ import { Session, type SessionOptions } from './session.ts';
 
 export interface DevOptions {
   filename?: string[];
+  target?: LocalTarget;
   once?: boolean;
   simulateReady?: boolean;
   kubernetesVersion?: string;
@@ -28,7 +30,7 @@ export async function dev(
   options: DevOptions,
   describeError: (error: unknown) => string,
 ): Promise<void> {
-  const { filename = [], once, simulateReady = false, context } = options;
+  const { filename = [], once, simulateReady = false, context, target } = options;
   refuseConflicts(options);
   const printer = new Printer(describeError);
   const project = new Project(names, filename, context === undefined);
@@ -37,7 +39,7 @@ export async function dev(
     return void printer.error(error);
   });
   const stage = await (context === undefined ? embeddedStage(options, printer) : realStage(options, printer));
-  const session = new Session({ ...stage, project, printer, simulateReady });
+  const session = new Session({ ...stage, project, printer, simulateReady, target });
   const stop = async (): Promise<void> => {
     await session.stop();
     await stage.stop?.();

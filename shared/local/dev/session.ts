@@ -5,7 +5,7 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { describe, objectKey, refOf } from '../../kube/objects.ts';
-import { LocalRuntime } from '../runtime.ts';
+import { LocalRuntime, type LocalTarget } from '../runtime.ts';
 import { markAllReady } from '../simulate.ts';
 import type { Site } from '../sites.ts';
 import { type Verdict, verdictOn } from '../verdict.ts';
@@ -18,6 +18,7 @@ export interface SessionOptions {
   site: Site;
   printer: Printer;
   simulateReady: boolean;
+  target?: LocalTarget;
   /** The command with which to look at these functions' parents. */
   kubectl(functions: readonly FunctionDefinition[]): string;
 }
@@ -36,14 +37,15 @@ export class Session {
   #news = new AbortController();
 
   constructor(options: SessionOptions) {
-    const { site, printer } = options;
+    const { site, printer, target } = options;
     this.#options = options;
     this.#samples = new Samples(site, (line) => printer.say(`applied ${line}`));
     this.#runtime = new LocalRuntime(site, {
+      target,
       scheduledSweeps: true,
       log: printer.log,
       onLoss: (event, answer) => printer.loss(event, answer),
-      onDelivery: () => this.#news.abort(),
+      onActivity: () => this.#news.abort(),
     });
   }
 

@@ -3,10 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Watcher, WatcherOptions } from '../../hosts/watcher/watcher.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { UsageError } from '../../kube/errors.ts';
-import { toSelector } from '../../kube/labels.ts';
 import { startWatchers } from '../../runtime/watching.ts';
 import type { Log } from '../../telemetry/log.ts';
-import { haveSeenAll, type Watched } from './seen.ts';
+import { haveSeenAll, noting, type Watched } from './seen.ts';
 import type { Variables } from './service.ts';
 
 const START_MS = 30_000;
@@ -19,7 +18,8 @@ export class ContainerSource {
 
   constructor(env: Variables, client: KubeClient, log: Log = () => {}) {
     this.#client = client;
-    this.#watchers = startWatchers(env, { client, log, signal: this.#stopping.signal, observe: this.#observe });
+    const observe: WatcherOptions['observe'] = (spec) => noting(this.#watched, spec);
+    this.#watchers = startWatchers(env, { client, log, signal: this.#stopping.signal, observe });
   }
 
   /** Resolves once its pod would be Ready. */
@@ -38,14 +38,4 @@ export class ContainerSource {
   async isCaughtUp(): Promise<boolean> {
     return (await haveSeenAll(this.#client, this.#watched)) && this.#watchers.every(({ isIdle }) => isIdle);
   }
-
-  readonly #observe: WatcherOptions['observe'] = ({ type, namespace, labels }) => {
-    const seen: Watched['seen'] = new Map();
-    this.#watched.push({ type, namespace, selector: toSelector(labels), seen });
-    return {
-      onListStart: () => seen.clear(),
-      onObject: (operation, { metadata: { uid, resourceVersion } }) =>
-        operation === 'delete' ? seen.delete(uid) : seen.set(uid, resourceVersion),
-    };
-  };
 }
