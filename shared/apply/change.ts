@@ -13,7 +13,7 @@ import { appliedEntry, type FieldPath, withClientSideFields } from './managed-fi
 import { withAdmittedValues } from './mutations.ts';
 import { withFreshPullPolicies } from './normalize.ts';
 import { lossByRecreating } from './recreate.ts';
-import { immutableChange, invalidObject, saysImmutable } from './refusal.ts';
+import { immutableChange, immutableFields, invalidObject, saysImmutable } from './refusal.ts';
 import { planStatus, type StatusIntent } from './shared-status.ts';
 import { assertValidAlone } from './valid-alone.ts';
 import { failsOnOldVersion } from './versions.ts';
@@ -59,7 +59,7 @@ export interface Update extends Intent {
 export type Change =
   | (Intent & { action: 'none'; live: LiveObject })
   | (Intent & { action: 'create'; preview?: LiveObject })
-  | (Intent & { action: 'recreate'; live: LiveObject; differences: Difference[] })
+  | (Intent & { action: 'recreate'; live: LiveObject; differences: Difference[]; immutableFields?: string[] })
   | Update;
 
 /** Asks the API server, by dry run, what an apply would do. It writes nothing. A refusal is a `PermanentError`. */
@@ -105,7 +105,8 @@ async function planContent(client: ObjectClient, intent: Intent): Promise<Change
   if (repair) return blindUpdate(existing, repair);
   const loss = intent.recreate ? lossByRecreating(intent.desired, live, manager) : undefined;
   if (!intent.recreate || loss) throw immutableChange(existing.desired, live, causes, loss);
-  return { ...intent, live, action: 'recreate', differences: estimate(existing) };
+  const fields = causes.flatMap((cause) => immutableFields(existing.desired, live, cause));
+  return { ...intent, live, action: 'recreate', differences: estimate(existing), immutableFields: fields };
 }
 
 type Existing = Intent & { live: LiveObject };

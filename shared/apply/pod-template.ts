@@ -27,3 +27,15 @@ export const containersOf = (podSpec: JsonObject | undefined): JsonObject[] => [
   ...recordsAt(podSpec, ['initContainers']),
   ...recordsAt(podSpec, ['containers']),
 ];
+
+const RESTARTING_KINDS = ['apps/DaemonSet', 'apps/Deployment', 'apps/StatefulSet'];
+
+/**
+ * The part of an object from which running pods are made. Under `OnDelete` it counts too, since whoever chooses that
+ * restarts the pods themselves. A custom kind is taken to roll its pods if it has a template where a Deployment does.
+ */
+export function runningPodsPath(object: KubeObject): JsonPath | undefined {
+  if (kindKey(object) === '/Pod') return ['spec'];
+  const hasTemplate = !podTemplatePath(object) && Array.isArray(valueAt(object, [...TEMPLATE, 'spec', 'containers']));
+  return RESTARTING_KINDS.includes(kindKey(object)) || hasTemplate ? TEMPLATE : undefined;
+}

@@ -56,7 +56,7 @@ export function immutableChange(desired: KubeObject, live: KubeObject, causes: C
 }
 
 /** A StatefulSet or a claim names only `spec`, and lists the fields that may change. */
-function immutableFields(desired: KubeObject, live: KubeObject, { field, message }: Cause): string[] {
+export function immutableFields(desired: KubeObject, live: KubeObject, { field, message }: Cause): string[] {
   if (field !== 'spec') return [field];
   const mayChange = ([, name]: JsonPath): boolean => new RegExp(`\\b${name}\\b`).test(detailOf(message));
   const path = parsePath(field);

@@ -16,7 +16,7 @@ import {
   satisfying,
   text,
 } from './checks.ts';
-import type { PolicyRule, Settings } from './definition.ts';
+import type { PolicyRule, RolloutSettings, Settings } from './definition.ts';
 import { toMilliseconds } from './duration.ts';
 
 const secretName = matching(/^(?=.{1,253}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/, 'the name of a Secret');
@@ -68,6 +68,39 @@ const sweepInterval: Check<number> = (value, at) => {
 
 export const sweepIntervalOf = ({ sweepIntervalMs = 600_000 }: Settings): number => sweepIntervalMs;
 
+const maxWave: Check<RolloutSettings['maxWave']> = (value, at) => {
+  if (Number.isSafeInteger(value) && Number(value) > 0) return { count: Number(value) };
+  const percent = Number(/^(\d+(?:\.\d+)?) ?%$/.exec(String(value))?.[1]);
+  return percent > 0 && percent <= 100
+    ? { share: percent / 100 }
+    : refuse(at, 'must be a number from 1, or a share such as "25%".');
+};
+
+const rolloutFields = fields({
+  maxWave: optional(maxWave),
+  soak: optional(duration),
+  deadline: optional(duration),
+  paused: optional(flag),
+});
+
+export const DEFAULT_ROLLOUT: RolloutSettings = {
+  maxWave: { share: 0.25 },
+  soakMs: 60_000,
+  deadlineMs: 900_000,
+  paused: false,
+};
+
+const rollout: Check<Settings['rollout']> = (value, at) => {
+  if (value === false) return false;
+  const {
+    maxWave = DEFAULT_ROLLOUT.maxWave,
+    soak: soakMs = DEFAULT_ROLLOUT.soakMs,
+    deadline: deadlineMs = DEFAULT_ROLLOUT.deadlineMs,
+    paused = false,
+  } = rolloutFields(value, at);
+  return deadlineMs > 0 ? { maxWave, soakMs, deadlineMs, paused } : refuse(`${at}.deadline`, 'must be above 0.');
+};
+
 const toleration = fields({
   key: optional(text),
   operator: optional(text),
@@ -98,6 +131,7 @@ const settingsFields = fields({
   timeout: optional(timeout),
   concurrency: optional(integerFrom(1)),
   sweepInterval: optional(sweepInterval),
+  rollout: optional(rollout),
   env: mapOf(envValue, envName),
   secrets: listOf(secretName),
   accountAnnotations: mapOf(text),
@@ -114,7 +148,7 @@ const settingsFields = fields({
   volumeMounts: listOf(volumeMount),
 });
 
-type Defaulted = 'timeoutMs' | 'concurrency' | 'minScale';
+type Defaulted = 'timeoutMs' | 'concurrency' | 'minScale' | 'rollout';
 
 export const givenSettings: Check<Omit<Settings, Defaulted> & Partial<Settings>> = (value = {}, at) => {
   const { timeout: timeoutMs, sweepInterval: sweepIntervalMs, ...rest } = settingsFields(value, at);
@@ -122,8 +156,14 @@ export const givenSettings: Check<Omit<Settings, Defaulted> & Partial<Settings>>
 };
 
 export const settings: Check<Settings> = (value, at) => {
-  const { timeoutMs = 60_000, concurrency = 16, minScale = 0, ...rest } = givenSettings(value, at);
-  return refuseContradictions({ timeoutMs, concurrency, minScale, ...rest }, at);
+  const {
+    timeoutMs = 60_000,
+    concurrency = 16,
+    minScale = 0,
+    rollout = DEFAULT_ROLLOUT,
+    ...rest
+  } = givenSettings(value, at);
+  return refuseContradictions({ timeoutMs, concurrency, minScale, rollout, ...rest }, at);
 };
 
 export function refuseContradictions(checked: Settings, at: string): Settings {

@@ -1,5 +1,6 @@
 // The settings of a pod that several functions share.
 import { sameJson } from '../kube/json.ts';
+import { DEFAULT_ROLLOUT } from './check-settings.ts';
 import { refuse } from './checks.ts';
 import type { FunctionDefinition, Settings } from './definition.ts';
 
@@ -39,6 +40,8 @@ export function combinedSettings(functions: readonly FunctionDefinition[], given
     timeoutMs: highest('timeoutMs'),
     concurrency: highest('concurrency'),
     minScale: highest('minScale'),
+    // Each function goes by its own.
+    rollout: given.rollout ?? DEFAULT_ROLLOUT,
     maxScale: agreed('maxScale', (each) => each.maxScale),
     resources: agreed('resources', (each) => each.resources),
     affinity: agreed('affinity', (each) => each.affinity),

@@ -122,6 +122,8 @@ export interface Settings {
   concurrency: number;
   /** Left out, ten minutes. */
   sweepIntervalMs?: number;
+  /** False lets a new release restart every parent's pods at once. */
+  rollout: RolloutSettings | false;
   env: Readonly<Record<string, string | SecretValue | FieldValue>>;
   /** Secrets whose every key becomes an environment variable. */
   secrets: readonly string[];
@@ -138,6 +140,17 @@ export interface Settings {
   affinity?: JsonObject;
   volumes: readonly (JsonObject & { name: string })[];
   volumeMounts: readonly { name: string; mountPath: string; readOnly?: boolean }[];
+}
+
+export interface RolloutSettings {
+  /** The most parents in one wave. */
+  maxWave: { count: number } | { share: number };
+  /** How long a wave must have been Ready before the next begins. */
+  soakMs: number;
+  /** How long a member has to become Ready again. */
+  deadlineMs: number;
+  /** Each release begins paused. */
+  paused: boolean;
 }
 
 /** A field of the function's own pod, such as `spec.nodeName`. */
@@ -163,7 +176,9 @@ export interface Context {
   /** The parent's own children of a kind, as they are in the cluster. */
   live(kind: KindName): Promise<LiveObject[]>;
   get(kind: KindName, name: string, options?: { namespace?: string }): Promise<LiveObject | undefined>;
-  list(kind: KindName, options?: { labels?: Labels; namespace?: string }): Promise<LiveObject[]>;
+  list(kind: KindName, options?: LookupOptions): Promise<LiveObject[]>;
+  /** Whether the live child exists, and would be restarted or recreated if this one were returned without `hold`. */
+  wouldRestart(child: Child): Promise<boolean>;
   /** The values in the Secret `name`. Those that it lacks are generated and stored before this resolves. */
   once(name: string, generate: () => Record<string, string>, options?: OnceOptions): Promise<Record<string, string>>;
   now: Date;
@@ -183,6 +198,13 @@ export interface AuthorEvent {
   /** In CamelCase. */
   reason: string;
   message: string;
+}
+
+export interface LookupOptions {
+  labels?: Labels;
+  namespace?: string;
+  /** For a kind that is declared with `anywhere`, or a parent that is cluster-scoped. */
+  allNamespaces?: boolean;
 }
 
 export interface OnceOptions {
@@ -209,6 +231,8 @@ export interface ChildOptions {
   retain?: boolean;
   /** Deleted and created again when an immutable field changes. */
   recreate?: boolean;
+  /** What would restart the pods of the live child, or recreate it, is not written. All else is. */
+  hold?: boolean;
   /** A Job that is never changed, and never run again under this name once it has finished. */
   runOnce?: boolean;
   /** Sets these fields on an existing object of a kind in `reads`, without owning it. */
@@ -247,6 +271,10 @@ export interface AuthorCondition extends Pick<Condition, 'type' | 'reason' | 'me
 export interface EffectResult {
   /** Stored before `reconcile` runs, which finds it in `parent.status`. */
   status?: JsonObject;
+  /** By the name of a Secret, the values that replace its own. They are stored before the status is. */
+  secrets?: Readonly<Record<string, Readonly<Record<string, string>>>>;
+  /** Reported and retried as a throw is, or at `requeueAfter`. It holds back neither `reconcile` nor a new spec. */
+  failed?: string | false;
   /** Runs the effect again after this long. Otherwise it runs when the spec, or something that it read, changes. */
   requeueAfter?: Duration;
 }

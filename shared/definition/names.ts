@@ -16,6 +16,12 @@ export const ADOPT_ANNOTATION = 'stillpoint.dev/adopt';
 export const PAUSED_ANNOTATION = 'stillpoint.dev/paused';
 /** Set by a user on a parent, to the value that a `SecretLost` message gives. It holds for that one loss. */
 export const REGENERATE_ANNOTATION = 'stillpoint.dev/regenerate';
+/** Set by a user on a parent. Each new value runs the effect once more. */
+export const RERUN_ANNOTATION = 'stillpoint.dev/rerun';
+/** Set by a user on a parent, to `hold` or `now`. */
+export const ROLLOUT_ANNOTATION = 'stillpoint.dev/rollout';
+/** Set by a user on a parent: the days and hours in which it may take a new release. */
+export const WINDOW_ANNOTATION = 'stillpoint.dev/window';
 /** On a pod template: a digest of the ConfigMaps and Secrets that it mounts. */
 export const MOUNTS_ANNOTATION = 'stillpoint.dev/mounts';
 /** On a function's ServiceAccount: what is installed, as the kind of its workload or as a `STILLPOINT_RELEASE`. */
@@ -30,6 +36,10 @@ export const finalizerOf = (functionName: string): string => `stillpoint.dev/${f
 export const ledgerAnnotationOf = (functionName: string): string => `ledger.stillpoint.dev/${functionName}`;
 /** On a parent of the function's own kind: the part of its ledger that must outlast a restore. */
 export const historyAnnotationOf = (functionName: string): string => `history.stillpoint.dev/${functionName}`;
+/** On a parent. A rollout changes it to wake the parent, and nothing reads it. */
+export const rolloutAnnotationOf = (functionName: string): string => `rollout.stillpoint.dev/${functionName}`;
+/** The ConfigMap beside the function that holds the state of its rollout. */
+export const rolloutStateOf = (functionName: string): string => `${functionName}-rollout`;
 /** On a parent that is seen in one version: what only the version `version` can express. */
 export const unconvertedAnnotationOf = (version: string): string => `unconverted.stillpoint.dev/${version}`;
 /** Of the Deployment that serves an operator's webhooks, and of its Service, ServiceAccount and Secret. */

@@ -27,7 +27,7 @@ const input = fields({
 
 const operator: Check<OperatorDefinition> = (value, at) => {
   const { name, functions, settings: given } = input(value, at);
-  const { timeoutMs, concurrency, sweepIntervalMs } = given;
+  const { timeoutMs, concurrency, sweepIntervalMs, rollout } = given;
   const [first, ...further] = functions.map((fn) => ({
     ...fn,
     settings: {
@@ -35,6 +35,7 @@ const operator: Check<OperatorDefinition> = (value, at) => {
       ...(timeoutMs && { timeoutMs }),
       ...(concurrency && { concurrency }),
       ...(sweepIntervalMs && { sweepIntervalMs }),
+      ...(rollout !== undefined && { rollout }),
     },
   }));
   if (!first) refuse('functions', 'needs at least one entry.');

@@ -1,6 +1,6 @@
 // The rights of a function and of the sources, derived from what the functions declare.
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
-import { alarmSourceOf } from '../definition/names.ts';
+import { alarmSourceOf, rolloutStateOf } from '../definition/names.ts';
 import { asFunction, type WatchedFunction } from '../hosts/watcher/watched-function.ts';
 import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
@@ -42,6 +42,13 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
     resourceNames: [alarmSourceOf(fn.name)],
     verbs: ['get', 'patch'],
   };
+  // An apply names what it creates, so even that right holds for the one object.
+  const rolloutState = {
+    apiGroups: [''],
+    resources: ['configmaps'],
+    resourceNames: [rolloutStateOf(fn.name)],
+    verbs: ['get', 'create', 'patch'],
+  };
   const reading = (isWatched: boolean): string[] => ['get', 'list', ...(watchesItself && isWatched ? ['watch'] : [])];
   return [
     // Even a release that adds no finalizer has to remove one that an earlier release added.
@@ -61,6 +68,7 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
       namespaces: parent.namespaced ? withParents : ['default'],
     },
     ...(watchesItself ? [] : [{ rule: alarm, namespaces: home }]),
+    ...(fn.settings.rollout ? [{ rule: rolloutState, namespaces: home }] : []),
     // The witness of an orphaning delete.
     ...(parent.namespaced && fn.owns.some(({ anywhere }) => anywhere)
       ? [{ rule: { ...leases, verbs: ['get', 'create'] }, namespaces: withParents }]

@@ -88,3 +88,17 @@ export const framesOf = (error: unknown): string | undefined =>
         .filter((line) => /^\s+at /.test(line))
         .join('\n')
     : undefined;
+
+const MAX_CAUSES = 4;
+
+/** `fetch` says only "fetch failed", and leaves the rest to its cause. A refusal by the API server has been put in words already. */
+export function messageWithCauses(error: unknown): string {
+  let [message, cause] = [messageOf(error), error];
+  for (let depth = 0; depth < MAX_CAUSES && cause instanceof Error; depth++) {
+    cause = cause.cause ?? (cause instanceof AggregateError ? cause.errors[0] : undefined);
+    if (!(cause instanceof Error || typeof cause === 'string') || cause instanceof KubeError) break;
+    if (!message.includes(messageOf(cause)))
+      message = [message.replace(/\.$/, ''), messageOf(cause)].filter(Boolean).join(': ');
+  }
+  return message;
+}

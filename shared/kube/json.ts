@@ -80,3 +80,12 @@ export function tryParseJson(text: string): unknown {
     return undefined;
   }
 }
+
+/** A copy with this value, or with none, at a path of keys. What is missing on the way is made only for a value. */
+export function withValueAt<Root>(root: Root, [step, ...rest]: JsonPath, value: unknown): Root {
+  if (step === undefined) return value as Root;
+  if (value === undefined && valueAt(root, [step]) === undefined) return root;
+  const { [step]: inner, ...others } = (root ?? {}) as JsonObject;
+  const next = withValueAt(inner, rest, value);
+  return (next === undefined ? others : { ...others, [step]: next }) as Root;
+}

@@ -7,12 +7,14 @@ import type { ObservedChild } from './observe/child.ts';
 import { type Observed, observe } from './observe/observe.ts';
 import type { Reader } from './observe/reader.ts';
 import { needsAdmitting } from './outside/admit.ts';
-import { effectCondition, isEffectDue } from './outside/effect-state.ts';
+import { effectCondition, whyEffectIsDue } from './outside/effect-state.ts';
 import { hasFinalizer } from './parent/identity.ts';
 import { dueOf, PAUSED } from './parent/ledger.ts';
 import { lifecycleOf } from './parent/lifecycle.ts';
 import { inventoryState, isStored, ledgerOf, parentKindOf } from './parent/parent-kind.ts';
 import { removalsOnLeaving } from './plan/stale.ts';
+import { rolloutOf, type Survey } from './rollout/rollout.ts';
+import { Stage } from './rollout/stage.ts';
 import { nextStatus } from './status/next-status.ts';
 import { reportOf, reportWithout } from './status/report.ts';
 
@@ -25,6 +27,7 @@ export async function check(
   parent: LiveObject,
   listed: readonly ObservedChild[],
   signal: AbortSignal,
+  survey?: Survey,
 ): Promise<Need | undefined> {
   const { fn, now } = controller;
   const ledger = ledgerOf(fn, parent);
@@ -47,7 +50,7 @@ export async function check(
       if (dueOf(ledger) <= now()) return 'due';
       const isEdited = ledger?.revision !== parentKindOf(fn).revisionOf(parent);
       if (isEdited || (fn.finalize && !hasFinalizer(fn, parent))) return 'changed';
-      return checkSettled(controller, await observing(), signal);
+      return checkSettled(controller, await observing(), signal, survey);
     }
   }
 }
@@ -56,19 +59,28 @@ async function checkSettled(
   controller: Controller,
   observed: Observed,
   signal: AbortSignal,
+  survey?: Survey,
 ): Promise<Need | undefined> {
   const { fn, parent } = observed;
   const moment = { now: controller.now() };
-  if (needsAdmitting(controller, observed) || (await isEffectDue(observed, moment.now))) return 'changed';
+  if (needsAdmitting(controller, observed) || (await whyEffectIsDue(observed, moment.now))) return 'changed';
   const heldBack = effectCondition(observed);
-  const rendered = await renderAfterEffect(observed, { ...moment, signal, build: controller.build }, heldBack);
+  const rendered = await renderAfterEffect(
+    observed,
+    new Stage(rolloutOf(controller)),
+    { ...moment, signal, build: controller.build },
+    heldBack,
+  );
   const plan = rendered && planFor(rendered);
-  if (isInterruption(rendered?.error) || plan?.needsFinalizer) return 'changed';
+  if (isInterruption(rendered?.error) || plan?.finalizer || plan?.desired.rollout?.gate?.isOpen) return 'changed';
   if (plan && plan.apply.length + plan.mendOwners.length + (plan.desired.deletions?.length ?? 0) > 0) return 'drifted';
   if (plan?.prune.length) return 'orphaned';
 
   const report = plan
     ? reportOf({ rendered, plan, changes: { steps: [] }, heldBack }, moment)
     : heldBack && reportWithout(observed, heldBack);
-  return report && isStored(fn, parent, nextStatus(parent, report, moment)) ? undefined : 'changed';
+  if (!report || !isStored(fn, parent, nextStatus(parent, report, moment))) return 'changed';
+  const { isComplete, rollout } = rendered?.desired ?? {};
+  if (rollout ? rollout.isWhole && !rollout.gate : isComplete) survey?.vouchFor(parent, !!rollout);
+  return undefined;
 }

@@ -5,6 +5,7 @@ import { type Plan, plan } from './plan/plan.ts';
 import { NOT_YET } from './render/desired.ts';
 import type { HookOptions } from './render/lookups.ts';
 import { type Rendered, render } from './render/render.ts';
+import type { Stage } from './rollout/stage.ts';
 import type { ParentCondition } from './status/conditions.ts';
 
 /**
@@ -13,16 +14,16 @@ import type { ParentCondition } from './status/conditions.ts';
  */
 export async function renderAfterEffect(
   observed: Observed,
-  options: HookOptions,
+  stage: Stage,
+  options: Omit<HookOptions, 'wouldRestart'>,
   effectCondition: ParentCondition | undefined,
 ): Promise<Rendered | undefined> {
   const succeeded = effectCondition ? lastSuccess(observed) : observed.revision;
   if (succeeded === undefined) return undefined;
-  const rendered = await render(observed, options);
-  return {
-    ...rendered,
-    desired: rendered.desired && { ...rendered.desired, isRepairOnly: succeeded !== observed.revision },
-  };
+  const rendered = await render(observed, { ...options, wouldRestart: stage.wouldRestart });
+  if (!rendered.desired) return rendered;
+  const desired = { ...rendered.desired, isRepairOnly: succeeded !== observed.revision };
+  return { ...rendered, desired: await stage.stage(rendered.observed, desired) };
 }
 
 export const planFor = ({ observed, desired = NOT_YET, lookups }: Rendered): Plan =>

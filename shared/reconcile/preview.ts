@@ -16,13 +16,14 @@ import { describeWait } from './execute/next-move.ts';
 import { ClusterReader } from './observe/cluster-reader.ts';
 import { observe } from './observe/observe.ts';
 import { memoryReader, type Reader } from './observe/reader.ts';
-import { effectCondition, isEffectDue } from './outside/effect-state.ts';
+import { effectCondition, whyEffectIsDue } from './outside/effect-state.ts';
 import { lifecycleOf } from './parent/lifecycle.ts';
 import { withMountsStamp } from './plan/mounts-stamp.ts';
-import type { Plan } from './plan/plan.ts';
+import { isRepair, type Plan } from './plan/plan.ts';
 import { obstacleOf } from './plan/planned-child.ts';
 import type { Desired } from './render/desired.ts';
 import { render } from './render/render.ts';
+import { Stage } from './rollout/stage.ts';
 import { conditionFor, type ParentCondition } from './status/conditions.ts';
 import { whyFailed } from './status/report.ts';
 
@@ -42,25 +43,27 @@ export const renderAlone = (
   parent: KubeObject,
   objects: KubeObject[] = [],
   now = Date.now(),
-): Promise<Desired> => renderFrom(fn, memoryReader(objects.map(asStored)), asLive(parent), now, objects.map(refOf));
+): Promise<Desired> =>
+  renderFrom(fn, memoryReader(objects.map(asStored)), asLive(parent), now, { given: objects.map(refOf) });
 
 export const renderLive = (
   fn: FunctionDefinition,
   client: KubeClient,
   parent: LiveObject,
   now = Date.now(),
-): Promise<Desired> => renderFrom(fn, new ClusterReader(client), parent, now);
+): Promise<Desired> => renderFrom(fn, new ClusterReader(client), parent, now, { client });
 
 function renderFrom(
   fn: FunctionDefinition,
   reader: Reader,
   parent: LiveObject,
   now: number,
-  given: ObjectRef[] = [],
+  { given, client }: { given?: ObjectRef[]; client?: KubeClient },
 ): Promise<Desired> {
   return withDeadline(fn.settings.timeoutMs, async ({ signal }) => {
     const observed = await observe(fn, reader, parent, { thorough: true, entries: given });
-    const { desired, error, observed: read } = await render(observed, { signal, now });
+    const { wouldRestart } = new Stage(undefined, client);
+    const { desired, error, observed: read } = await render(observed, { signal, now, wouldRestart });
     if (!desired) throw error;
     for (const failure of desired.invalid ?? []) throw failure.error;
     const children = desired.children.filter(({ key }) => key !== objectKey(refOf(parent)));
@@ -75,6 +78,8 @@ export interface PreviewStep {
   live?: LiveObject;
   desired?: KubeObject;
   differences?: Difference[];
+  /** What would be written too, were it not for `hold` or an effect that fails. */
+  held?: Difference[];
   /** Why it is refused, or what it waits for first. */
   message?: string;
 }
@@ -102,9 +107,12 @@ export function preview(fn: FunctionDefinition, unbounded: KubeClient, given: Ku
     }
     const observed = await observe(fn, new ClusterReader(client), parent, { thorough: true });
     const now = client.serverTime();
-    const effectWouldRun = await isEffectDue(observed, now);
-    const failure = effectWouldRun ? undefined : effectCondition(observed);
-    const rendered = await renderAfterEffect(observed, { signal, now }, failure);
+    const effectWouldRun = !!(await whyEffectIsDue(observed, now));
+    // A throw stands until the effect succeeds, however often it is tried meanwhile.
+    const isFailing =
+      observed.ledger.effect?.fault !== undefined && observed.ledger.effect.revision === observed.revision;
+    const failure = effectWouldRun && !isFailing ? undefined : effectCondition(observed);
+    const rendered = await renderAfterEffect(observed, new Stage(undefined, client), { signal, now }, failure);
     if (!rendered) return { steps: [], condition: failure, effectWouldRun };
     const { desired, error, lookups } = rendered;
     if (!desired) return { steps: [], condition: explain(error, lookups.objects), effectWouldRun };
@@ -136,7 +144,8 @@ async function stepsOf(client: KubeClient, plan: Plan, shown: KubeObject[]): Pro
   const { observed, desired, children, stale } = plan;
   const all = [...children.values()];
   const open = all.filter(
-    (child) => !child.isSettled && !child.refusal && (child.observed || !child.desired.options.patch),
+    (child) =>
+      (!child.isSettled || child.entry?.held) && !child.refusal && (child.observed || !child.desired.options.patch),
   );
   const dryRuns = new Map((await dryRunAll(client, plan, open)).map((dryRun) => [objectKey(dryRun.ref), dryRun]));
   const moved = new Set([...dryRuns.values()].flatMap(({ handover }) => handover?.from.map(({ child }) => child)));
@@ -146,10 +155,19 @@ async function stepsOf(client: KubeClient, plan: Plan, shown: KubeObject[]): Pro
     const { change, error = child.refusal } = dryRun ?? {};
     const live = child.observed && (dryRun?.intent.live ?? (await observed.reader.get(child.observed.ref)));
     const step = { ref, live, desired: object, message: child.isSettled ? undefined : obstacleOf(child, children) };
+    if (change && change.action !== 'none' && desired.isRepairOnly && !isRepair(child)) {
+      const held = 'differences' in change ? change.differences : [];
+      return { ...step, action: 'none', held, message: 'It waits for the effect to succeed for this spec.' };
+    }
     if (change?.action === 'none' && moved.has(child))
       return { ...step, action: 'update', message: 'It moves to a free node port.' };
     if (change)
-      return { ...step, action: change.action, ...('differences' in change && { differences: change.differences }) };
+      return {
+        ...step,
+        action: change.action,
+        held: dryRun?.held,
+        ...('differences' in change && { differences: change.differences }),
+      };
     if (dryRun && !isRefused(dryRun))
       return { ...step, ...foresee(dryRun, live), message: step.message ?? describeWait(dryRun) };
     return error ? { ...step, action: 'refuse', message: explain(error, shown).message } : { ...step, action: 'none' };

@@ -5,7 +5,7 @@ import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../
 import { isBraked } from './brake/brake.ts';
 import type { Controller } from './context/controller.ts';
 import { type Deadline, withDeadline } from './context/deadline.ts';
-import { isConflict, isInterruption, Unavailable } from './context/interruptions.ts';
+import { Conflict, isConflict, isInterruption, Unavailable } from './context/interruptions.ts';
 import { planFor, renderAfterEffect } from './evaluate.ts';
 import { pruneAbandoned } from './execute/abandoned.ts';
 import { startTtls } from './execute/actions.ts';
@@ -16,13 +16,16 @@ import { ClusterReader } from './observe/cluster-reader.ts';
 import { type Observed, observe, type SearchOptions } from './observe/observe.ts';
 import { admitted } from './outside/admit.ts';
 import { type EffectRun, runEffect } from './outside/effect.ts';
-import { effectCondition, isEffectDue } from './outside/effect-state.ts';
+import { effectCondition, whyEffectIsDue } from './outside/effect-state.ts';
 import { letGo } from './outside/finalize.ts';
 import { type ParentName, parentRef } from './parent/identity.ts';
 import { type Action, dueOf, STATUS } from './parent/ledger.ts';
 import { lifecycleOf } from './parent/lifecycle.ts';
+import { ledgerOf } from './parent/parent-kind.ts';
 import { LONG_WAIT_MS } from './parent/schedule.ts';
 import type { HookOptions } from './render/lookups.ts';
+import { rolloutOf } from './rollout/rollout.ts';
+import { joinWave, Stage } from './rollout/stage.ts';
 import { conditionFor, PAUSED_CONDITION, type ParentCondition } from './status/conditions.ts';
 import { gatherEvidence } from './status/evidence.ts';
 import { type Report, reportOf, reportWithout } from './status/report.ts';
@@ -68,6 +71,8 @@ interface Run {
   conflicts: unknown[];
   steps: Step[];
   effect?: EffectRun;
+  /** The effect ran because its time had come. */
+  isTimed?: boolean;
   wake?: Wake;
 }
 
@@ -109,6 +114,7 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
     const changes = mayHaveLeftSome ? await pruneAbandoned(controller, reader, request) : undefined;
     steps.push(...(changes?.steps ?? []));
     if (changes?.failure) throw changes.failure.error;
+    await rolloutOf(controller)?.followUp(request, undefined);
     return {};
   }
   if (lifecycle.state === 'leaving' && lifecycle.isBystander && !request.thorough && !request.candidates?.length)
@@ -125,7 +131,9 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
         ? converge(run, access)
         : state === 'paused'
           ? withoutChildren().then((observed) => reportWithout(observed, PAUSED_CONDITION))
-          : observeFor(run, access, { thorough: true }).then((observed) => letGo(access, observed, steps));
+          : observeFor(run, access, { thorough: true }).then((observed) =>
+              letGo(access, observed, hookOptionsFor(run, access), steps),
+            );
     const report = await reporting.catch(async (error: unknown): Promise<Report> => {
       if (isInterruption(error)) throw error;
       return { ...reportWithout(await withoutChildren(), conditionFor(error, [parent])), error };
@@ -135,6 +143,9 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
     const outcome = await saveStatus(parentWriter, report, request.cause, actionsOf(steps));
     // Only now that their completion is on record may Jobs be cleared away.
     await startTtls(childWriterFor(access), report.observed, report.finishedJobs ?? []);
+    // Its own news may have begun its wave.
+    const before = ledgerOf(fn, parent)?.rollout;
+    if (await rolloutOf(controller)?.followUp(request, outcome.parent, before)) throw new Conflict();
     return outcome;
   } finally {
     run.wake = parentWriter.wake ?? run.wake;
@@ -163,10 +174,10 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
 
   // Render.
   const options: HookOptions = {
-    ...hookOptionsFor(run),
+    ...hookOptionsFor(run, access),
     storeSecret: (known, result) => (result.hasNewValues ? storeSecret(access, known, result) : undefined),
   };
-  const rendered = await renderAfterEffect(observed, options, heldBack);
+  const rendered = await renderAfterEffect(observed, stageFor(run, access), options, heldBack);
   if (!rendered) return heldBack && { ...reportWithout(observed, heldBack), error: run.effect?.error };
   steps.push(...rendered.lookups.steps);
   if (isInterruption(rendered.error)) throw rendered.error;
@@ -175,6 +186,7 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
   const plan = planFor(rendered);
 
   // Execute.
+  const moving = await joinWave(access.parentWriter, plan);
   const changes = await execute(childWriterFor(access, rendered.lookups.seen.keys()), access.parentWriter, plan);
   steps.push(...changes.steps);
   const { error, ref } = changes.failure ?? {};
@@ -186,7 +198,7 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
   const evidence = await gatherEvidence(rendered, plan, changes);
   const moment = { now: now(), isExact: hasExactTimers };
   const report = reportOf({ rendered, plan, changes, earlier: run.effect?.steps, heldBack, ...evidence }, moment);
-  return { ...report, error: run.effect?.error ?? report.error };
+  return { ...report, moving, isTimed: run.isTimed, error: run.effect?.error ?? report.error };
 }
 
 /** Runs the effect if it is due, and has not run for this request. It may take long, so all is then read anew. */
@@ -195,9 +207,11 @@ async function afterEffect(run: Run, access: Access, read: Observed): Promise<Ob
     ...observed,
     ledger: { ...observed.ledger, effect: run.effect?.unstored ?? observed.ledger.effect },
   });
-  if (run.effect || !(await isEffectDue(read, run.controller.now()))) return withItsFailure(read);
+  const reason = run.effect ? undefined : await whyEffectIsDue(read, run.controller.now());
+  if (!reason) return withItsFailure(read);
 
-  run.effect = await runEffect(access, read, hookOptionsFor(run));
+  run.isTimed = reason === 'poll';
+  run.effect = await runEffect(access, read, hookOptionsFor(run, access), run.isTimed);
   run.steps.push(...run.effect.steps);
   run.deadline.grantGrace();
   const { error } = run.effect;
@@ -212,10 +226,14 @@ async function afterEffect(run: Run, access: Access, read: Observed): Promise<Ob
 
 const clientOf = ({ controller, deadline }: Run): KubeClient => controller.client.within({ signal: deadline.signal });
 
-const hookOptionsFor = ({ controller, deadline }: Run): HookOptions => ({
-  signal: deadline.signal,
-  build: controller.build,
-  now: controller.now(),
+const stageFor = ({ controller }: Run, access: Access): Stage =>
+  new Stage(rolloutOf(controller), childWriterFor(access));
+
+const hookOptionsFor = (run: Run, access: Access): HookOptions => ({
+  signal: run.deadline.signal,
+  build: run.controller.build,
+  now: run.controller.now(),
+  wouldRestart: stageFor(run, access).wouldRestart,
 });
 
 function observeFor(run: Run, { reader, parentWriter }: Access, options?: SearchOptions): Promise<Observed> {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { digest } from '../apply/digest.ts';
 import { conceal } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { type Clock, type Instance, serverClockOf } from '../dispatch/instance.ts';
@@ -12,7 +13,7 @@ import type { Controller } from '../reconcile/context/controller.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { PASS_THROUGH, type Tracer } from '../telemetry/trace.ts';
-import { type Environment, readConfig } from './config.ts';
+import { type Environment, type RuntimeConfig, readConfig } from './config.ts';
 import { ownSecretValues } from './own-secrets.ts';
 
 export interface HostingOptions {
@@ -20,6 +21,8 @@ export interface HostingOptions {
   env: Environment;
   /** A digest of the functions' code. Without it, each definition in this process counts as other code. */
   build?: string;
+  /** Whether a new release restarts its parents' pods in waves. */
+  isStaged?: boolean;
   log?: Log;
   /** By default, the API server's. */
   clock?: Clock;
@@ -71,6 +74,7 @@ function hostFunction(
     // A release also stands for the variables that the code runs with.
     build: `${code} ${release?.id}`,
     hasExactTimers: target === 'kubernetes',
+    staging: options.isStaged ? { release: stagedRelease(fn, code, config, env) } : undefined,
     brakes: new BrakeMemory(),
     admit:
       fn.admit && !config.hasWebhooks
@@ -94,4 +98,17 @@ function hostFunction(
         ? new DeploymentHost(instance, storeBytes, options.tap)
         : new KnativeHost(instance, config),
   };
+}
+
+/** A swapped image shows in the code, and `kubectl set env` in the variables. A restart of the function shows in neither. */
+function stagedRelease(
+  { settings }: FunctionDefinition,
+  code: string,
+  { release }: RuntimeConfig,
+  env: Environment,
+): string {
+  const variables = Object.entries(settings.env).flatMap(([name, value]) =>
+    typeof value === 'string' ? [env[name]] : [],
+  );
+  return digest([code, release?.digest, variables]).replace(/[-_]/g, '0');
 }

@@ -41,7 +41,7 @@ export async function start(
   const client = options.client ?? new KubeClient(await Connection.open({}, env));
   const guard = isGuarded ? (await import('./auth.ts')).callerGuard(env, client, log) : undefined;
   const tracer = await createTracer(name, env);
-  const app = createApp(functions, { client, build, env, log, tracer, guard });
+  const app = createApp(functions, { client, build, isStaged: true, env, log, tracer, guard });
   const listener = await listen(app, port, env.HOST || undefined).catch((error: unknown) => {
     throw new UsageError(`Could not listen on port ${port}: ${messageOf(error)}. Set PORT or HOST.`);
   });

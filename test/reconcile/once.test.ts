@@ -136,7 +136,9 @@ describe('an effect that has succeeded before', () => {
     expect(await names()).toEqual(['old', 'same']);
 
     await it.tamper('ConfigMap', 'same', { data: { a: 'x' } });
-    await it.want({ name: 'new' });
+    expect((await it.want({ name: 'new' })).synced.message).toBe(
+      'The new spec waits until the effect succeeds for it. down',
+    );
     expect([await names(), (await it.get('ConfigMap', 'same')).data]).toEqual([['old', 'same'], { a: 'b' }]);
     expect([(await it.reconcile()).writes, effect.mock.calls.length]).toEqual([[], 3]);
   });

@@ -86,8 +86,7 @@ describe('children that came after others', () => {
 
     await it.tamper('ConfigMap', 'release', { metadata: { finalizers: null } });
     const { parent } = await it.reconcile();
-    // With the parent gone, the Secret is the garbage collector's.
-    expect(parent && (await it.get('Secret', 'login'))).toBeUndefined();
+    expect([await it.get('Secret', 'login'), parent?.metadata.finalizers]).toEqual([undefined, undefined]);
   });
 });
 

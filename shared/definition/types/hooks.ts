@@ -1,7 +1,6 @@
 // What a function's hooks are given and may return, typed by what the function declares.
-import type { Labels } from '../../kube/labels.ts';
 import type { Condition, TypeRef } from '../../kube/objects.ts';
-import type { OnceOptions, Recorder, Result as UntypedResult } from '../definition.ts';
+import type { LookupOptions, OnceOptions, Recorder, Result as UntypedResult } from '../definition.ts';
 import type { Child, Live, LiveMetadata, Patch } from './kinds.ts';
 
 /** A zod 4 schema. zod's own type would refuse one from another minor release than ours. */
@@ -88,10 +87,9 @@ interface ContextOf<Given, Own extends TypeRef, Seen extends TypeRef> {
     options?: { namespace?: string },
   ): Promise<Named<Seen, Name> | undefined>;
   /** The objects of a declared kind that have these labels. */
-  list<const Name extends NameOf<Seen>>(
-    kind: Name,
-    options?: { labels?: Labels; namespace?: string },
-  ): Promise<Named<Seen, Name>[]>;
+  list<const Name extends NameOf<Seen>>(kind: Name, options?: LookupOptions): Promise<Named<Seen, Name>[]>;
+  /** Whether the live child exists, and would be restarted or recreated if this one were returned without `hold`. */
+  wouldRestart(child: Open<TypeRef & { metadata: Open<{ name: string }> }>): Promise<boolean>;
   /** The values in the Secret `name`. Those that it lacks are generated and stored before this resolves. */
   once: 'Secret' extends Own['kind'] ? Once : (...refusal: 'once needs Secret in owns'[]) => never;
   /** Ask for `requeueAt` at the time when the result would next differ. */
@@ -126,6 +124,10 @@ export interface Result<D extends Declaration>
 export interface EffectResult<D extends Declaration> extends Requeue {
   /** Stored before `reconcile` runs, which finds it in `parent.status`. */
   status?: D['resource'] extends TypeRef ? Record<never, never> : Status<D['resource']>;
+  /** By the name of a Secret, the values that replace its own. They are stored before the status is. */
+  secrets?: 'Secret' extends Owned<D>['kind'] ? Record<string, Record<string, string>> : 'secrets needs Secret in owns';
+  /** Reported and retried as a throw is, or at `requeueAfter`. It holds back neither `reconcile` nor a new spec. */
+  failed?: string | false;
 }
 
 export interface FinalizeResult extends Requeue {

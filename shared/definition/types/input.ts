@@ -109,8 +109,16 @@ export interface FunctionInput<D extends Declaration, Reconciled, Effected, Fina
 
 type PodFields = Pick<PodSpec, 'tolerations' | 'affinity' | 'volumes'> & Pick<Container, 'volumeMounts'>;
 
-export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | 'sweepIntervalMs' | keyof PodFields>> &
-  PodFields & { timeout?: Duration; sweepInterval?: Duration };
+export type SettingsInput = Partial<Omit<Settings, 'timeoutMs' | 'sweepIntervalMs' | 'rollout' | keyof PodFields>> &
+  PodFields & { timeout?: Duration; sweepInterval?: Duration; rollout?: RolloutInput | false };
+
+interface RolloutInput {
+  /** A number of parents, or a share such as `25%`. */
+  maxWave?: number | string;
+  soak?: Duration;
+  deadline?: Duration;
+  paused?: boolean;
+}
 
 export type ResultFlaws<Actual, Expected> = `result${Flaws<Exclude<Actual, void>, Expected | undefined>}`;
 

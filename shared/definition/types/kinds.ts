@@ -181,7 +181,7 @@ export type Patch<K extends Kind> = PatchWith<K, true>;
 export type PatchWith<K extends Kind, Flag> = K extends unknown
   ? TypeOf<K> & {
       metadata: WrittenMetadata;
-      stillpoint: Pick<Options<K>, 'after' | 'retain' | 'readyWhen' | 'group'> & { patch: Flag };
+      stillpoint: Pick<Options<K>, 'after' | 'retain' | 'readyWhen' | 'group' | 'hold'> & { patch: Flag };
     } & DeepPartial<WrittenBody<K>>
   : never;
 

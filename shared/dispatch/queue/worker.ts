@@ -88,7 +88,16 @@ export class Worker<Conclusion> {
     metrics.add('stillpoint_reconciles_total', { outcome: entry.outcome ?? '' });
     metrics.observeDuration(elapsed / 1000);
     span.end({ 'stillpoint.parent': subject, 'stillpoint.cause': cause, 'stillpoint.outcome': entry.outcome }, error);
-    log({ ...entry, parent: subject, cause, durationMs: Math.round(elapsed), traceId: traceIdOf(span.traceparent) });
+    // A poll that finds nothing is no news, and there may be thousands a minute.
+    const level = entry.outcome === 'unchanged' && request.lane === 'timer' ? 'debug' : entry.level;
+    log({
+      ...entry,
+      level,
+      parent: subject,
+      cause,
+      durationMs: Math.round(elapsed),
+      traceId: traceIdOf(span.traceparent),
+    });
     return done;
   }
 }

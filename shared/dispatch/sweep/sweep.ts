@@ -1,4 +1,4 @@
-// Finds the parents that need a reconcile, whatever events were lost. It writes to none of them, and it asks the API
+// Finds the parents that need a reconcile, whatever events were lost. It reconciles none of them, and it asks the API
 // server and not the store, so that it also finds what a watch has missed.
 import type { OwnedKind } from '../../definition/definition.ts';
 import { FUNCTION_LABEL } from '../../definition/names.ts';
@@ -13,6 +13,7 @@ import { clearExpiredLeases } from '../../reconcile/outside/lease.ts';
 import { nameOf, type ParentName, parentId } from '../../reconcile/parent/identity.ts';
 import { ledgerOf } from '../../reconcile/parent/parent-kind.ts';
 import { isAbandoned } from '../../reconcile/plan/stale.ts';
+import { rolloutOf, type Survey } from '../../reconcile/rollout/rollout.ts';
 import { isTooDeep } from '../depth.ts';
 import { explainError, type Instance, traced } from '../instance.ts';
 import type { QueuedRequest } from '../queue/queued-request.ts';
@@ -51,6 +52,7 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   const lister = new Lister(controller);
   const families = await listChildren(controller, lister);
   const reader = new SweepReader(controller);
+  const survey = rolloutOf(instance.controller)?.startSurvey();
 
   for await (const parents of lister.parents()) {
     counts.parents += parents.length;
@@ -58,8 +60,9 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
       const id = parentId(nameOf(parent));
       const children = families.get(id) ?? [];
       families.delete(id);
+      survey?.note(parent);
       const reason =
-        qualifiedName(parent.metadata) > after && (await checkBriefly(controller, reader, parent, children));
+        qualifiedName(parent.metadata) > after && (await checkBriefly(controller, reader, parent, children, survey));
       if (!reason) return [];
       return [
         {
@@ -82,6 +85,9 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   });
 
   const { failures, transientFailure } = lister;
+  await survey
+    ?.end(failures.length === 0)
+    .catch((error: unknown) => log({ level: 'warn', message: messageOf(error), cause: 'sweep' }));
   const logged = failures.filter((one) => one === transientFailure || !(one.error instanceof MissingKindError));
   for (const { error } of logged) log({ level: 'error', message: explainError(controller, error), cause: 'sweep' });
   const message = `Swept ${counts.parents} parents, of which ${counts.nominees} need a reconcile.`;
@@ -97,11 +103,12 @@ async function checkBriefly(
   reader: SweepReader,
   parent: LiveObject,
   children: ObservedChild[],
+  survey: Survey | undefined,
 ): Promise<Need | 'slow' | undefined> {
   const patience = new AbortController();
   const timer = setInterval(() => reader.isAsking || patience.abort(), PATIENCE_MS);
   // Whatever failed here will fail again in the reconcile, which knows how to report it.
-  const need = await check(controller, reader, parent, children, patience.signal).catch((): Need => 'changed');
+  const need = await check(controller, reader, parent, children, patience.signal, survey).catch((): Need => 'changed');
   clearInterval(timer);
   return patience.signal.aborted ? 'slow' : need;
 }

@@ -22,6 +22,8 @@ export interface Controller {
   /** The host keeps its own timers, so long waits need not share their ends. */
   hasExactTimers?: boolean;
   brakes?: BrakeMemory;
+  /** Left out where releases are not staged. Its `release` changes with the code and its settings, and not with a restart. */
+  staging?: { release: string; onProgress?(progress: { isHalted: boolean; standings: Record<string, number> }): void };
   /** Set where no webhook calls the function's `admit`. It throws a `PermanentError` to refuse. */
   admit?(change: { object: KubeObject; old?: KubeObject }): Promise<{ spec?: unknown }>;
   now(): number;

@@ -26,7 +26,12 @@ import type { Predecessor } from './handover.ts';
 import { despiteStatusWrites } from './journal.ts';
 import { ensureWitness } from './witness.ts';
 
-export async function applyChild(client: ObjectClient, child: PlannedChild, change: Change): Promise<Step> {
+export async function applyChild(
+  client: ObjectClient,
+  child: PlannedChild,
+  change: Change,
+  isHeld = false,
+): Promise<Step> {
   const { ref, object, options } = child.desired;
   const desired = options.patch ? change.desired : withChildId(change.desired);
   const live = await despiteStatusWrites(client, change.live, (read) =>
@@ -35,7 +40,7 @@ export async function applyChild(client: ObjectClient, child: PlannedChild, chan
   const observed = observeChild(live, observeOptionsFor(child.desired));
   const types = options.patch ? conditionsIn(object.status).map(({ type }) => type) : [];
   const conditions = types.length > 0 ? types : undefined;
-  const stored = { receipt: receiptFor(object, observed), conditions };
+  const stored = { receipt: receiptFor(object, observed), conditions, held: isHeld || undefined };
   const step = { ref, live, child: observed, entry: entryFor(child.desired, observed.readiness, stored) };
   if (change.action === 'none') return step;
   if (change.action === 'create') return { ...step, action: 'created' };

@@ -13,7 +13,8 @@ export async function applyIfAlone(client: ObjectClient, plan: Plan, journal: Jo
   const [child, another] = plan.apply;
   const receipt = child?.entry?.receipt;
   if (!receipt || another || plan.observed.isSameRevision || journal.isBlocked(child.desired.ref)) return;
-  const { ref, object, options } = child.desired;
+  const { ref, object, options, hold } = child.desired;
+  if (hold || child.entry?.held) return;
   if (options.replaces?.length && plan.replaceable.length > 0) return;
   const intent = await intentOf(plan.observed, child);
   const replaced = !options.patch && intent.live && replacedValues(object, intent.live, intent.manager, receipt);

@@ -1,6 +1,8 @@
 // Asks the API server what applying each child would do. It writes nothing.
 import { withoutAllocations } from '../../apply/allocations.ts';
 import { type Change, type Intent, planChange } from '../../apply/change.ts';
+import type { Difference } from '../../apply/diff.ts';
+import { type Hold, planHolding } from '../../apply/hold.ts';
 import { mayWaitFor } from '../../apply/order.ts';
 import { isDenial } from '../../apply/refusal.ts';
 import { CHILD_LABEL } from '../../definition/names.ts';
@@ -22,6 +24,8 @@ export interface DryRun {
   intent: Intent;
   /** Left out if it cannot be written now. With neither `waitsFor` nor `handover`, it is refused with `error`. */
   change?: Change;
+  /** What `hold` keeps out of that change. */
+  held?: Difference[];
   error?: unknown;
   /** Children that are yet to be written, and for want of which it may have failed. */
   waitsFor?: PlannedChild[];
@@ -58,7 +62,7 @@ export async function dryRunAll(
 ): Promise<DryRun[]> {
   const first = await inParallel(batch, async (child): Promise<DryRun> => {
     const intent = await intentOf(plan.observed, child);
-    return { ref: child.desired.ref, child, intent, ...(await attempt(client, intent)) };
+    return { ref: child.desired.ref, child, intent, ...(await attempt(client, intent, child.desired.hold)) };
   });
   const idle = new Set([...known, ...first].flatMap(({ child, change }) => (change?.action === 'none' ? child : [])));
   const isPending = (child: PlannedChild): boolean => !child.isSettled && !idle.has(child);
@@ -82,11 +86,14 @@ export async function dryRunAll(
   });
 }
 
-const attempt = (client: ObjectClient, intent: Intent): Promise<Pick<DryRun, 'change' | 'error'>> =>
-  despiteStatusWrites(client, intent.live, (live) => planChange(client, { ...intent, live })).then(
-    (change) => ({ change }),
-    (error: unknown) => ({ error }),
-  );
+const attempt = (
+  client: ObjectClient,
+  intent: Intent,
+  hold?: Hold,
+): Promise<Pick<DryRun, 'change' | 'held' | 'error'>> =>
+  despiteStatusWrites(client, intent.live, async (live) =>
+    hold ? planHolding(client, { ...intent, live }, hold) : { change: await planChange(client, { ...intent, live }) },
+  ).catch((error: unknown) => ({ error }));
 
 /** Ports are allocated before a Service is validated, so a refusal for one hides whatever else is wrong. */
 async function tryWithout(client: ObjectClient, dryRun: DryRun, from: Predecessor[]): Promise<DryRun> {
@@ -94,7 +101,7 @@ async function tryWithout(client: ObjectClient, dryRun: DryRun, from: Predecesso
   const freed = from.flatMap(({ frees }) => frees);
   const { change, error } =
     freed.length > 0
-      ? await attempt(client, { ...intent, desired: withoutAllocations(intent.desired, freed) })
+      ? await attempt(client, { ...intent, desired: withoutAllocations(intent.desired, freed) }, child.desired.hold)
       : dryRun;
   const isExpected = isDenial(error) && from.some(({ isReplaced }) => isReplaced);
   return { ref, child, intent, ...(change || isExpected ? { handover: { from, preview: change } } : { error }) };

@@ -5,17 +5,18 @@ import { inWaves, waveOf } from '../../apply/order.ts';
 import { prepare } from '../../apply/repair.ts';
 import { type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
-import { after, type ChangeSet } from '../observe/change-set.ts';
+import { isInterruption } from '../context/interruptions.ts';
+import { after, type ChangeSet, type Failure, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { type Plan, plan } from '../plan/plan.ts';
-import { entryFor, type PlannedChild } from '../plan/planned-child.ts';
+import { entryFor, isExistingClaim, type PlannedChild } from '../plan/planned-child.ts';
 import { inDeletionOrder, type Removal } from '../plan/stale.ts';
 import type { ChildWriter } from '../writer/child-writer.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
 import { applyChild, makeWay, mendOwner, remove, secureCleanUp } from './actions.ts';
 import { applyIfAlone } from './alone.ts';
 import { type DryRun, dryRunAll, intentOf, isRefused } from './dry-run.ts';
-import { despiteStatusWrites, Journal } from './journal.ts';
+import { ALONE, despiteStatusWrites, Journal } from './journal.ts';
 import { describeWait, nextMove, type Passed } from './next-move.ts';
 
 /** One execution of a plan. */
@@ -31,15 +32,52 @@ type ParentRecords = Pick<ParentWriter, 'setFinalizer' | 'amend'>;
 // The API server takes a moment to go by a new CRD or role, as a quota or a webhook does to miss what was pruned.
 const PROPAGATION_WAITS_MS = [50, 200, 750, 2000];
 
-export function execute(writer: ChildWriter, parentWriter: ParentRecords, first: Plan): Promise<ChangeSet> {
+export async function execute(writer: ChildWriter, parentWriter: ParentRecords, first: Plan): Promise<ChangeSet> {
+  const changes = await executeInOrder(writer, parentWriter, first);
+  const { steps, failure, failedGroups = [] } = changes;
+  const failures = [...(failure ? [failure] : []), ...failedGroups, ...(first.desired.invalid ?? [])];
+  if (failures.length === 0 || isInterruption(failure?.error)) return changes;
+  const current = plan(after(first.observed, steps), first.desired, first.now);
+  return { ...changes, steps: [...steps, ...(await recreateMissing(writer, current, failures))] };
+}
+
+/** A refusal leaves children as they were, and one that has gone since was there. The first refusal is the one reported. */
+async function recreateMissing(
+  writer: ChildWriter,
+  { observed, missing }: Plan,
+  failures: Failure[],
+): Promise<readonly Step[]> {
+  const refused = new Set(failures.flatMap(({ ref }) => (ref ? objectKey(ref) : [])));
+  const isInRefusedNamespace = ({ namespace: name = '' }: ObjectRef): boolean =>
+    refused.has(objectKey({ apiVersion: 'v1', kind: 'Namespace', name }));
+  const going = missing.flatMap((child) =>
+    refused.has(child.desired.key) || isInRefusedNamespace(child.desired.ref) ? [] : { ref: child.desired.ref, child },
+  );
+  const { steps } = await Journal.of(
+    async (journal) => {
+      for (const wave of inWaves(going, ({ ref }) => ref))
+        await journal.each(wave, async ({ child }) =>
+          applyChild(writer, child, { ...(await intentOf(observed, child)), action: 'create' }),
+        );
+    },
+    () => ALONE,
+  );
+  return steps;
+}
+
+function executeInOrder(writer: ChildWriter, parentWriter: ParentRecords, first: Plan): Promise<ChangeSet> {
   const { observed, desired, now } = first;
-  const groupOf = (ref: ObjectRef): string | undefined =>
-    (first.children.get(objectKey(ref))?.desired.options ?? observed.inventory.get(objectKey(ref)))?.group;
+  const groupOf = (ref: ObjectRef): string | undefined => {
+    const child = first.children.get(objectKey(ref));
+    return child && isExistingClaim(child)
+      ? ALONE
+      : (child?.desired.options ?? observed.inventory.get(objectKey(ref)))?.group;
+  };
   return Journal.of(async (journal) => {
     const execution = { writer, parentWriter, journal };
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
-    if (first.needsFinalizer) await parentWriter.setFinalizer(true);
+    if (first.finalizer === 'add') await parentWriter.setFinalizer(true);
     await secureCleanUp(
       parentWriter,
       writer,
@@ -57,10 +95,12 @@ export function execute(writer: ChildWriter, parentWriter: ParentRecords, first:
       deferred = await applyBatch(execution, current, batch, deferred);
     }
     await removeAll(writer, journal, current.observed, current.prune);
+    const isTidied = current.prune.length > 0;
+    if ((isTidied ? replan() : current).finalizer === 'remove') await parentWriter.setFinalizer(false);
 
     // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
     const isUnchanged = !journal.steps.some(({ action }) => action) && !desired.isRepairOnly;
-    const asked = isUnchanged && current.apply.length === 0 ? (desired.deletions ?? []) : [];
+    const asked = isUnchanged && current.apply.every(isExistingClaim) ? (desired.deletions ?? []) : [];
     // It may have chosen them by their status, so here any change is a conflict.
     await journal.each(
       asked.map((live) => ({ live, ref: refOf(live) })),
@@ -120,12 +160,12 @@ async function applyBatch(
 async function applyAll({ writer, journal }: Execution, going: Passed[]): Promise<void> {
   // A repair can still end in a refusal, so all of them come before the first apply.
   const prepared: Passed[] = [];
-  for (const { ref, child, change } of going) {
+  for (const { ref, child, change, held } of going) {
     const ready = await prepareChange(writer, change).catch((error: unknown) => journal.fail(ref, error));
-    if (ready) prepared.push({ ref, child, change: ready });
+    if (ready) prepared.push({ ref, child, held, change: ready });
   }
   for (const wave of inWaves(prepared, ({ ref }) => ref)) {
-    await journal.each(wave, ({ child, change }) => applyChild(writer, child, change));
+    await journal.each(wave, ({ child, change, held }) => applyChild(writer, child, change, !!held));
     // What turns out to exist may be someone else's, as a Namespace may, and then nothing must be put into it.
     if (wave.some(({ ref, change }) => change.action === 'create' && journal.hasConflict(ref)))
       journal.stopAtConflict();

@@ -6,6 +6,9 @@ import { inParallel } from '../../kube/parallel.ts';
 import { isInterruption, OutOfTime } from '../context/interruptions.ts';
 import type { ChangeSet, Failure, Step } from '../observe/change-set.ts';
 
+/** The group of a child that fails by itself. */
+export const ALONE = '';
+
 /**
  * Collects what is done. A conflict over one object costs only that object, and a failure in a group only that group.
  * Any other failure ends the work.
@@ -38,7 +41,7 @@ export class Journal {
 
   isBlocked(ref: ObjectRef): boolean {
     return (
-      this.hasConflict(ref) || this.#failedGroups.has(this.#groupOf(ref)) || this.#failedNamespaces.has(ref.namespace)
+      this.hasConflict(ref) || this.#failedGroups.has(this.#scopeOf(ref)) || this.#failedNamespaces.has(ref.namespace)
     );
   }
 
@@ -57,7 +60,7 @@ export class Journal {
     const group = this.#groupOf(ref);
     if (group === undefined || isInterruption(error) || error instanceof OutOfTime) this.#end(ref, error);
     if (kindKey(ref) === '/Namespace') this.#failedNamespaces.add(ref.name);
-    if (!this.#failedGroups.has(group)) this.#failedGroups.set(group, { error, ref, group });
+    if (!this.#failedGroups.has(this.#scopeOf(ref))) this.#failedGroups.set(this.#scopeOf(ref), { error, ref, group });
   }
 
   async each<Item extends { ref: ObjectRef }>(
@@ -71,6 +74,11 @@ export class Journal {
         this.fail(item.ref, error);
       }
     });
+  }
+
+  #scopeOf(ref: ObjectRef): string | undefined {
+    const group = this.#groupOf(ref);
+    return group === ALONE ? objectKey(ref) : group;
   }
 
   #end(ref: ObjectRef | undefined, error: unknown): never {

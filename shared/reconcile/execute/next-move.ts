@@ -6,7 +6,7 @@ import { describe, type ObjectRef, objectKey } from '../../kube/objects.ts';
 import type { DryRun } from './dry-run.ts';
 import type { Predecessor } from './handover.ts';
 
-export type Passed = Pick<DryRun, 'ref' | 'child'> & { change: Change };
+export type Passed = Pick<DryRun, 'ref' | 'child' | 'held'> & { change: Change };
 
 /**
  * As little as possible is written while a child may yet be refused: first what it needs in order to be judged, then
@@ -17,7 +17,7 @@ export function nextMove(
   dryRuns: readonly DryRun[],
   isBlocked: (ref: ObjectRef) => boolean,
 ): { going: Passed[]; makingWay: Predecessor[] } {
-  const passed = dryRuns.flatMap(({ ref, child, change }) => (change ? { ref, child, change } : []));
+  const passed = dryRuns.flatMap(({ ref, child, change, held }) => (change ? { ref, child, change, held } : []));
   const needed = new Set(dryRuns.flatMap(({ waitsFor = [] }) => waitsFor));
   if (passed.some(({ child }) => needed.has(child))) {
     const firstWaiting = Math.min(...dryRuns.flatMap(({ ref, waitsFor }) => (waitsFor ? waveOf(ref) : [])));

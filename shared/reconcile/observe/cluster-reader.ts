@@ -27,7 +27,7 @@ export interface Sighting {
 export class ClusterReader implements Reader {
   #client: KubeClient;
   readonly #store: Store | undefined;
-  #isLive: boolean;
+  readonly #isLive: boolean;
   readonly #objects = new Map<string, Promise<LiveObject | undefined>>();
   readonly #lists = new Map<string, Promise<LiveObject[]>>();
   readonly #sightings = new Map<string, Sighting>();
@@ -41,6 +41,10 @@ export class ClusterReader implements Reader {
   /** By `objectKey`. */
   get sightings(): ReadonlyMap<string, Sighting> {
     return this.#sightings;
+  }
+
+  holds(ref: ObjectRef): boolean {
+    return this.#objects.has(keyOf(ref)) || (!this.#isLive && !!this.#store?.get(ref));
   }
 
   get(ref: ObjectRef): Promise<LiveObject | undefined> {
@@ -68,11 +72,10 @@ export class ClusterReader implements Reader {
     return live;
   }
 
-  /** Forgets what it has read, which a long call to the outside has left behind, and asks the API server from now on. */
+  /** Forgets what it has read, which a long call to the outside has left behind. */
   startOver(client: KubeClient): void {
     for (const memory of [this.#objects, this.#lists, this.#sightings]) memory.clear();
     this.#client = client;
-    this.#isLive = true;
   }
 
   /** What a write returned is as good as a read. */

@@ -108,7 +108,8 @@ export async function withChildren(
   if (wanted.length === 0) return observed;
   const { fn, parent, reader, inventory } = observed;
   const unique = [...new Map(wanted.map((ref) => [objectKey(ref), ref]))];
-  const numerous = fn.owns.filter((kind) => unique.filter(([, ref]) => sameKind(ref, kind)).length >= LIST_FROM);
+  const unread = unique.length < LIST_FROM ? [] : unique.filter(([, ref]) => !reader.holds?.(ref));
+  const numerous = fn.owns.filter((kind) => unread.filter(([, ref]) => sameKind(ref, kind)).length >= LIST_FROM);
   await Promise.all(numerous.map((kind) => labelledChildren(fn, reader, nameOf(parent), kind)));
   const forbidden = new Map(observed.forbidden);
   const read = await inParallel(unique, async ([key, ref]) => {

@@ -11,6 +11,8 @@ export interface ListScope {
 export interface Reader {
   /** It holds only what someone has given it, so an object that it lacks may well exist. */
   isPartial?: true;
+  /** Whether `get` would cost no request. */
+  holds?(ref: ObjectRef): boolean;
   get(ref: ObjectRef): Promise<LiveObject | undefined>;
   list(type: TypeRef, scope: ListScope): Promise<LiveObject[]>;
   /** Undefined for a kind that is not served. */

@@ -1,5 +1,6 @@
 // Where a parent's effect stands, as its ledger tells. Nothing here runs it.
 import { digest, liveDigest } from '../../apply/digest.ts';
+import { RERUN_ANNOTATION } from '../../definition/names.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { type LiveObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
@@ -11,17 +12,27 @@ import { isPending, LONGEST_RETRY_MS } from '../parent/schedule.ts';
 import { findKind } from '../render/reach.ts';
 import type { ParentCondition } from '../status/conditions.ts';
 
-/** An effect runs when the spec or something that it read has changed, when it is due, and until it has succeeded. */
-export async function isEffectDue(observed: Observed, now: number): Promise<boolean> {
+/**
+ * Why the effect must run, if it must: the spec or something that it read has changed, or it has not succeeded, or else
+ * its time has come and it is only a `poll`.
+ */
+export async function whyEffectIsDue(observed: Observed, now: number): Promise<'change' | 'poll' | undefined> {
   const { effect: record, due } = observed.ledger;
-  if (!observed.fn.effect) return false;
+  if (!observed.fn.effect) return undefined;
   // Otherwise the outside world would be called for each of the broker's retries, and for the echo of each failure.
-  if (record?.fault !== undefined && !isPending(timeOf(due), now, LONGEST_RETRY_MS)) return true;
-  if (record?.revision !== observed.revision || timeOf(record.due) <= now) return true;
+  if (record?.fault !== undefined && !isPending(timeOf(due), now, LONGEST_RETRY_MS)) return 'change';
+  if (record?.revision !== observed.revision || rerunOf(observed) !== record.rerun) return 'change';
   // Only the effect can say whether a Secret that an earlier format did not retain is to be retained.
   const generated = (record.reads ?? []).map((read) => observed.inventory.get(objectKey(read as ObjectRef))?.generated);
-  if (generated.some((one) => one && one.retain === undefined)) return true;
-  return record.seen !== (await digestOfReads(observed, record.reads ?? []));
+  if (generated.some((one) => one && one.retain === undefined)) return 'change';
+  if (record.seen !== (await digestOfReads(observed, record.reads ?? []))) return 'change';
+  return timeOf(record.due) <= now ? 'poll' : undefined;
+}
+
+/** A digest, since the value may be long. To remove the annotation asks for nothing. */
+export function rerunOf({ parent, ledger }: Observed): string | undefined {
+  const asked = parent.metadata.annotations?.[RERUN_ANNOTATION];
+  return asked === undefined ? ledger.effect?.rerun : digest(asked);
 }
 
 /** Why the effect has not succeeded for this spec. Until it runs again, its last failure stands. */
@@ -29,6 +40,8 @@ export function effectCondition({ fn, revision, ledger: { effect: record } }: Ob
   if (!fn.effect) return undefined;
   if (record?.fault !== undefined)
     return { kind: 'retrying', reason: record.timedOut ? 'Timeout' : 'FunctionError', message: record.fault };
+  if (record?.revision === revision && record.failure)
+    return { kind: 'retrying', reason: 'FunctionError', message: record.failure, hasTimer: true };
   if (record?.revision === revision) return record.refusal && { kind: 'stalled', ...record.refusal };
   return { kind: 'waiting', reason: 'Waiting', message: 'The effect has yet to run for this spec.' };
 }

@@ -1,24 +1,30 @@
 // Runs the author's effect, and puts its answer on record.
+
+import { redact } from '../../apply/secrets.ts';
 import type { EffectResult, Recorder } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
+import { messageWithCauses } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import type { LiveObject } from '../../kube/objects.ts';
+import { type LiveObject, objectKey, qualifiedName } from '../../kube/objects.ts';
 import { LOOPING } from '../brake/brake.ts';
+import type { Controller } from '../context/controller.ts';
 import { Conflict, isInterruption } from '../context/interruptions.ts';
 import { storeSecret } from '../execute/store-secret.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { type EffectRecord, toStoredTime } from '../parent/ledger.ts';
+import { parseName } from '../parent/identity.ts';
+import { type EffectRecord, timeOf, toStoredTime } from '../parent/ledger.ts';
 import { ledgerOf } from '../parent/parent-kind.ts';
 import type { DesiredStatus } from '../parent/parent-kind-interface.ts';
-import { dueAfter } from '../parent/schedule.ts';
+import { dueAfter, retryWait } from '../parent/schedule.ts';
 import { callAuthor, type Hook } from '../render/call.ts';
 import { toStatusFields, toWait } from '../render/hook-result.ts';
 import { type HookOptions, Lookups } from '../render/lookups.ts';
 import { conditionFor, type ParentCondition, shorten } from '../status/conditions.ts';
 import type { Access } from '../writer/access.ts';
-import { digestOfReads, lastSuccess } from './effect-state.ts';
-import { LeaseHeld, underLease } from './lease.ts';
+import { storeIssued, toSecrets } from './effect-secrets.ts';
+import { digestOfReads, lastSuccess, rerunOf } from './effect-state.ts';
+import { LeaseHeld, leaseDurationMs, underLease } from './lease.ts';
 import { withRecorder } from './recorder.ts';
 
 /** One call of the effect. A request makes at most one, however often its pass starts again. */
@@ -35,20 +41,28 @@ export interface EffectRun {
 /** These, unlike the effect's own "no", can be mended without a change to anything that it read. */
 const PASSING_REFUSALS = ['AdoptionRefused', 'SecretLost', LOOPING];
 
-/** It never throws. If `error` is an interruption, the pass must end with it. */
-export async function runEffect(access: Access, observed: Observed, options: HookOptions): Promise<EffectRun> {
+/** What stops it before it is called is thrown if it is an interruption. So must be an `error` that is one. */
+export async function runEffect(
+  access: Access,
+  observed: Observed,
+  options: HookOptions,
+  isPoll: boolean,
+): Promise<EffectRun> {
+  const { parentWriter } = access;
   // `reconcile` may never ask for these Secrets, so they are kept up here.
   const lookups = new Lookups(observed, { ...options, storeSecret: (...given) => storeSecret(access, ...given) });
   const { steps } = lookups;
+  const ahead = isPoll ? recordAhead(parentWriter.controller, observed) : undefined;
+  const work = async (): Promise<EffectRun> => {
+    const { record, fields, error } = await callEffect(access, lookups);
+    if (record.fault !== undefined) return { steps, unstored: record, error };
+    const kept =
+      ahead && isDueSoonEnough(ahead, record, parentWriter.controller.now()) ? { ...record, due: ahead.due } : record;
+    const isUnchanged = await parentWriter.saveRegardless((parent) => withEffect(observed, parent, kept, fields));
+    return isUnchanged ? { steps } : { steps, error: new Conflict() };
+  };
   try {
-    return await underLease(access, lookups, async () => {
-      const { record, fields, error } = await callEffect(access, lookups);
-      if (record.fault !== undefined) return { steps, unstored: record, error };
-      const isUnchanged = await access.parentWriter.saveRegardless((parent) =>
-        withEffect(observed, parent, record, fields),
-      );
-      return isUnchanged ? { steps } : { steps, error: new Conflict() };
-    });
+    return await underLease(access, lookups, work, ahead && (() => parentWriter.amend({ effect: ahead })));
   } catch (error) {
     // The call that timed out is still running. Its failure stands, and must not keep children from being repaired.
     if (error instanceof LeaseHeld && observed.ledger.effect?.timedOut) return { steps };
@@ -57,27 +71,71 @@ export async function runEffect(access: Access, observed: Observed, options: Hoo
   }
 }
 
+/**
+ * A poll from the store writes its next time before it runs. That write confirms the parent, so there is no read, and if
+ * the answer is the same there is no other write. Should the instance die, the time comes no later than its Lease ends.
+ */
+function recordAhead(controller: Controller, { ledger: { effect } }: Observed): EffectRecord | undefined {
+  if (!controller.store || !effect?.wait) return undefined;
+  return { ...effect, due: toStoredTime(controller.now() + Math.min(effect.wait, leaseDurationMs(controller))) };
+}
+
+const isDueSoonEnough = (ahead: EffectRecord, { wait = 0 }: EffectRecord, now: number): boolean =>
+  wait === ahead.wait && timeOf(ahead.due) - now >= wait * 0.8;
+
 async function callEffect(
-  { parentWriter: { controller } }: Access,
+  access: Access,
   lookups: Lookups,
 ): Promise<{ record: EffectRecord; fields?: JsonObject; error?: unknown }> {
+  const { controller } = access.parentWriter;
   const { observed } = lookups;
   const { fn, revision, ledger } = observed;
   const hook = (recorder: Recorder): Hook<EffectResult> => ({
     name: 'effect',
     run: (context) => fn.effect?.({ ...context, ...recorder }),
-    keys: ['status', 'requeueAfter'],
+    keys: ['status', 'requeueAfter', 'secrets', 'failed'],
   });
+  const issued = new Set(ledger.effect?.secrets);
   const basis = async (): Promise<EffectRecord> => {
-    const reads = [...lookups.reads, ...[...lookups.generated.values()].map(({ ref }) => ref)];
-    const seen = await digestOfReads(after(observed, lookups.steps), reads);
-    return { revision, reads: reads.length > 0 ? reads : undefined, seen, fields: ledger.effect?.fields };
+    // A Secret is among its reads for good, so that its loss runs the effect again.
+    const secrets = [...issued].map((name) => ({ apiVersion: 'v1', kind: 'Secret', ...parseName(name) }));
+    const own = new Map(
+      [...secrets, ...[...lookups.generated.values()].map(({ ref }) => ref)].map((ref) => [objectKey(ref), ref]),
+    );
+    const reads = [...lookups.reads, ...own.values()];
+    return {
+      revision,
+      rerun: rerunOf(observed),
+      reads: reads.length > 0 ? reads : undefined,
+      seen: await digestOfReads(after(observed, lookups.steps), reads),
+      secrets: issued.size > 0 ? [...issued] : undefined,
+      fields: ledger.effect?.fields,
+    };
   };
   try {
     const result = await withRecorder(controller, lookups, (recorder) => callAuthor(lookups, hook(recorder)));
-    const [fields, wait] = [await toStatusFields(fn, result.status), toWait(result.requeueAfter)];
-    const due = wait && toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, wait));
-    return { record: { ...(await basis()), due: due || undefined }, fields };
+    for (const secret of await toSecrets(lookups, result.secrets)) {
+      lookups.generated.set(secret.key, secret);
+      lookups.steps.push(await storeIssued(access, observed, secret));
+      issued.add(qualifiedName(secret.ref));
+    }
+    const fields = await toStatusFields(fn, result.status);
+    const failure = result.failed ? shorten(redact(messageWithCauses(result.failed), lookups.objects)) : undefined;
+    const [wait, failures] = [toWait(result.requeueAfter), failure ? (ledger.effect?.failures ?? 0) + 1 : undefined];
+    const delay = wait ?? (failures && retryWait(failures, Math.random()));
+    const due = delay
+      ? toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, delay))
+      : undefined;
+    return {
+      record: {
+        ...(await basis()),
+        due,
+        wait: wait && Math.round(wait),
+        failure,
+        failures: wait ? undefined : failures,
+      },
+      fields,
+    };
   } catch (error) {
     const condition = conditionFor(error, lookups.objects);
     const [{ reason }, message] = [condition, shorten(condition.message)];

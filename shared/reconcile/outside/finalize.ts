@@ -10,7 +10,7 @@ import { hasFinalizer } from '../parent/identity.ts';
 import { describeLingering, removalsOnLeaving } from '../plan/stale.ts';
 import { callAuthor, type Hook } from '../render/call.ts';
 import { toWait } from '../render/hook-result.ts';
-import { Lookups } from '../render/lookups.ts';
+import { type HookOptions, Lookups } from '../render/lookups.ts';
 import { conditionFor, type ParentCondition } from '../status/conditions.ts';
 import { type Report, reportWithout } from '../status/report.ts';
 import { type Access, childWriterFor } from '../writer/access.ts';
@@ -24,17 +24,18 @@ const finalizing = (message: string): ParentCondition => ({ kind: 'waiting', rea
  * Returns a report only while it cannot go yet.
  * @param steps What it does is added to these.
  */
-export async function letGo(access: Access, read: Observed, steps: Step[]): Promise<Report | undefined> {
+export async function letGo(
+  access: Access,
+  read: Observed,
+  options: HookOptions,
+  steps: Step[],
+): Promise<Report | undefined> {
   const { fn, parent, ledger } = read;
   const isDeleted = !!parent.metadata.deletionTimestamp;
   // Should the parent be selected again, the effect must put back what `finalize` has taken away.
   const observed = isDeleted ? read : { ...read, ledger: { ...ledger, effect: undefined } };
-  const { parentWriter, deadline } = access;
-  const lookups = new Lookups(observed, {
-    signal: deadline.signal,
-    now: parentWriter.controller.now(),
-    isLeaving: true,
-  });
+  const { parentWriter } = access;
+  const lookups = new Lookups(observed, { ...options, isLeaving: true });
   const leavesChildren = await isOrphaning(observed);
 
   const removeChildren = async (): Promise<Observed> => {

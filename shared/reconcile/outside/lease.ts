@@ -32,15 +32,21 @@ function isHeld(lease: LiveObject, client: KubeClient): boolean {
   return Date.parse(String(valueAt(lease, ['spec', 'renewTime']))) + seconds * 1000 > client.serverTime();
 }
 
-/** @param lookups Those of the hook that `work` calls. */
+export const leaseDurationMs = ({ fn }: Controller): number => fn.settings.timeoutMs + MARGIN_S * 1000;
+
+/**
+ * No precondition guards a call to the outside, so it is decided from what the API server says.
+ * @param lookups Those of the hook that `work` calls.
+ * @param confirm For a call that may follow from the store alone: a write that fails if the parent has changed.
+ */
 export async function underLease<Value>(
   { reader, parentWriter }: Access,
   lookups: Lookups,
   work: () => Promise<Value>,
+  confirm?: () => Promise<void>,
 ): Promise<Value> {
   const { controller, latest: parent } = parentWriter;
-  // No precondition guards a call to the outside, so it is decided from what the API server says.
-  if ([...reader.sightings.values()].some(({ source }) => source === 'store')) throw new Conflict();
+  if (!confirm && [...reader.sightings.values()].some(({ source }) => source === 'store')) throw new Conflict();
   await parentWriter.authorize();
   const wanted = leaseFor(controller, parent);
   const lease = await acquire(controller, wanted, parent).catch(async (error: unknown) => {
@@ -50,7 +56,7 @@ export async function underLease<Value>(
   });
   try {
     // The last holder may have done this very work since the parent was read.
-    await parentWriter.confirm();
+    await (confirm ? confirm() : parentWriter.confirm());
     return await work();
   } finally {
     if (lease && lookups.call && lookups.options.signal.aborted) void keepWhileRunning(controller, lease, lookups.call);
@@ -94,7 +100,8 @@ export async function clearExpiredLeases({ fn, client, namespace }: Controller):
   );
 }
 
-function leaseFor({ fn, client, namespace }: Controller, parent: LiveObject): KubeObject {
+function leaseFor(controller: Controller, parent: LiveObject): KubeObject {
+  const { fn, client, namespace } = controller;
   // Not in the parent's namespace: while that is being deleted nothing can be created in it, and `finalize` must run.
   const metadata = {
     namespace,
@@ -104,7 +111,7 @@ function leaseFor({ fn, client, namespace }: Controller, parent: LiveObject): Ku
   return {
     ...LEASE,
     metadata,
-    spec: specFor(client, randomUUID(), Math.ceil(fn.settings.timeoutMs / 1000) + MARGIN_S),
+    spec: specFor(client, randomUUID(), Math.ceil(leaseDurationMs(controller) / 1000)),
   };
 }
 

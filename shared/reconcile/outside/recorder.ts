@@ -6,8 +6,8 @@ import { describe, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { toReason } from '../render/hook-result.ts';
 import type { Lookups } from '../render/lookups.ts';
-import { createEvent } from '../status/announce.ts';
 import { shorten } from '../status/conditions.ts';
+import { createEvent } from '../writer/events.ts';
 
 const MAX_EVENTS = 20;
 

@@ -80,8 +80,8 @@ function toAnnotation(
   { children = [], rewrites = {}, changes: _changes, recovering: _recovering, ...ledger }: Ledger,
 ): string | undefined {
   const { revision, outcome, release, brief, ...rest } = ledger;
-  const isNeeded = ({ patch, finished, generated, rank, group, ...ref }: ChildEntry): boolean =>
-    !!(patch || finished || generated || rank || group) ||
+  const isNeeded = ({ patch, finished, generated, rank, group, staged, ...ref }: ChildEntry): boolean =>
+    !!(patch || finished || generated || rank || group || staged) ||
     // Elsewhere, labels could be anyone's.
     ref.namespace !== homeOf(parent) ||
     // The deletion of every object of such a kind is heard of, and names no owner.

@@ -7,6 +7,7 @@ import {
   historyAnnotationOf,
   ledgerAnnotationOf,
   PAUSED_ANNOTATION,
+  rolloutAnnotationOf,
   unconvertedAnnotationOf,
 } from '../../definition/names.ts';
 import type { PatchOperation } from '../../kube/client.ts';
@@ -52,7 +53,12 @@ export const isPaused = ({ metadata }: KubeObject): boolean =>
 export const hasFinalizer = (fn: FunctionDefinition, { metadata }: KubeObject): boolean =>
   metadata.finalizers?.includes(finalizerOf(fn.name)) ?? false;
 
-const OUR_PREFIXES = [ledgerAnnotationOf(''), historyAnnotationOf(''), unconvertedAnnotationOf('')];
+const OUR_PREFIXES = [
+  ledgerAnnotationOf(''),
+  historyAnnotationOf(''),
+  rolloutAnnotationOf(''),
+  unconvertedAnnotationOf(''),
+];
 
 /** Without the bookkeeping of any function. */
 export const usersAnnotations = ({ metadata }: KubeObject): Record<string, string> =>

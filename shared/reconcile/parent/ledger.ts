@@ -29,12 +29,21 @@ export interface Ledger {
   rewrites?: Brake;
   /** Where no webhook is installed: the last spec that `admit` accepted, as it left it. */
   admitted?: { revision: string; metadata: string; spec?: unknown };
+  /** The release, as rollouts know it, that last had its say about every child that could restart. */
+  rendered?: string;
+  rollout?: RolloutRecord;
   /** The latest reconciles that changed something, newest first. */
   changes?: ChangeRecord[];
 }
 
 export interface ChildEntry extends ObjectRef {
   receipt?: string;
+  /** The receipt is for a child of which a part is held back. */
+  held?: true;
+  /** Digests of the parts that a rollout holds back, as the release first wanted them. */
+  staged?: Record<string, string>;
+  /** A digest of all but the metadata, which unlike the receipt outlasts the object. */
+  content?: string;
   /** Someone else's object, in which we set fields that are later released, or `retained`. */
   patch?: 'released' | 'retained';
   /** The types of the conditions that we set in it, since a list without keys does not say whose they are. */
@@ -54,7 +63,24 @@ export interface ChildEntry extends ObjectRef {
   rank?: number;
 }
 
-/** Of a Secret made by `once`. */
+/** A parent's part in the rollout of one release. */
+export interface RolloutRecord {
+  release: string;
+  /** Only one that has `proved` the release makes later waves larger, and only one that has `failed` halts them. */
+  standing: 'waiting' | 'moving' | 'proved' | 'inconclusive' | 'failed';
+  /** Before it moved. */
+  wasReady?: true;
+  /** A release has left it not Ready, so the next one reaches it at once. */
+  isHurt?: true;
+  movedAt?: string;
+  /** Since when it has been Ready on the release. */
+  readyAt?: string;
+  decidedAt?: string;
+  due?: string;
+  failure?: string;
+}
+
+/** Of a Secret made by `once`, or returned by the effect. */
 export interface Generated {
   keys: string[];
   /** Digests of the calls whose keys are all there, newest first. */
@@ -83,6 +109,15 @@ export interface EffectRecord {
   /** A digest of what those reads returned. */
   seen?: string;
   due?: string;
+  /** Its `requeueAfter`, in milliseconds. */
+  wait?: number;
+  /** The value of the annotation that asks for another run. */
+  rerun?: string;
+  /** The Secrets that it has returned, as `namespace/name`. */
+  secrets?: string[];
+  /** The `failed` that it returned, and how often in a row. It runs again at `due`. */
+  failure?: string;
+  failures?: number;
   /** The status fields that it returned. */
   fields?: string[];
   /** The message of a throw. The effect runs again when the parent's retry is due. */
@@ -148,7 +183,7 @@ export const toStoredTime = (time: number): string => new Date(time).toISOString
 export function dueOf(ledger: Ledger | undefined): number {
   if (!ledger || ledger.outcome === PAUSED) return Infinity;
   const backoffs = Object.values(ledger.rewrites ?? {}).map(({ until }) => until);
-  return Math.min(...[ledger.due, ledger.effect?.due, ...backoffs].map(timeOf));
+  return Math.min(...[ledger.due, ledger.effect?.due, ledger.rollout?.due, ...backoffs].map(timeOf));
 }
 
 export const withoutEmpty = (ledger: Ledger): Ledger =>

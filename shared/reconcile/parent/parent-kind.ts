@@ -25,8 +25,9 @@ export function inventoryState(fn: FunctionDefinition, ledger: Ledger | undefine
   return ledger ? 'complete' : 'new';
 }
 
-/** Which release wrote a status, and when, is no reason to write it again. */
+/** Which release wrote a status, and when, is no reason to write it again. Where there are receipts, a sweep vouches for it. */
 export function isStored(fn: FunctionDefinition, parent: LiveObject, { ledger, status }: DesiredStatus): boolean {
-  const { release, brief } = ledgerOf(fn, parent) ?? {};
-  return parentKindOf(fn).holds(parent, { ledger: { ...ledger, release, brief }, status });
+  const { holds, keepsInventory } = parentKindOf(fn);
+  const { release, brief, rendered } = ledgerOf(fn, parent) ?? {};
+  return holds(parent, { ledger: { ...ledger, release, brief, ...(keepsInventory && { rendered }) }, status });
 }

@@ -54,6 +54,9 @@ const child = recordOf(
   {
     namespace,
     receipt: text,
+    held: flag,
+    staged: mapOf(text),
+    content: text,
     patch: when((value) => value === 'released' || value === 'retained'),
     conditions: texts,
     merged: flag,
@@ -77,6 +80,11 @@ const effect = {
   seen: text,
   due: time,
   fields: texts,
+  wait: count,
+  rerun: text,
+  secrets: texts,
+  failure: text,
+  failures: count,
   fault: text,
   timedOut: flag,
   refusal: recordOf({ reason: text, message: text }),
@@ -97,6 +105,11 @@ const FIELDS: Record<keyof Ledger, Shape> = {
   effect: recordOf({}, effect),
   rewrites: mapOf(rewrites),
   admitted: recordOf({ revision: text, metadata: text }, { spec: (value) => value }),
+  rendered: text,
+  rollout: recordOf(
+    { release: text, standing: text },
+    { wasReady: flag, isHurt: flag, movedAt: time, readyAt: time, decidedAt: time, due: time, failure: text },
+  ),
   changes: listOf(recordOf({ at: time, cause: text, actions: listOf(action) }, { more: count })),
 };
 

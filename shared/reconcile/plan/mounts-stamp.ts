@@ -1,10 +1,9 @@
-// The annotation of a pod template that changes when, and only when, what its pods mount does.
+// The annotation of a pod template that changes when what its pods mount does, or a Secret among that is made anew.
 import { scryptSync } from 'node:crypto';
 import { digest } from '../../apply/digest.ts';
 import { podTemplatePath } from '../../apply/pod-template.ts';
 import { MOUNTS_ANNOTATION } from '../../definition/names.ts';
-import { type JsonPath, valueAt } from '../../kube/json.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { withValueAt } from '../../kube/json.ts';
 import type { Observed } from '../observe/observe.ts';
 import { nameOf, parentId } from '../parent/identity.ts';
 import type { DesiredChild, Mounted } from '../render/desired.ts';
@@ -21,7 +20,7 @@ export function withMountsStamp(observed: Observed, child: DesiredChild): Desire
   const awaited = mounts.filter(({ isSecret, isImminent, uid }) => isSecret && isImminent && !uid);
   const stamp = stampOf(parentId(nameOf(observed.parent)), mounts, observed.children.get(child.key)?.mountsStamp);
   const path = [...(podTemplatePath(child.ref) ?? []), 'metadata', 'annotations', MOUNTS_ANNOTATION];
-  const object = withValueAt(child.object, path, stamp) as KubeObject;
+  const object = withValueAt(child.object, path, stamp);
   return { ...child, object, after: [...child.after, ...awaited.map(({ key }) => key)] };
 }
 
@@ -48,6 +47,3 @@ function stretched(content: string, salt: string): string {
   stretchedDigests.set(content, stamp);
   return stamp;
 }
-
-const withValueAt = (root: unknown, [step, ...rest]: JsonPath, value: unknown): unknown =>
-  step === undefined ? value : { ...(root as object), [step]: withValueAt(valueAt(root, [step]), rest, value) };

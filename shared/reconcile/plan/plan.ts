@@ -1,13 +1,20 @@
 // What to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
 import { objectKey, qualifiedName } from '../../kube/objects.ts';
 import { isBraked } from '../brake/brake.ts';
-import type { ObservedChild } from '../observe/child.ts';
+import { type ObservedChild, RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { isVisible, ownershipOf } from '../observe/ownership.ts';
 import { hasFinalizer } from '../parent/identity.ts';
 import { CHILDREN, type ChildEntry } from '../parent/ledger.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
-import { needsOwnerMended, obstacleOf, type PlannedChild, planChild } from './planned-child.ts';
+import {
+  contentDigest,
+  isExistingClaim,
+  needsOwnerMended,
+  obstacleOf,
+  type PlannedChild,
+  planChild,
+} from './planned-child.ts';
 import { isLingering, type Removal, staleObjects, withCompletion } from './stale.ts';
 
 export interface Plan {
@@ -15,10 +22,13 @@ export interface Plan {
   desired: Desired;
   now: number;
   children: ReadonlyMap<string, PlannedChild>;
-  needsFinalizer: boolean;
+  /** Set if the parent is to get our finalizer, or has one that it does not need. */
+  finalizer?: 'add' | 'remove';
   mendOwners: PlannedChild[];
   /** The children to ask the API server about next. */
   apply: PlannedChild[];
+  /** Those that have gone, and are to be made again whichever other change is refused. */
+  missing: PlannedChild[];
   stale: Removal[];
   /** Those of them that can go, each in its turn. */
   prune: Removal[];
@@ -32,22 +42,25 @@ export interface Plan {
 }
 
 export function plan(observed: Observed, desired: Desired, now: number): Plan {
-  const { fn, parent, brake } = observed;
+  const { brake } = observed;
   const all = desired.children.map((child) => planChild(observed, child));
   const children = new Map(all.map((child) => [child.desired.key, child]));
   const isChurning = isBraked(brake, CHILDREN, now);
   const { isComplete, isRepairOnly, invalid = [] } = desired;
   const failedGroups = new Set<string | undefined>(invalid.map(({ group }) => group));
-  const isRepair = ({ entry, observed: live, isSameDesire }: PlannedChild): boolean =>
-    live ? !!isSameDesire : !!entry;
+  const isAllowed = (child: PlannedChild): boolean =>
+    !isBraked(brake, child.desired.key, now) && (!isRepairOnly || isRepair(child));
   const mayGo = (child: PlannedChild): boolean =>
+    isAllowed(child) &&
     !failedGroups.has(child.desired.options.group) &&
-    !isBraked(brake, child.desired.key, now) &&
     !(isChurning && !child.entry && !child.observed) &&
-    (!isRepairOnly || isRepair(child)) &&
     !obstacleOf(child, children);
+  const isMissing = ({ desired: { options, after }, entry, observed: live }: PlannedChild): boolean =>
+    !!entry && !live && !options.patch && after.every((key) => children.get(key)?.readiness.state === 'ready');
   const unsettled = all.filter(({ isSettled }) => !isSettled);
-  const busyGroups = new Set(unsettled.map((child) => child.desired.options.group));
+  const busyGroups = new Set(
+    unsettled.filter((child) => !isExistingClaim(child)).map((child) => child.desired.options.group),
+  );
   const isUndecided = (entry?: ChildEntry): boolean =>
     entry?.group === undefined ? invalid.length > 0 : failedGroups.has(entry.group) || isAmong(invalid, entry);
   const isBusy = (entry?: ChildEntry): boolean =>
@@ -60,14 +73,34 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     desired,
     now,
     children,
-    needsFinalizer: desired.children.some(({ needsFinalizer }) => needsFinalizer) && !hasFinalizer(fn, parent),
+    finalizer: finalizerChange(observed, all, mayPrune() && stale.length === 0),
     mendOwners: all.filter(needsOwnerMended),
     apply: unsettled.filter(mayGo),
+    missing: unsettled.filter((child) => isMissing(child) && isAllowed(child)),
     stale,
     prune: stale.filter(({ entry }) => mayPrune(entry)),
     replaceable: stale.filter(({ action }) => isPruning && action === 'pruned'),
     mayPrune,
   };
+}
+
+/** Whether writing it would only put back what was there. */
+export const isRepair = ({ desired, entry, observed, isSameDesire }: PlannedChild): boolean =>
+  observed ? !!isSameDesire : !!entry && entry.content === contentDigest(desired);
+
+/** @param isTidy No other child is left that the parent would have to clean up after. */
+function finalizerChange(observed: Observed, all: PlannedChild[], isTidy: boolean): Plan['finalizer'] {
+  const { fn, parent, children, forbidden } = observed;
+  // A patch has nothing to release until its object exists.
+  const isNeeded = all.some(
+    ({ desired, observed: live }) => desired.needsFinalizer && (live || !desired.options.patch),
+  );
+  if (!hasFinalizer(fn, parent)) return isNeeded ? 'add' : undefined;
+  const isLeftToUs = (child?: ObservedChild): boolean =>
+    !!child && (child.terminating || (!!child.parentName && child.keep !== RETAINED));
+  return isNeeded || fn.finalize || !isTidy || forbidden.size > 0 || [...children.values()].some(isLeftToUs)
+    ? undefined
+    : 'remove';
 }
 
 /** The children that are not desired, and that the function can see. */

@@ -1,8 +1,10 @@
 // What each desired child needs.
-import { receiptFor, sameDesire } from '../../apply/digest.ts';
+
+import { digest, receiptFor, sameDesire } from '../../apply/digest.ts';
 import { givenStorageClasses, READY, type Readiness } from '../../apply/readiness.ts';
+import { isSecret } from '../../apply/secrets.ts';
 import type { PermanentError } from '../../definition/permanent-error.ts';
-import { controllerOf, describe, qualifiedName } from '../../kube/objects.ts';
+import { controllerOf, describe, kindKey, qualifiedName } from '../../kube/objects.ts';
 import type { ObservedChild } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { ownershipOf, refusalToTake } from '../observe/ownership.ts';
@@ -29,7 +31,9 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const { key, ref, options } = desired;
   const [stored, observed] = [family.inventory.get(key), family.children.get(key)];
   const receipt = observed && receiptFor(desired.object, observed);
-  const isSameDesire = receipt && stored?.receipt ? sameDesire(receipt, stored.receipt) : undefined;
+  // What was held is on the receipt, and yet has not been applied.
+  const isReleased = !!stored?.held && !desired.hold;
+  const isSameDesire = receipt && stored?.receipt ? sameDesire(receipt, stored.receipt) && !isReleased : undefined;
   // A receipt is keyed with the uid, so it shows that this very object is ours, though its marks have been stripped.
   const isOnReceipt = isSameDesire && !observed?.controller && !observed?.functionName;
   const mayClash = observed && !observed.terminating && !options.patch && !isOnReceipt;
@@ -38,11 +42,22 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const hasRun = !!options.runOnce && !!(stored?.finished || family.ledger.finished?.includes(qualifiedName(ref)));
   const isStarted = !!options.runOnce && !!observed?.functionName && !refusal;
   const readiness = hasRun ? READY : readinessOf(desired, observed);
-  const isSettled = hasRun || (!!observed && !observed.terminating && (isStarted || receipt === stored?.receipt));
+  const isSettled =
+    hasRun || (!!observed && !observed.terminating && (isStarted || (receipt === stored?.receipt && !isReleased)));
   const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && ownershipOf(family, observed));
-  const entry = isOnRecord ? entryFor(desired, readiness, stored) : undefined;
+  const tracksContent = isSettled && !isSecret(ref) && (stored?.content || family.fn.effect || desired.isAskedAbout);
+  const content = tracksContent ? contentDigest(desired) : stored?.content;
+  const entry = isOnRecord ? entryFor(desired, readiness, { ...stored, content }) : undefined;
   return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal };
 }
+
+export function contentDigest({ object: { metadata: _metadata, ...content } }: DesiredChild): string {
+  return digest(content);
+}
+
+/** A claim that exists holds up no other child, whatever becomes of a change to it. */
+export const isExistingClaim = ({ desired, observed, refusal }: PlannedChild): boolean =>
+  kindKey(desired.ref) === '/PersistentVolumeClaim' && !!observed && !observed.terminating && !refusal;
 
 function readinessOf({ options, storageClasses = [] }: DesiredChild, observed: ObservedChild | undefined): Readiness {
   if (!observed) return { state: 'progressing', message: 'does not exist yet' };
@@ -55,6 +70,9 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
   return {
     ...desired.ref,
     receipt: stored?.receipt,
+    held: stored?.held,
+    staged: desired.staged,
+    content: stored?.content,
     patch: patch ? (retain ? 'retained' : 'released') : undefined,
     conditions: stored?.conditions,
     merged: desired.hasSeenStatus || undefined,
@@ -78,7 +96,8 @@ export function obstacleOf(
     const awaited = all.get(key);
     if (!awaited) return `${subject} waits for ${key}, which is not valid`;
     const { desired: other, isSettled, readiness } = awaited;
-    const reason = isSettled ? readiness.state !== 'ready' && readiness.message : 'is not applied yet';
+    const reason =
+      isSettled || isExistingClaim(awaited) ? readiness.state !== 'ready' && readiness.message : 'is not applied yet';
     if (reason) return `${subject} waits for ${describe(other.ref)}, which ${reason}`;
   }
   return undefined;

@@ -52,7 +52,7 @@ export function removalsOnLeaving(observed: Observed, isOrphaning = false): Remo
   }
   // The garbage collector takes those with an owner reference, but all at once.
   const isOursToPrune = ({ ref, keep, parentName, controller }: ObservedChild): boolean =>
-    parentName ? keep !== RETAINED : controller?.uid === uid && rankOf(observed, objectKey(ref)) > 1;
+    parentName ? keep !== RETAINED : controller?.uid === uid && rankOf(observed, objectKey(ref)) > 0;
   return removalsOf(observed, (child) => isOursToPrune(child) && 'pruned');
 }
 

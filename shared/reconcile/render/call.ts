@@ -26,6 +26,7 @@ export async function callAuthor<Result>(lookups: Lookups, hook: Hook<Result>): 
     live: (kind) => noting(lookups.live(kind)),
     get: (kind, name, options) => noting(lookups.get(kind, name, options)),
     list: (kind, options) => noting(lookups.list(kind, options)),
+    wouldRestart: (child) => noting(lookups.wouldRestart(child)),
     once: (name, generate, options) => noting(lookups.once(name, generate, options)),
     now: new Date(now),
     signal,

@@ -47,6 +47,7 @@ const OPTIONS: (keyof ChildOptions)[] = [
   'readyWhen',
   'retain',
   'recreate',
+  'hold',
   'runOnce',
   'patch',
   'rollOnChange',
@@ -85,6 +86,9 @@ function groupOf({ stillpoint }: Child, subject: string): string | undefined {
   if (group === undefined || (typeof group === 'string' && group.length <= MAX_GROUP_LENGTH)) return group;
   throw invalidResult(`${subject}: stillpoint.group must be a string of up to ${MAX_GROUP_LENGTH} characters.`);
 }
+
+export const toDesiredAlone = (observed: Observed, child: unknown, subject: string): Promise<DesiredChild> =>
+  toDesiredChild(observed, toChild((child ?? {}) as Child, subject), {});
 
 /** A plain copy, but for a `readyWhen` that is a function. */
 function toChild(given: Child, subject: string): Child {
@@ -155,8 +159,10 @@ export async function toDesiredChild(
   const ttl = options.runOnce ? takeTtl(object) : undefined;
   options.retain ??= !options.patch && RETAINED_KINDS.includes(kindKey(ref));
   const isOwned = !options.patch && markAsChild(observed, object, options.retain, !!generated);
-  const needsFinalizer = !isOwned && !options.retain;
-  return { key: objectKey(ref), ref, object, options, after: [], needsFinalizer, generated, ttl };
+  // What is patched onto the parent goes with it.
+  const needsFinalizer = !isOwned && !options.retain && objectKey(ref) !== objectKey(refOf(observed.parent));
+  const hold = options.hold ? {} : undefined;
+  return { key: objectKey(ref), ref, object, options, after: [], needsFinalizer, generated, ttl, hold };
 }
 
 /** `{ ...Certificate, metadata }` brings the kind's plural and scope along. */

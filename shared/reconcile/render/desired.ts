@@ -1,8 +1,10 @@
+import type { Hold } from '../../apply/hold.ts';
+import { runningPodsPath } from '../../apply/pod-template.ts';
 import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Condition, KubeObject, LiveObject, ObjectRef } from '../../kube/objects.ts';
 import type { ObserveOptions } from '../observe/child.ts';
-import type { Generated } from '../parent/ledger.ts';
+import type { ChildEntry, Generated } from '../parent/ledger.ts';
 
 /** What a function asks for. */
 export interface Desired {
@@ -16,6 +18,8 @@ export interface Desired {
   isRepairOnly?: boolean;
   /** The kinds whose children it asked to see, by `kindKey`. */
   liveKinds?: ReadonlySet<string>;
+  /** Set where releases are staged, if any child could restart. */
+  rollout?: Staging;
   deletions?: LiveObject[];
   fields?: JsonObject;
   conditions?: Condition[];
@@ -27,6 +31,20 @@ export interface Desired {
   waitMs?: number;
   wakeAt?: number;
 }
+
+export interface Staging {
+  release: string;
+  /** The function has returned every child, and nothing else holds them back. */
+  isWhole: boolean;
+  /** Set if the release has a restart for this parent, and that has not gone with an edit. */
+  gate?: Gate;
+  hasHeldEdit?: boolean;
+}
+
+/** Whether a parent may take what a new release would restart. A member is watched after it has. */
+export type Gate =
+  | { isOpen: true; isMember: boolean }
+  | { isOpen: false; reason: string; message: string; letsEditsThrough?: boolean; until?: number };
 
 export interface InvalidChild {
   error: unknown;
@@ -46,6 +64,11 @@ export interface DesiredChild {
   options: ChildOptions;
   /** The keys of the children that must be ready first. An invalid one has its kind and name instead. */
   after: string[];
+  /** Set by the option, or by a rollout, which gives `staged` too. */
+  hold?: Hold;
+  staged?: ChildEntry['staged'];
+  /** The function has asked whether it would restart. */
+  isAskedAbout?: boolean;
   /** See `ChildEntry.rank`. */
   rank?: number;
   /** Garbage collection would not clean up after it, or not in order, so the parent needs our finalizer. */
@@ -80,5 +103,8 @@ export const observeOptionsFor = ({ options, object }: DesiredChild): ObserveOpt
   readyWhen: options.readyWhen,
   withStatus: object.status !== undefined,
 });
+
+export const mayRestart = ({ object, options }: DesiredChild): boolean =>
+  !options.runOnce && (!!options.recreate || !!runningPodsPath(object));
 
 export const NOT_YET: Desired = { children: [], isComplete: false };

@@ -7,7 +7,8 @@ import { isRecord, type JsonObject } from '../../kube/json.ts';
 import type { Condition } from '../../kube/objects.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 
-export const OWN_CONDITIONS = ['Synced', 'Ready', 'Reconciling', 'Stalled'];
+export const ROLLOUT_CONDITION = 'RolloutPending';
+const OWN_CONDITIONS = ['Synced', 'Ready', 'Reconciling', 'Stalled', ROLLOUT_CONDITION];
 
 const SHORTEST_WAIT_MS = 1000;
 

@@ -1,11 +1,11 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import { decodeSecret } from '../../apply/secrets.ts';
-import type { KindName, OnceOptions, OwnedKind, ReadKind } from '../../definition/definition.ts';
+import type { KindName, LookupOptions, OnceOptions, OwnedKind, ReadKind } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { builtinResource } from '../../kube/builtin-kinds.ts';
 import { MissingKindError } from '../../kube/errors.ts';
 import { canonicalJson, type JsonObject } from '../../kube/json.ts';
-import { hasLabels, invalidLabel, type Labels } from '../../kube/labels.ts';
+import { hasLabels, invalidLabel } from '../../kube/labels.ts';
 import {
   type KubeObject,
   kindKey,
@@ -25,8 +25,10 @@ import type { Read } from '../parent/ledger.ts';
 import { authorFields } from '../parent/own-kind.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import type { DesiredChild } from './desired.ts';
+import { toDesiredAlone } from './desired-child.ts';
+import { withMounts } from './mounts.ts';
 import { type OnceResult, resolveOnce } from './once.ts';
-import { declaredKind, findKind, namespaceFor, refFor } from './reach.ts';
+import { declaredKind, findKind, namespaceToList, refFor } from './reach.ts';
 
 /** What an author's code runs with, beside what was observed. */
 export interface HookOptions {
@@ -36,6 +38,7 @@ export interface HookOptions {
   build?: string;
   /** The hook is `finalize`. */
   isLeaving?: boolean;
+  wouldRestart(observed: Observed, child: DesiredChild): Promise<boolean>;
   /** Writes a generated Secret. Left out where nothing may be written. */
   storeSecret?(observed: Observed, result: OnceResult): Promise<Step> | undefined;
 }
@@ -56,6 +59,8 @@ export class Lookups {
   /** By key, the objects that the function was shown. Undefined for one that it asked for in vain. */
   readonly seen = new Map<string, LiveObject | undefined>();
   readonly liveKinds = new Set<string>();
+  /** The keys of the children that `wouldRestart` was called for. */
+  readonly askedAbout = new Set<string>();
   readonly generated = new Map<string, DesiredChild>();
   /** What `once` wrote. */
   readonly steps: Step[] = [];
@@ -145,9 +150,9 @@ export class Lookups {
     return live;
   }
 
-  list(kindName: KindName, options: { labels?: Labels; namespace?: string } = {}): Promise<LiveObject[]> {
+  list(kindName: KindName, options: LookupOptions = {}): Promise<LiveObject[]> {
     return this.#answer(kindName, async (kind, isNamespaced) => {
-      const namespace = isNamespaced ? namespaceFor(this.observed, kind, options.namespace) : undefined;
+      const namespace = isNamespaced ? namespaceToList(this.observed, kind, options) : undefined;
       const labels = { ...options.labels, ...kind.labels };
       const invalid = invalidLabel(labels) ?? Object.entries(labels).find(([, value]) => typeof value !== 'string');
       if (invalid) throw invalidResult(`${invalid.join('=')} cannot be a label, in a list of ${kind.kind}.`);
@@ -159,6 +164,18 @@ export class Lookups {
       this.#reads.set(canonicalJson(read), { ...read, found: names });
       return found;
     });
+  }
+
+  async wouldRestart(given: unknown): Promise<boolean> {
+    const child = await withMounts(
+      this,
+      await toDesiredAlone(this.observed, given, 'The child given to `wouldRestart`'),
+    );
+    const { apiVersion, kind, name, namespace } = child.ref;
+    this.askedAbout.add(child.key);
+    // So that its change brings the function back.
+    await this.get({ apiVersion, kind }, name, { namespace });
+    return this.options.wouldRestart(after(this.observed, this.steps), child);
   }
 
   /** One at a time, since each may write to the parent. */

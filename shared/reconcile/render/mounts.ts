@@ -1,12 +1,15 @@
 // Finds the ConfigMaps and Secrets that the pods of a workload with `rollOnChange` use.
 import { digest } from '../../apply/digest.ts';
 import { containersOf, podSpecOf } from '../../apply/pod-template.ts';
+import type { Context } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
+import type { Observed } from '../observe/observe.ts';
 import type { DesiredChild, Mounted } from './desired.ts';
-import type { Lookups } from './lookups.ts';
 import { findKind } from './reach.ts';
+
+type Looker = Pick<Context, 'get'> & { observed: Observed };
 
 interface Mount {
   kind: 'ConfigMap' | 'Secret';
@@ -43,31 +46,41 @@ function mountedContent(object: KubeObject | undefined, { keys }: Mount): unknow
   return keys ? keys.map((key) => valueAt(data, [key])) : data;
 }
 
-export async function withMounts(lookups: Lookups, all: DesiredChild[]): Promise<DesiredChild[]> {
-  if (!all.some(({ options }) => options.rollOnChange)) return all;
-  const own = new Map(all.flatMap((child) => (child.options.patch ? [] : [[child.key, child]])));
-  const withItsMounts = async (workload: DesiredChild): Promise<DesiredChild> => {
-    const { ref, object } = workload;
-    const podSpec = podSpecOf(object);
-    if (!podSpec) throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
-    const resolve = async (mount: Mount): Promise<Mounted> => {
-      const { kind, name, optional } = mount;
-      const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
-      const key = objectKey({ ...type, namespace, name });
-      const child = own.get(key);
-      if (!child && !findKind(lookups.observed.fn.reads, type))
-        throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
-      const source = child?.object ?? (await lookups.get(type, name, { namespace }));
-      return {
-        key,
-        isSecret: kind === 'Secret',
-        content: digest([kind, name, mountedContent(source, mount)]),
-        uid: source?.metadata.uid,
-        isImminent: child?.after.length === 0,
-        isLacking: !optional && !source,
-      };
+/** The `objectKey` of each ConfigMap and Secret that a child's pods use. */
+export function mountedKeys({ ref: { namespace }, object }: DesiredChild): string[] {
+  const podSpec = podSpecOf(object) ?? valueAt(object, ['spec', 'template', 'spec']);
+  return mountsOf((podSpec ?? {}) as JsonObject).map(({ kind, name }) =>
+    objectKey({ apiVersion: 'v1', kind, namespace, name }),
+  );
+}
+
+/** @param own The children that are returned beside it, by key. Left out, any that the function owns is looked up. */
+export async function withMounts(
+  lookups: Looker,
+  workload: DesiredChild,
+  own?: ReadonlyMap<string, DesiredChild>,
+): Promise<DesiredChild> {
+  const { ref, object, options } = workload;
+  if (!options.rollOnChange) return workload;
+  const { reads, owns } = lookups.observed.fn;
+  const podSpec = podSpecOf(object);
+  if (!podSpec) throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
+  const resolve = async (mount: Mount): Promise<Mounted> => {
+    const { kind, name, optional } = mount;
+    const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
+    const key = objectKey({ ...type, namespace, name });
+    const child = own?.get(key);
+    if (!child && !findKind(own ? reads : [...reads, ...owns], type))
+      throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
+    const source = child?.object ?? (await lookups.get(type, name, { namespace }));
+    return {
+      key,
+      isSecret: kind === 'Secret',
+      content: digest([kind, name, mountedContent(source, mount)]),
+      uid: source?.metadata.uid,
+      isImminent: child?.after.length === 0,
+      isLacking: !optional && !source,
     };
-    return { ...workload, mounts: await Promise.all(mountsOf(podSpec).map(resolve)) };
   };
-  return Promise.all(all.map((child) => (child.options.rollOnChange ? withItsMounts(child) : child)));
+  return { ...workload, mounts: await Promise.all(mountsOf(podSpec).map(resolve)) };
 }

@@ -1,5 +1,5 @@
 // Which kinds and namespaces a function may reach.
-import type { KindName, OwnedKind } from '../../definition/definition.ts';
+import type { KindName, LookupOptions, OwnedKind } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { isNamespaceName, isObjectName, type ObjectRef, sameKind } from '../../kube/objects.ts';
 import type { Family } from '../observe/ownership.ts';
@@ -32,6 +32,18 @@ export function namespaceFor({ fn, parent }: Family, kind: OwnedKind, asked: unk
   throw invalidResult(
     `A ${kind.kind} in the namespace ${asked} is outside the parent's own. Declare the kind with \`anywhere: true\`.`,
   );
+}
+
+/** Undefined for all of them. */
+export function namespaceToList(
+  family: Family,
+  kind: OwnedKind,
+  { namespace, allNamespaces }: LookupOptions,
+): string | undefined {
+  if (!allNamespaces) return namespaceFor(family, kind, namespace);
+  if (namespace) throw invalidResult(`A list of ${kind.kind} takes \`namespace\` or \`allNamespaces\`, and not both.`);
+  if (kind.anywhere || !family.fn.resource.namespaced) return undefined;
+  throw invalidResult(`To list ${kind.kind} in all namespaces, declare the kind with \`anywhere: true\`.`);
 }
 
 export function refFor(family: Family, kind: OwnedKind, namespaced: boolean, name: unknown, asked: unknown): ObjectRef {

@@ -1,9 +1,17 @@
 // What the function makes of what was observed.
-import { redact } from '../../apply/secrets.ts';
+import { isSecret, redact } from '../../apply/secrets.ts';
 import type { Result } from '../../definition/definition.ts';
 import { invalidResult, isPermanent } from '../../definition/permanent-error.ts';
 import { messageOf } from '../../kube/errors.ts';
-import { describe, type KubeObject, kindKey, type LiveObject, objectKey, refOf } from '../../kube/objects.ts';
+import {
+  describe,
+  type KubeObject,
+  kindKey,
+  type LiveObject,
+  objectKey,
+  qualifiedName,
+  refOf,
+} from '../../kube/objects.ts';
 import { after } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
 import { isVisible, refusalToTake } from '../observe/ownership.ts';
@@ -101,7 +109,11 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
   const { children, invalid } = await toDesiredChildren(observed, result.children ?? [], [
     ...lookups.generated.values(),
   ]);
-  const mounting = await withMounts(lookups, children);
+  assertNotIssued(observed, children);
+  const own = new Map(children.flatMap((child) => (child.options.patch ? [] : [[child.key, child]])));
+  const completed = (child: DesiredChild): Promise<DesiredChild> =>
+    withMounts(lookups, lookups.askedAbout.has(child.key) ? { ...child, isAskedAbout: true } : child, own);
+  const mounting = await Promise.all(children.map(completed));
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
     children: await withStorageClasses(lookups, mounting),
@@ -122,6 +134,16 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
     waitMs: toWait(result.requeueAfter),
     wakeAt: toWakeTime(result.requeueAt, lookups.options.now),
   };
+}
+
+function assertNotIssued({ ledger }: Observed, children: DesiredChild[]): void {
+  const issued = ledger.effect?.secrets;
+  const clash =
+    issued && children.find(({ ref, generated }) => isSecret(ref) && !generated && issued.includes(qualifiedName(ref)));
+  if (clash)
+    throw invalidResult(
+      `${describe(clash.ref)} is among the effect's \`secrets\`. Read it with \`get\`, and do not return it.`,
+    );
 }
 
 async function withStorageClasses(lookups: Lookups, children: DesiredChild[]): Promise<DesiredChild[]> {

@@ -1,7 +1,7 @@
 import { conditionsIn, transitionTime } from '../../apply/merge-status.ts';
 import { redact } from '../../apply/secrets.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
-import { KubeError, MissingKindError, messageOf } from '../../kube/errors.ts';
+import { KubeError, MissingKindError, messageWithCauses } from '../../kube/errors.ts';
 import type { Condition, KubeObject } from '../../kube/objects.ts';
 import { isConflict, OutOfTime } from '../context/interruptions.ts';
 import { PAUSED, SYNCED } from '../parent/ledger.ts';
@@ -15,6 +15,8 @@ export interface ParentCondition {
   message: string;
   /** Set if only groups of children have failed: the first of them. */
   group?: string;
+  /** The effect has set the time of its own retry. */
+  hasTimer?: boolean;
 }
 
 export interface Verdict {
@@ -32,7 +34,7 @@ export const PAUSED_CONDITION: ParentCondition = {
 
 /** @param objects What was in play, so that the values of its Secrets stay out of the message. */
 export function conditionFor(error: unknown, objects: readonly KubeObject[]): ParentCondition {
-  const message = redact(messageOf(error), objects);
+  const message = redact(messageWithCauses(error), objects);
   if (isPermanent(error)) return { kind: 'stalled', reason: toReason(error.reason, 'Refused'), message };
   if (error instanceof MissingKindError) return { kind: 'retrying', reason: 'MissingKind', message };
   if (isConflict(error)) return { kind: 'retrying', reason: 'Conflict', message };

@@ -9,6 +9,7 @@ import { authorFields } from '../parent/own-kind.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS, type Moment, retryWait } from '../parent/schedule.ts';
 import { mainCondition, ownConditions, shorten, stamped, type Verdict } from './conditions.ts';
 import type { Report } from './report.ts';
+import { nextRolloutRecord, rolloutConditions } from './rollout-status.ts';
 import { braked, type NextStatus } from './status-brake.ts';
 
 export interface StatusOptions extends Moment {
@@ -42,6 +43,8 @@ export function nextStatus(parent: LiveObject, report: Report, options: StatusOp
     refused,
     rewrites: released(report.record.rewrites ?? {}, now),
     admitted: before.admitted,
+    rendered: report.staging?.isWhole ? report.staging.release : before.rendered,
+    rollout: nextRolloutRecord(report, now),
     ...nextTimer(report, options),
     effect: nextEffect(report, now),
     changes: withChange(before, options),
@@ -50,7 +53,9 @@ export function nextStatus(parent: LiveObject, report: Report, options: StatusOp
   const owners = statusOwners(parent, managerFor(fn, parent), 'stillpoint');
   const stored = authorFields(parent.status);
   const fromEffect = Object.entries(stored).filter(([field]) => before.effect?.fields?.includes(field));
-  const conditions = [...ownConditions(verdict), ...(report.conditions ?? [])].map((one) => stamped(one, parent, now));
+  const conditions = [...ownConditions(verdict), ...(report.conditions ?? []), ...rolloutConditions(report)].map(
+    (one) => stamped(one, parent, now),
+  );
   const status = {
     ...(report.fields ? mergeFields(stored, { ...report.fields, ...Object.fromEntries(fromEffect) }, owners) : stored),
     observedGeneration: parent.metadata.generation,
@@ -67,7 +72,8 @@ function nextTimer(report: Report, options: StatusOptions): Pick<Ledger, 'due' |
   const { due, attempts = 0 } = report.observed.ledger;
   const { now, chance = 0 } = options;
   const asked = askedTime(report, options);
-  if (report.unsynced?.kind !== 'retrying') return asked < Infinity ? { due: toStoredTime(asked) } : {};
+  if (report.unsynced?.kind !== 'retrying' || report.unsynced.hasTimer)
+    return asked < Infinity ? { due: toStoredTime(asked) } : {};
   const isPendingRetry = isRetryPending(report, now);
   const retry = isPendingRetry ? timeOf(due) : dueAfter(options, retryWait(attempts + 1, chance));
   // The other groups keep their time. An error that changes its reason between attempts is still one run of failures.

@@ -8,12 +8,12 @@ import { describe, type KubeObject, type ObjectRef, objectKey, sameKind } from '
 import { describeLoop, isBraked, LOOPING, withRewrites } from '../brake/brake.ts';
 import { after, type ChangeSet, type Failure, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { CHILDREN, type Ledger, type Read, STATUS } from '../parent/ledger.ts';
+import { CHILDREN, type Ledger, type Read, type RolloutRecord, STATUS } from '../parent/ledger.ts';
 import type { Moment } from '../parent/schedule.ts';
 import { inventoryOf, type Plan, plan, undesiredChildren } from '../plan/plan.ts';
 import { obstacleOf } from '../plan/planned-child.ts';
 import { describeLingering } from '../plan/stale.ts';
-import { type Desired, type DesiredChild, NOT_YET } from '../render/desired.ts';
+import { type Desired, type DesiredChild, NOT_YET, type Staging } from '../render/desired.ts';
 import type { Rendered } from '../render/render.ts';
 import { conditionFor, type ParentCondition, type Verdict } from './conditions.ts';
 import { type InertWrites, inertWrites } from './echoes.ts';
@@ -34,6 +34,11 @@ export interface Report extends Verdict, Pick<Desired, 'fields' | 'conditions' |
   /** `reconcile` has replaced values that the effect may have passed on. */
   isEffectOutdated?: boolean;
   inert?: InertWrites;
+  staging?: Staging;
+  /** The record with which this pass joined a wave. */
+  moving?: RolloutRecord;
+  /** The effect's time had come, which explains any change. */
+  isTimed?: boolean;
 }
 
 /** For a pass that did not call `reconcile`. */
@@ -67,11 +72,15 @@ export function reportOf(done: Done, moment: Moment): Report {
   const { rendered, changes, heldBack } = done;
   const { desired, lookups } = rendered;
   const report = desired ? reportOnChildren(done, desired, moment) : reportOnThrow(rendered);
-  const unsynced = heldBack ?? report.unsynced;
+  const isSpecHeld = heldBack && heldBack.kind !== 'waiting' && desired?.isRepairOnly;
+  const unsynced = isSpecHeld
+    ? { ...heldBack, message: `The new spec waits until the effect succeeds for it. ${heldBack.message}` }
+    : (heldBack ?? report.unsynced);
   const isSteady = !heldBack && unsynced?.kind !== 'retrying';
   return {
     ...report,
     unsynced,
+    staging: desired?.rollout,
     error: changes.failure?.error ?? rendered.error,
     isEffectOutdated: lookups.steps.some(({ action }) => action === 'regenerated'),
     inert: isSteady
@@ -159,7 +168,9 @@ export function whyFailed(failures: readonly Failure[], inPlay: KubeObject[]): P
     .map(({ error, group }) => ({ ...conditionFor(error, inPlay), group }));
   const main = conditions.find(({ kind }) => kind === 'retrying') ?? conditions[0];
   if (main?.group === undefined) return main;
-  const lines = conditions.map(({ group, message }) => `Group ${group}: ${message.replace(/\.$/, '')}`);
+  const lines = conditions.map(
+    ({ group, message }) => `${group ? `Group ${group}: ` : ''}${message.replace(/\.$/, '')}`,
+  );
   return { ...main, ...summary(main.kind, main.reason, lines) };
 }
 

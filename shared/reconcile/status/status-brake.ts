@@ -11,6 +11,7 @@ import { authorFields } from '../parent/own-kind.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import type { DesiredStatus } from '../parent/parent-kind-interface.ts';
 import type { Moment } from '../parent/schedule.ts';
+import { ROLLOUT_CONDITION } from '../render/hook-result.ts';
 import { type ParentCondition, stamped } from './conditions.ts';
 import type { Report } from './report.ts';
 
@@ -21,7 +22,9 @@ export interface NextStatus extends DesiredStatus {
 
 /** The parts of a status that the function's answer decides. */
 function answerIn(status: JsonObject): JsonObject {
-  const decided = conditionsIn(status).filter(({ type }) => type !== 'Stalled' && type !== 'Reconciling');
+  const decided = conditionsIn(status).filter(
+    ({ type }) => !['Stalled', 'Reconciling', ROLLOUT_CONDITION].includes(type),
+  );
   const conditions = decided.map(({ type, status, reason, message }) => [type, { status, reason, message }]);
   return { ...authorFields(status), conditions: Object.fromEntries(conditions) };
 }
@@ -45,16 +48,19 @@ export function braked(parent: LiveObject, report: Report, next: DesiredStatus, 
   const inputs = isFailure ? known : digest([givenMetadata(fn, parent), report.inputs, report.record.children]);
   // A recovery is never held back, and its timer explains nothing: the failure that follows it is what counts.
   const isRecovery = !isFailure && !!before.attempts;
-  const isProgress = inputs !== known || (timeOf(before.due) <= now && !isRecovery);
+  const isProgress = inputs !== known || !!report.isTimed || (timeOf(before.due) <= now && !isRecovery);
   const isRewrite = fields.length > 0 && (isProgress || !isRecovery);
   const isHeld = isRewrite && !isProgress && isBraked(standing, STATUS, now);
   const rewrite = { subject: STATUS, fields, inputs, isProgress };
   const rewrites = isRewrite && !isHeld ? withRewrites(standing, [rewrite], moment) : standing;
   if (!isBraked(rewrites, STATUS, now)) return { ...next, ledger: { ...next.ledger, rewrites } };
 
-  const { children, finished } = next.ledger;
+  const { children, finished, rendered, rollout } = next.ledger;
   const { ledger, status } = isHeld
-    ? { ledger: { ...before, children, finished, release: undefined }, status: parent.status as JsonObject }
+    ? {
+        ledger: { ...before, children, finished, rendered, rollout, release: undefined },
+        status: parent.status as JsonObject,
+      }
     : next;
   const message = describeLoop(rewrites, STATUS, describe(refOf(parent)));
   const stalled = stamped({ type: 'Stalled', status: 'True', reason: LOOPING, message }, parent, now);

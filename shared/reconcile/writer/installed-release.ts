@@ -5,18 +5,19 @@ import { type Release, WORKLOADS } from '../../definition/release.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { kubectl } from '../../kube/kubectl.ts';
-import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
+import { describe, type KubeObject, refOf, sameKind } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Unavailable } from '../context/interruptions.ts';
 
 const ACCOUNT = { apiVersion: 'v1', kind: 'ServiceAccount' };
 const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
 
-export async function assertInstalled({ client, namespace, release }: Controller, parent: LiveObject): Promise<void> {
+/** @param subject What is about to be written to. */
+export async function assertInstalled({ client, namespace, release }: Controller, subject: string): Promise<void> {
   if (!release) return;
   const { workload: ref, revision, digest } = release;
   const leftTo = (successor: string): string =>
-    `${describe(refOf(parent))} is left to ${successor}, which has replaced ${revision ?? digest}.`;
+    `${subject} is left to ${successor}, which has replaced ${revision ?? digest}.`;
 
   // A change of target may leave the old workload running. Both have this account, which says whose turn it is.
   const account = { ...ACCOUNT, namespace, name: ref.name };

@@ -2,7 +2,7 @@ import { ownedPart, statusOwners } from '../../apply/status-owners.ts';
 import { finalizerOf } from '../../definition/names.ts';
 import { hasCode, KubeError } from '../../kube/errors.ts';
 import { type JsonObject, sameJson } from '../../kube/json.ts';
-import { type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict } from '../context/interruptions.ts';
 import { nextInSequence } from '../context/sequence.ts';
@@ -197,7 +197,7 @@ export class ParentWriter implements Fence {
   }
 
   #assertInstalled(): Promise<void> {
-    this.#installed ??= assertInstalled(this.controller, this.#latest);
+    this.#installed ??= assertInstalled(this.controller, describe(refOf(this.#latest)));
     return this.#installed;
   }
 }

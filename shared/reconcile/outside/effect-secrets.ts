@@ -1,0 +1,71 @@
+// The Secrets that an effect returns. The outside may never give their values again, so nothing may keep them from being stored.
+import { planChange } from '../../apply/change.ts';
+import { invalidResult } from '../../definition/permanent-error.ts';
+import { hasCode } from '../../kube/errors.ts';
+import { isRecord } from '../../kube/json.ts';
+import { describe, objectKey } from '../../kube/objects.ts';
+import { nextInSequence } from '../context/sequence.ts';
+import { applyChild, secureCleanUp } from '../execute/actions.ts';
+import { intentOf } from '../execute/dry-run.ts';
+import type { Step } from '../observe/change-set.ts';
+import { ClusterReader } from '../observe/cluster-reader.ts';
+import { type Observed, withChildren } from '../observe/observe.ts';
+import { parseName } from '../parent/identity.ts';
+import { planChild } from '../plan/planned-child.ts';
+import type { DesiredChild } from '../render/desired.ts';
+import { toDesiredChild } from '../render/desired-child.ts';
+import type { Lookups } from '../render/lookups.ts';
+import type { Access } from '../writer/access.ts';
+import { ChildWriter, type Fence } from '../writer/child-writer.ts';
+
+const ATTEMPTS = 5;
+
+/** Each is named `name`, or `namespace/name`. It goes with its parent, and is never pruned before. */
+export async function toSecrets(lookups: Lookups, secrets: unknown = {}): Promise<DesiredChild[]> {
+  if (!isRecord(secrets)) throw invalidResult("`secrets` must be an object, such as { 'db-login': { password } }.");
+  const toSecret = async ([name, stringData]: [string, unknown]): Promise<DesiredChild> => {
+    const [stray] =
+      Object.entries(isRecord(stringData) ? stringData : { '': 0 }).find(([, value]) => typeof value !== 'string') ??
+      [];
+    if (stray !== undefined)
+      throw invalidResult(
+        `secrets[${name}]${stray && `.${stray}`} must be ${stray ? 'a string' : 'an object of strings'}.`,
+      );
+    const generated = { keys: Object.keys(stringData as object).sort(), calls: [], retain: false };
+    const source = { apiVersion: 'v1', kind: 'Secret', metadata: parseName(name), stringData };
+    const secret = await toDesiredChild(lookups.observed, source, { generated });
+    if (lookups.generated.has(objectKey(secret.ref)))
+      throw invalidResult(`${describe(secret.ref)} is made by \`once\` too.`);
+    return secret;
+  };
+  return Promise.all(Object.entries(secrets).map(toSecret));
+}
+
+/** Call it under the Lease, which stands in for the fence: neither an edit of the parent nor the deadline stops it. */
+export async function storeIssued(
+  { parentWriter, reader }: Access,
+  before: Observed,
+  secret: DesiredChild,
+): Promise<Step> {
+  const { client, store } = parentWriter.controller;
+  const fence: Fence = { confirmAfter: async () => nextInSequence(), authorize: async () => {} };
+  for (let attempt = 1; ; attempt++) {
+    // The last attempt has shown the store to be behind.
+    const own = new ClusterReader(client, store, attempt > 1);
+    const writer = new ChildWriter({ client, reader: own, store, fence });
+    try {
+      const observed = await withChildren({ ...before, reader: own }, [secret.ref]);
+      const planned = planChild(observed, secret);
+      if (planned.refusal) throw planned.refusal;
+      if (planned.isSettled) return { ref: secret.ref, entry: planned.entry, child: planned.observed };
+      await secureCleanUp(parentWriter, writer, observed, [secret]);
+      const intent = await intentOf(observed, planned);
+      const change = intent.live ? await planChange(writer, intent) : { ...intent, action: 'create' as const };
+      const step = await applyChild(writer, planned, change);
+      if (step.live) reader.noteWrite(step.live);
+      return step;
+    } catch (error) {
+      if (attempt === ATTEMPTS || !(hasCode(error, 409) || hasCode(error, 0) || hasCode(error, 503))) throw error;
+    }
+  }
+}

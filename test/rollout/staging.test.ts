@@ -1,0 +1,217 @@
+// What a staged rollout holds of one parent, and what it lets through.
+import { beforeAll, describe, expect, test } from 'vitest';
+import { conditionOf, refOf } from '../../shared/kube/objects.ts';
+import { useCluster } from '../support/cluster.ts';
+import {
+  configMap,
+  installThings,
+  kind,
+  manualClock,
+  object,
+  startInstance,
+  sweepEvent,
+  THING,
+  thingFunction,
+  workload,
+} from '../support/operator.ts';
+import { useProxy } from '../support/proxy.ts';
+
+const cluster = useCluster();
+const proxy = useProxy(cluster);
+beforeAll(() => installThings(cluster));
+
+const TYPE = { apiVersion: `${THING.group}/v1`, kind: 'Thing' };
+
+/** A release is its `command`. Parents are Ready unless the live command is "bad". */
+const releaseOf = (command, overrides = {}) =>
+  thingFunction({
+    owns: [kind('Deployment'), kind('ConfigMap'), kind('Secret')],
+    reads: [kind('Secret')],
+    settings: { rollout: { maxWave: 2, soak: '10s', deadline: '30s' } },
+    async reconcile({ parent: { metadata, spec }, get }) {
+      const { name } = metadata;
+      const password = (await get('Secret', 'vault'))?.data.password ?? '';
+      const envFrom = [{ configMapRef: { name } }, { secretRef: { name } }];
+      const server = workload('Deployment', name, {
+        container: { command: [command], image: spec.image ?? 'db:1', envFrom },
+        spec: { replicas: spec.replicas ?? 1 },
+        stillpoint: { rollOnChange: spec.rolls, readyWhen: (live) => commandIn(live) !== 'bad' },
+      });
+      return {
+        children: [
+          server,
+          configMap(name, { command }),
+          object('Secret', name, { data: { password, format: btoa(command) } }),
+          configMap(`${name}-notes`, { command }),
+        ],
+      };
+    },
+    ...overrides,
+  });
+const commandIn = ({ spec }) => spec.template.spec.containers[0].command[0];
+
+async function fleetOf(names, spec = {}) {
+  const [namespace, clock] = [await cluster.namespace(), manualClock(Date.now() + 5000)];
+  const { client } = cluster;
+  const env = { STILLPOINT_NAMESPACE: namespace, STILLPOINT_WATCH_NAMESPACES: namespace };
+  let instance = null;
+  const get = (type, name) => client.get({ ...(type === 'Thing' ? TYPE : kind(type)), namespace, name });
+  const self = {
+    get,
+    clock,
+    namespace,
+    /** With no sweep yet. */
+    install(command, build = command) {
+      instance = startInstance(releaseOf(command), proxy, { env, clock, build, isStaged: true });
+    },
+    sweep: () => instance.send(sweepEvent()),
+    async deploy(command, build) {
+      self.install(command, build);
+      await self.sweep();
+    },
+    async pass(seconds) {
+      clock.advance(seconds * 1000);
+      await self.sweep();
+      await self.sweep();
+    },
+    edit: async (name, patch) => instance.notify(await client.patch({ ...TYPE, namespace, name }, patch)),
+    async rotate(password) {
+      await client.apply(object('Secret', 'vault', { metadata: { namespace }, stringData: { password } }));
+      await self.sweep();
+    },
+    commands: async () => `${await Promise.all(names.map(async (name) => commandIn(await get('Deployment', name))))}`,
+    why: async (name) => conditionOf(await get('Thing', name), 'RolloutPending'),
+  };
+  for (const name of names) await client.create({ ...TYPE, metadata: { namespace, name }, spec });
+  // As an earlier format left them: with no word of a release.
+  await startInstance(releaseOf('v1'), proxy, { env, clock }).send(sweepEvent());
+  return self;
+}
+
+/** The first parent to be reconciled is the first wave, so that one is made to come first. */
+async function halted(spec) {
+  const it = await fleetOf(['a', 'b', 'c'], spec);
+  it.install('bad');
+  await it.edit('a', {});
+  await it.pass(0);
+  await it.pass(31);
+  return it;
+}
+
+test('a good release goes in waves, and holds what the pods use with them', async () => {
+  const it = await fleetOf(['a', 'b', 'c', 'd']);
+  it.install('v2');
+  await it.edit('a', {});
+  await it.pass(0);
+  expect([
+    await it.commands(),
+    (await it.why('b')).reason,
+    conditionOf(await it.get('Thing', 'b'), 'Ready').status,
+  ]).toEqual(['v2,v1,v1,v1', 'Waiting', 'True']);
+  const data = async (name) => (await it.get('ConfigMap', name)).data.command;
+  expect([await data('a'), await data('b'), await data('b-notes')]).toEqual(['v2', 'v1', 'v2']);
+  proxy.reset();
+  await it.pass(9);
+  expect(proxy.writes).toEqual([]);
+  await it.pass(2);
+  expect(await it.commands()).toBe('v2,v2,v2,v1');
+  await it.pass(11);
+  expect([await it.commands(), await data('d'), await it.why('d')]).toEqual(['v2,v2,v2,v2', 'v2', undefined]);
+});
+
+describe('a halt', () => {
+  test('is said on the parents that wait, and in an Event. Going back mends the one that is hurt, and touches no other', async () => {
+    const it = await halted();
+    expect([await it.commands(), await it.why('c')]).toMatchObject([
+      'bad,v1,v1',
+      { reason: 'Halted', message: expect.stringContaining(`${it.namespace}/a`) },
+    ]);
+    const events = await cluster.client.list(kind('Event'), { namespace: it.namespace });
+    expect(
+      events
+        .map(({ reason }) => reason)
+        .filter((reason) => reason.startsWith('Rollout'))
+        .sort(),
+    ).toEqual(['RolloutHalted', 'RolloutWave']);
+    await it.deploy('v1');
+    expect([await it.commands(), (await it.get('Deployment', 'b')).metadata.generation, await it.why('b')]).toEqual([
+      'v1,v1,v1',
+      1,
+      undefined,
+    ]);
+  });
+
+  test('holds an edit of the pods and says so, but neither scaling nor a parent that says `now`', async () => {
+    const it = await halted();
+    await it.edit('b', { spec: { image: 'db:2', replicas: 3 } });
+    const { spec } = await it.get('Deployment', 'b');
+    expect([spec.replicas, spec.template.spec.containers[0].image, (await it.why('b')).message]).toEqual([
+      3,
+      'db:1',
+      expect.stringContaining('An edit waits'),
+    ]);
+    await it.edit('b', { metadata: { annotations: { 'stillpoint.dev/rollout': 'now' } } });
+    expect(await it.commands()).toBe('bad,bad,v1');
+  });
+
+  test.each([false, true])('does not hold a rotated password, with rollOnChange: %s', async (rolls) => {
+    const it = await halted({ rolls });
+    await it.rotate('new');
+    const [{ data }, { metadata }] = [await it.get('Secret', 'b'), await it.get('Deployment', 'b')];
+    expect([atob(data.password), atob(data.format), await it.commands(), metadata.generation]).toEqual([
+      'new',
+      'v1',
+      'bad,v1,v1',
+      rolls ? 2 : 1,
+    ]);
+  });
+
+  test('outlasts the loss of its state', async () => {
+    const it = await halted();
+    await cluster.client.delete(await it.get('ConfigMap', 'things-rollout'));
+    await it.pass(60);
+    expect([await it.commands(), (await it.why('b')).reason]).toEqual(['bad,v1,v1', 'Halted']);
+  });
+});
+
+test('a held parent goes with an edit of its pods, but not with one of its replicas, nor against its annotations', async () => {
+  const it = await fleetOf(['a', 'b', 'c', 'd']);
+  it.install('v2');
+  await it.edit('a', {});
+  await it.edit('b', { spec: { replicas: 2 } });
+  await it.edit('d', { metadata: { annotations: { 'stillpoint.dev/rollout': 'hold' } } });
+  await it.pass(0);
+  await it.edit('b', { spec: { replicas: 3 } });
+  for (const name of ['c', 'd']) await it.edit(name, { spec: { image: 'db:2' } });
+  expect([await it.commands(), (await it.get('Deployment', 'b')).spec.replicas]).toEqual(['v2,v1,v2,v1', 3]);
+  await it.pass(11);
+  await it.pass(11);
+  expect([await it.commands(), (await it.why('d')).reason]).toEqual(['v2,v2,v2,v1', 'Held']);
+});
+
+test('a release that restarts nothing writes to no parent, and holds no later edit or rotation', async () => {
+  const it = await fleetOf(['a', 'b', 'c'], { rolls: true });
+  proxy.reset();
+  await it.deploy('v1', 'another build');
+  await it.sweep();
+  expect(new Set(proxy.writes.map(({ path }) => path.split('/').at(-1)))).toEqual(new Set(['things-rollout']));
+  await it.edit('a', { spec: { image: 'db:2' } });
+  await it.rotate('new');
+  const generations = await Promise.all(
+    ['a', 'b', 'c'].map(async (name) => (await it.get('Deployment', name)).metadata.generation),
+  );
+  expect(generations).toEqual([3, 2, 2]);
+});
+
+test('a state from a backup allows no more than one', async () => {
+  const it = await fleetOf(['a', 'b', 'c', 'd']);
+  it.install('v2');
+  await it.edit('a', {});
+  await it.pass(0);
+  const { data, metadata } = await it.get('ConfigMap', 'things-rollout');
+  const members = ['b', 'c', 'd'].map((name) => `${it.namespace}/${name}`);
+  const state = JSON.stringify({ ...JSON.parse(data.state), proofs: 50, members });
+  await cluster.client.patch(refOf({ ...kind('ConfigMap'), metadata }), { data: { state } }, { manager: 'restore' });
+  await it.pass(11);
+  expect(await it.commands()).toBe('v2,v2,v1,v1');
+});
