@@ -264,6 +264,16 @@ rules:
       - get
       - patch
   - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - kafka-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
       - coordination.k8s.io
     resources:
       - leases
@@ -283,6 +293,16 @@ rules:
       - get
       - patch
   - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - kafka-topic-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
       - sources.knative.dev
     resources:
       - pingsources
@@ -290,6 +310,16 @@ rules:
       - kafka-user-alarm
     verbs:
       - get
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - kafka-user-rollout
+    verbs:
+      - get
+      - create
       - patch
   - apiGroups:
       - ""
@@ -389,7 +419,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: kafka
             - name: STILLPOINT_RELEASE
-              value: S7W5zhVazjjn
+              value: hGEflRvvvW6J
           resources:
             requests:
               cpu: 100m

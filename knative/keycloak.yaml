@@ -247,6 +247,16 @@ rules:
       - get
       - patch
   - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - keycloak-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
       - sources.knative.dev
     resources:
       - pingsources
@@ -254,6 +264,16 @@ rules:
       - keycloak-realm-alarm
     verbs:
       - get
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - keycloak-realm-rollout
+    verbs:
+      - get
+      - create
       - patch
   - apiGroups:
       - coordination.k8s.io
@@ -273,6 +293,16 @@ rules:
       - keycloak-client-alarm
     verbs:
       - get
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - keycloak-client-rollout
+    verbs:
+      - get
+      - create
       - patch
   - apiGroups:
       - ""
@@ -372,7 +402,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: keycloak
             - name: STILLPOINT_RELEASE
-              value: "8BLLd-v8umsk"
+              value: zdINq7J7fnlj
           resources:
             requests:
               cpu: 100m

@@ -279,6 +279,16 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    resourceNames:
+      - schedule-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - serviceaccounts
     resourceNames:
       - schedule
@@ -682,7 +692,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: schedule
             - name: STILLPOINT_RELEASE
-              value: ORPgZb3J7Bnq
+              value: oobPtmt8nKC2
           resources:
             requests:
               cpu: 100m

@@ -140,6 +140,16 @@ rules:
       - get
       - patch
   - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - tenant-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
       - coordination.k8s.io
     resources:
       - leases
@@ -266,7 +276,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: tenant
             - name: STILLPOINT_RELEASE
-              value: esSZSppxG5AG
+              value: yX05S6py7zkm
           resources:
             requests:
               cpu: 100m

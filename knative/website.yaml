@@ -132,6 +132,16 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    resourceNames:
+      - website-rollout
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - serviceaccounts
     resourceNames:
       - website
@@ -227,7 +237,7 @@ spec:
             - name: STILLPOINT_ACCOUNT
               value: website
             - name: STILLPOINT_RELEASE
-              value: "3TczvFjpr0Of"
+              value: GpyJmQwx_C7y
           resources:
             requests:
               cpu: 100m
