@@ -44,9 +44,9 @@ export async function check(
       return hasRemains ? 'terminating' : undefined;
     }
     case 'live': {
-      const state = inventoryState(fn, ledger);
       // Without receipts, only a dry run can tell.
-      if (state !== 'complete') return state === 'new' ? 'new' : 'unrecorded';
+      if (!parentKindOf(fn).keepsInventory) return 'unrecorded';
+      if (inventoryState(fn, ledger) === 'new') return 'new';
       if (dueOf(ledger) <= now()) return 'due';
       const isEdited = ledger?.revision !== parentKindOf(fn).revisionOf(parent);
       if (isEdited || (fn.finalize && !hasFinalizer(fn, parent))) return 'changed';
