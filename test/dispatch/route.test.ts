@@ -110,12 +110,18 @@ describe('a new version of a parent', () => {
       'edit itself others',
     ],
     ['with only another due time', {}, { ledger: { due } }, ''],
-    ['with another status', {}, { status: { address: 'a' }, ledger: { due } }, 'itself others'],
+    ['with another status', {}, { status: { address: 'a' }, ledger: { due } }, 'others'],
+    [
+      'with another status, which its function reads',
+      { ledger: { readsStatus: true } },
+      { status: { address: 'a' }, ledger: { readsStatus: true, due } },
+      'itself others',
+    ],
     ['with a read newly on record', {}, { ledger: reading('a', { name: 'key' }).status.stillpoint }, 'itself'],
     ['whose ledger was wiped', {}, { ledger: { revision: undefined } }, 'itself'],
     ['that reports its first failure', {}, failed(1), 'others'],
     ['that reports a failure in other words', failed(1), failed(2), 'others'],
-    ['that has recovered', failed(2), {}, 'itself others'],
+    ['that has recovered', failed(2), {}, 'others'],
   ])('%s concerns the right parents', (_, before, after, expected) => {
     expect(between(thing('a', before), thing('a', after))).toBe(expected);
   });
@@ -130,14 +136,17 @@ describe('a new version of a parent', () => {
         ],
       });
     const later = [annotated('2', '1'), annotated('2', '2'), annotated('1', '1')];
-    expect(later.map((after) => between(annotated('1', '1'), after))).toEqual(['', 'itself others', 'itself others']);
+    expect(later.map((after) => between(annotated('1', '1'), after))).toEqual(['', 'others', 'itself others']);
   });
 
-  test('is never taken for bookkeeping if its spec or a field of its status differs', () => {
+  test('is never taken for bookkeeping if its spec or a status field that it reads differs', () => {
     const version = fc.record({
       spec: fc.record({ n: fc.nat(1) }),
       status: fc.record({ address: fc.nat(1) }),
-      ledger: fc.record({ due: fc.constant(due), attempts: fc.nat(2) }, { requiredKeys: [] }),
+      ledger: fc.record(
+        { due: fc.constant(due), attempts: fc.nat(2), readsStatus: fc.constant(true) },
+        { requiredKeys: ['readsStatus'] },
+      ),
     });
     const property = fc.property(version, version, (before, after) => {
       fc.pre(before.spec.n !== after.spec.n || before.status.address !== after.status.address);

@@ -205,6 +205,22 @@ test('an edit of a settled parent is served from the store', async () => {
   expect(proxy.requests.filter(({ method, path }) => method === 'GET' && path.endsWith('/copy'))).toEqual([]);
 });
 
+test('a time of the last poll in the status is no loop, and a function that reads its status is called again', async () => {
+  const reconcile = ({ parent, now }) =>
+    parent.spec.polls
+      ? { status: { checkedAt: now.toISOString() }, requeueAfter: '1s' }
+      : { status: { step: Math.min((parent.status?.step ?? 0) + 1, 4) } };
+  const fn = thingFunction({ owns: [], reconcile });
+  const it = await scene(cluster, proxy, fn);
+  const { logs } = await watch(fn, it);
+  await until(() => logs.some(({ cause }) => cause === 'sweep'));
+  await Promise.all([it.setSpec({ polls: true }), thing(it, 'stepper')]);
+  const causes = () => logs.filter(({ parent }) => parent?.endsWith('/parent')).map(({ cause }) => cause);
+  await until(() => causes().length >= 5);
+  expect(causes().slice(2, 5)).toEqual(['timer', 'timer', 'timer']);
+  await until(async () => (await it.get(it.parentRef, 'stepper')).status?.step === 4);
+});
+
 test('a start sweeps once, however late the parents are listed', async () => {
   const it = await scene(cluster, proxy, copying);
   proxy.intercept = ({ url }) => (url.includes('/things?limit=') ? sleep(500) : undefined);

@@ -18,7 +18,7 @@ export interface Fingerprint {
   ledgers: string;
   /** Of a parent: what its function is given or has looked up, beyond the content. */
   inputs?: string;
-  /** Of a parent: the revision and the children that its ledger records. */
+  /** Of a parent: the revision and children in its ledger, and its conditions if the function looks at them. */
   record?: string;
   isRetrying?: boolean;
 }
@@ -53,12 +53,12 @@ export function fingerprintOf(fn: FunctionDefinition, object: KubeObject): Finge
     ledgers: digest([inStatus, Object.fromEntries(inAnnotations)]),
   };
   if (!isParent) return fingerprint;
-  const { reads = [], revision, children, attempts } = ledgerOf(fn, object) ?? {};
+  const { reads = [], revision, children, attempts, readsStatus } = ledgerOf(fn, object) ?? {};
   const { conditions: _ours, observedGeneration: _seen, ...fields } = isRecord(shown.status) ? shown.status : {};
   return {
     ...fingerprint,
-    inputs: digest([fn.resource.own ? fields : shown.status, writes, reads]),
-    record: digest([revision, children]),
+    inputs: digest([fn.resource.own ? readsStatus && fields : shown.status, writes, reads]),
+    record: digest([revision, children, readsStatus && shown.status]),
     isRetrying: !!attempts,
   };
 }
@@ -69,7 +69,7 @@ export function relevanceOf(before: Fingerprint | undefined, after: Fingerprint 
   if (before.ledgers === after.ledgers) return { ...EDIT, isEdit: false };
   const toOthers = before.status !== after.status;
   // A failure has its timer. Running again for the report of it would double the attempts.
-  const hasProgressed = !after.isRetrying && (toOthers || before.record !== after.record);
+  const hasProgressed = !after.isRetrying && before.record !== after.record;
   // New reads count, since an object that changed before its read was on record woke nobody.
   return { isEdit: false, toItself: hasProgressed || before.inputs !== after.inputs, toOthers };
 }

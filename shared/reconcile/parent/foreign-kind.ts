@@ -77,7 +77,14 @@ function toAnnotation(
   fn: FunctionDefinition,
   { when }: ForeignResource,
   parent: KubeObject,
-  { children = [], rewrites = {}, changes: _changes, recovering: _recovering, ...ledger }: Ledger,
+  {
+    children = [],
+    rewrites = {},
+    changes: _changes,
+    recovering: _recovering,
+    readsStatus: _readsStatus,
+    ...ledger
+  }: Ledger,
 ): string | undefined {
   const { revision, outcome, release, brief, ...rest } = ledger;
   const isNeeded = ({ patch, finished, generated, rank, group, staged, ...ref }: ChildEntry): boolean =>

@@ -18,6 +18,8 @@ export interface Ledger {
   finished?: string[];
   /** What `reconcile` and `effect` looked up, so that a change to it finds this parent. */
   reads?: Read[];
+  /** `reconcile` looked at the parent's status, so a write of that must bring it back. */
+  readsStatus?: true;
   /** When a `requeueAfter` or a retry is due. */
   due?: string;
   /** The next time to wake was less than a long wait away when it was set. */

@@ -97,6 +97,7 @@ const FIELDS: Record<keyof Ledger, Shape> = {
   release: text,
   children: listOf(child),
   recovering: flag,
+  readsStatus: flag,
   finished: texts,
   reads,
   due: time,

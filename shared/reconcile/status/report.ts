@@ -22,7 +22,7 @@ import { rewritesIn } from './rewrites.ts';
 export interface Report extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs' | 'wakeAt'> {
   observed: Observed;
   /** What the ledger must hold of the children and the reads. */
-  record: Pick<Ledger, 'children' | 'finished' | 'recovering' | 'reads' | 'rewrites' | 'refused'>;
+  record: Pick<Ledger, 'children' | 'finished' | 'recovering' | 'reads' | 'readsStatus' | 'rewrites' | 'refused'>;
   /** What was thrown, if anything was. */
   error?: unknown;
   /** While this changes, a changing status is progress. */
@@ -79,6 +79,7 @@ export function reportOf(done: Done, moment: Moment): Report {
   const isSteady = !heldBack && unsynced?.kind !== 'retrying';
   return {
     ...report,
+    record: { ...report.record, readsStatus: lookups.sawStatus || undefined },
     unsynced,
     staging: desired?.rollout,
     error: changes.failure?.error ?? rendered.error,
