@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - shared.yaml
   - crds.yaml
+  - injector.yaml
   - schedule.yaml
   - kafka.yaml
   - keycloak.yaml

@@ -133,6 +133,9 @@ export const parentKind: Check<OwnResource | ForeignResource> = (value, at) => {
 
 export const ownedKind: Check<OwnedKind> = (value, at) => located(fields({ ...type, anywhere: no })(value, at), at);
 
+export const labelledKind: Check<TypeRef & ResourceInfo & { labels: Labels }> = (value, at) =>
+  located(fields({ ...type, labels })(value, at), at);
+
 const watch: Check<Labels | false> = (value, at) =>
   isRecord(value) ? labels(value, at) : withDefault(flag, true)(value, at) && {};
 

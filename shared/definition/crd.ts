@@ -20,9 +20,10 @@ export const NEVER_PRUNED = {
 export const crdNameOf = (kind: TypeRef & { plural: string }): string => `${kind.plural}.${groupOf(kind)}`;
 
 /** The functions that have a kind of their own. If none has, the first, for which `crdOf` says why it has no CRD. */
-export function definersIn({ functions }: OperatorDefinition): FunctionDefinition[] {
+export function definersIn({ name, functions }: OperatorDefinition): FunctionDefinition[] {
+  if (functions.length === 0) throw new UsageError(`${name} has only webhooks, and so no CRD.`);
   const definers = functions.filter(({ resource }) => resource.own);
-  return definers.length > 0 ? definers : [functions[0]];
+  return definers.length > 0 ? definers : functions.slice(0, 1);
 }
 
 /**

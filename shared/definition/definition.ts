@@ -1,4 +1,5 @@
 // A function as the framework sees it: validated, with defaults filled in and the author's types erased.
+import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { ZodType } from 'zod';
 import type { ResourceInfo } from '../kube/builtin-kinds.ts';
 import type { JsonObject } from '../kube/json.ts';
@@ -13,8 +14,8 @@ export interface FunctionDefinition {
   owns: readonly OwnedKind[];
   reads: readonly ReadKind[];
   reconcile(context: Context): Result | undefined | Promise<Result | undefined>;
-  effect?(context: Context & Recorder): EffectResult | undefined | Promise<EffectResult | undefined>;
-  finalize?(context: Context & Recorder): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
+  effect?(context: Context & Tools): EffectResult | undefined | Promise<EffectResult | undefined>;
+  finalize?(context: Context & Tools): FinalizeResult | undefined | Promise<FinalizeResult | undefined>;
   admit?(request: { parent: KubeObject; old?: KubeObject }): AdmitResult | undefined | Promise<AdmitResult | undefined>;
   rbac: readonly PolicyRule[];
   settings: Settings;
@@ -186,11 +187,13 @@ export interface Context {
 }
 
 /** What `effect` and `finalize` get beyond the context. The values of Secrets that they looked up are hidden. */
-export interface Recorder {
+export interface Tools {
   /** Writes a line to the function's log, with the parent's name. */
   log(message: string): void;
   /** Makes a Kubernetes Event on the parent. */
   emit(event: AuthorEvent): void;
+  /** For @kubernetes/client-node, as for exec, logs or eviction. It acts as the function's account: see `rbac`. */
+  kubeConfig(): Promise<KubeConfig>;
 }
 
 export interface AuthorEvent {

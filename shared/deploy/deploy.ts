@@ -1,4 +1,4 @@
-import type { OperatorDefinition } from '../definition/operator.ts';
+import { hasFunctions, type OperatorDefinition } from '../definition/operator.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Image } from './image.ts';
 import { type ManifestOptions, usesServing } from './manifests.ts';
@@ -21,9 +21,11 @@ export async function deploy(
   options: RolloutOptions,
 ): Promise<number> {
   const operators = deployables.map(({ operator }) => operator);
-  if (usesKnative(manifestOptions)) {
+  // Webhooks alone need no Knative, whatever the target.
+  const working = operators.filter(hasFunctions);
+  if (usesKnative(manifestOptions) && working.length > 0) {
     await requireKnative(client, { serving: usesServing(manifestOptions) });
-    for (const warning of await requireFeatures(client, operators, manifestOptions)) options.onWarning(warning);
+    for (const warning of await requireFeatures(client, working, manifestOptions)) options.onWarning(warning);
   }
   const built = await Promise.all(
     deployables.map(async ({ operator, image }) => ({ name: operator.name, image: await image?.() })),

@@ -2,7 +2,13 @@
 import { crdOf, NEVER_PRUNED } from '../definition/crd.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { ALARM_OFF, RELEASE_ANNOTATION } from '../definition/names.ts';
-import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
+import {
+  type Definition,
+  functionsOf,
+  hasFunctions,
+  type OperatorDefinition,
+  operatorOf,
+} from '../definition/operator.ts';
 import { isConverted } from '../definition/versions.ts';
 import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
@@ -59,7 +65,10 @@ export function manifestsOf(
   const converted = options.url && functionsOf(operators).find(isConverted);
   if (converted)
     throw new UsageError(`${converted.name} has versions, whose webhook must run in the cluster. Leave out --url.`);
-  const members = [...operators.map((each) => memberFor(each, installation, options)), ...(cluster?.others ?? [])];
+  const intercepting = options.url && operators.find(({ webhooks }) => webhooks.length > 0);
+  if (intercepting) throw webhooksOnDeno(intercepting);
+  const working = operators.filter(hasFunctions);
+  const members = [...working.map((each) => memberFor(each, installation, options)), ...(cluster?.others ?? [])];
   const { needs, warnings } = needsOf(members.filter(usesKnative), cluster);
   // Those that share the sources agree on these. One that watches for itself may differ.
   const sharer = members.find(usesKnative);
@@ -80,7 +89,7 @@ export function manifestsOf(
     .sort(byInstallOrder);
   refuseClashes(objects, functionsOf(operators));
   // With a cluster at hand, its features are looked up instead.
-  const unverified = usesServing(options) && !cluster ? operators : [];
+  const unverified = usesServing(options) && !cluster ? working : [];
   return {
     objects,
     warnings: [
@@ -90,6 +99,9 @@ export function manifestsOf(
     ],
   };
 }
+
+export const webhooksOnDeno = ({ name }: OperatorDefinition): UsageError =>
+  new UsageError(`${name} has webhooks, which must run in the cluster. Use --target knative or kubernetes.`);
 
 const memberFor = (operator: OperatorDefinition, installation: Installation, options: ManifestOptions): Member =>
   memberOf(operator, installation, options.target, options.url ? undefined : imageOf(operator.name, options));
@@ -110,6 +122,7 @@ function operatorObjects(
   cluster?: ClusterFacts,
 ): KubeObject[] {
   const { name, functions, settings } = operator;
+  if (!hasFunctions(operator)) return webhookObjects(operator, imageOf(name, options), installation);
   const variables = runtimeVariables(operator, installation, options);
   const release = options.url ? undefined : releaseOf(operator, imageOf(name, options), variables);
   const workload = usesKnative(options) ? SERVICE : DEPLOYMENT;

@@ -40,9 +40,11 @@ export function memberOf(
   image?: string,
 ): Member {
   const { name, functions } = operator;
-  const isLone = functions.length === 1 && functions[0].name === name;
+  const [first] = functions;
+  if (!first) throw new Error(`${name} has no function, and so is no member.`);
+  const isLone = functions.length === 1 && first.name === name;
   return {
-    ...memberFunctionOf(functions[0]),
+    ...memberFunctionOf(first),
     name,
     watchNamespaces,
     broker,

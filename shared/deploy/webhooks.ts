@@ -1,18 +1,19 @@
 // The objects that serve an operator's webhooks. Its pod makes the certificate, so they hold no key.
 import { crdNameOf, NEVER_PRUNED } from '../definition/crd.ts';
-import type { FunctionDefinition } from '../definition/definition.ts';
 import { webhooksNameOf } from '../definition/names.ts';
-import type { OperatorDefinition } from '../definition/operator.ts';
-import { hasWebhooks, isConverted } from '../definition/versions.ts';
+import { type OperatorDefinition, servesWebhooks } from '../definition/operator.ts';
+import { isConverted } from '../definition/versions.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import {
   clientConfigOf,
   configurationNameOf,
   configurationTypesOf,
+  interceptorOf,
   MUTATING,
   oldVersionWebhooksOf,
   PATHS,
+  type Phase,
   SERVICE_PORT,
   type ServiceRef,
   VALIDATING,
@@ -47,7 +48,7 @@ export const converterOf = (operatorName: string, namespace: string): JsonObject
   clientConfigOf(serviceOf(operatorName, namespace), PATHS.convert);
 
 export function webhookObjects(operator: OperatorDefinition, image: string, installation: Installation): KubeObject[] {
-  if (!operator.functions.some(hasWebhooks)) return [];
+  if (!servesWebhooks(operator)) return [];
   const service = serviceOf(operator.name, installation.namespace);
   const { name, namespace } = service;
   const labels = { [WEBHOOKS_LABEL]: operator.name };
@@ -56,7 +57,7 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
   const pod = { enableServiceLinks: false, ...podOf({ ...operator, name }, { image, variables }, PORT, 'HTTPS') };
   const workload: KubeObject[] = [
     head(ACCOUNT),
-    ...rolesOf(name, grantsOf(operator.functions, service, installation), installation, operator.name),
+    ...rolesOf(name, grantsOf(operator, service, installation), installation, operator.name),
     ...webhookAccountPolicy(service, labelsOf(installation, operator.name)),
     {
       ...head(CLUSTER_IP_SERVICE),
@@ -72,8 +73,12 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
     },
   ];
   const admitting = operator.functions.filter(({ admit }) => admit);
-  const admission = (phase: 'mutate' | 'validate'): JsonObject[] =>
-    admitting.flatMap((fn) => webhooksOf(fn, phase, service, installation.watchNamespaces));
+  const admission = (phase: Phase): JsonObject[] => [
+    ...admitting.flatMap((fn) => webhooksOf(fn, phase, service, installation.watchNamespaces)),
+    ...operator.webhooks.map((each) =>
+      interceptorOf(operator.name, each, phase, service, installation.watchNamespaces),
+    ),
+  ];
   const oldVersions = operator.functions.flatMap((fn) => oldVersionWebhooksOf(fn, service));
   const configuration = (type: TypeRef): KubeObject => ({
     ...type,
@@ -87,11 +92,12 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
       ...rest,
       metadata: { ...metadata, labels: { ...metadata.labels, ...labels }, ...kept },
     })),
-    ...configurationTypesOf(operator.functions).map(configuration),
+    ...configurationTypesOf(operator).map(configuration),
   ];
 }
 
-function grantsOf(functions: readonly FunctionDefinition[], service: ServiceRef, installation: Installation): Grant[] {
+function grantsOf(operator: OperatorDefinition, service: ServiceRef, installation: Installation): Grant[] {
+  const { functions } = operator;
   const home = [service.namespace];
   const kept = ['get', 'list', 'watch', 'patch'];
   const on = (type: TypeRef, resourceNames: string[], verbs: string[], namespaces?: string[]): Grant => ({
@@ -105,7 +111,7 @@ function grantsOf(functions: readonly FunctionDefinition[], service: ServiceRef,
     on(SECRET, [service.name], [...kept, 'create'], home),
     on(ACCOUNT, [service.name], ['get'], home),
     ...(crds.length > 0 ? [on(CRD, crds, kept)] : []),
-    ...configurationTypesOf(functions).map((type) => on(type, [configurationNameOf(service)], kept)),
+    ...configurationTypesOf(operator).map((type) => on(type, [configurationNameOf(service)], kept)),
     ...admitting
       .filter(({ resource }) => resource.own && resource.scale)
       .map(({ resource }) => ({

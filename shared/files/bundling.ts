@@ -1,9 +1,10 @@
 // What every esbuild run over a function file shares, so that it behaves the same when loaded and when built.
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type BuildFailure, type BuildOptions, formatMessages, type Plugin } from 'esbuild';
 import { UsageError } from '../kube/errors.ts';
+import { ANNOUNCEMENT } from '../telemetry/authors-metrics.ts';
 
 const THIS_FILE = fileURLToPath(import.meta.url);
 
@@ -14,19 +15,30 @@ export const ownModule = (name: string): string =>
 export const isAuthors = (file: string): boolean =>
   !file.startsWith(path.dirname(ownModule('index')) + path.sep) && !file.split(path.sep).includes('node_modules');
 
-/** `stillpoint` is always ours, to match the engine that runs it. `zod` is the author's if they have one. */
+/** `stillpoint` is always ours, to match the engine that runs it. zod and client-node are the author's if they have them. */
 export const ownPackages: Plugin = {
   name: 'stillpoint',
   setup(build) {
     build.onResolve({ filter: /^stillpoint$/ }, () => ({ path: ownModule('index') }));
     build.onResolve({ filter: /^stillpoint\/schemas$/ }, () => ({ path: ownModule('schemas/index') }));
-    build.onResolve({ filter: /^zod($|\/)/ }, async ({ path: name, kind, resolveDir, pluginData }) => {
-      if (pluginData === ownPackages) return undefined;
-      const from = (folder: string) => build.resolve(name, { kind, resolveDir: folder, pluginData: ownPackages });
-      const theirs = await from(resolveDir);
-      return theirs.errors.length === 0 ? theirs : from(path.dirname(THIS_FILE));
-    });
+    build.onResolve(
+      { filter: /^(zod|@kubernetes\/client-node)($|\/)/ },
+      async ({ path: name, kind, resolveDir, pluginData }) => {
+        if (pluginData === ownPackages) return undefined;
+        const from = (folder: string) => build.resolve(name, { kind, resolveDir: folder, pluginData: ownPackages });
+        const theirs = await from(resolveDir);
+        return theirs.errors.length === 0 ? theirs : from(path.dirname(THIS_FILE));
+      },
+    );
   },
+};
+
+const announceMetrics: Plugin = {
+  name: 'announce-metrics',
+  setup: (build) =>
+    build.onLoad({ filter: /[/\\]prom-client[/\\]index\.js$/, namespace: 'file' }, ({ path: file }) => ({
+      contents: `${readFileSync(file, 'utf8')}\n;${ANNOUNCEMENT}`,
+    })),
 };
 
 export const bundleOptions = {
@@ -35,7 +47,7 @@ export const bundleOptions = {
   platform: 'node',
   target: 'node20',
   logLevel: 'silent',
-  plugins: [ownPackages],
+  plugins: [ownPackages, announceMetrics],
   // CommonJS dependencies call `require` for Node's own modules, and an ES module has none.
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",

@@ -6,8 +6,9 @@ import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { digest } from '../apply/digest.ts';
-import { isDefinition, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
+import { isDefinition, LONE_WEBHOOK, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
 import { isPermanent } from '../definition/permanent-error.ts';
+import { isWebhook } from '../definition/webhook.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { bundleOptions, describeFailure, functionEntry, isAuthors, isBuildFailure } from './bundling.ts';
 import { onLocatedModule, pinnedInPlace } from './file-references.ts';
@@ -46,6 +47,7 @@ export async function loadFunction(file: string): Promise<LoadedFunction> {
       throw new LoadError(`${file}: ${describeThrow(error, sources)}`, sources);
     });
     if (isDefinition(module.default)) return { operator: operatorOf(module.default), file: entry, sources, build };
+    if (isWebhook(module.default)) throw new LoadError(`${file}: ${LONE_WEBHOOK}`, sources);
     const problem =
       'default' in module
         ? 'has a default export that is not a Stillpoint function or operator'

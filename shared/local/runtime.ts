@@ -1,16 +1,24 @@
 // Runs functions as `stillpoint deploy` would install them, with a platform in this process where their pods would be.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { type Definition, functionsOf, type OperatorDefinition, operatorOf } from '../definition/operator.ts';
-import { hasWebhooks } from '../definition/versions.ts';
+import {
+  type Definition,
+  functionsOf,
+  type OperatorDefinition,
+  operatorOf,
+  servesWebhooks,
+} from '../definition/operator.ts';
+import { DEPLOYMENT } from '../deploy/kinds.ts';
 import { type Manifests, manifestsOf } from '../deploy/manifests.ts';
 import type { Source } from '../deploy/watches.ts';
-import { type KubeObject, kindKey, type LiveObject, type TypeRef } from '../kube/objects.ts';
+import { webhooksServedBy } from '../deploy/webhooks.ts';
+import { type KubeObject, kindKey, type LiveObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { serves } from './apply-all.ts';
 import { AdjustableClock } from './clock.ts';
 import { DeploymentPlatform } from './deployment-platform.ts';
 import { SharedEnvironment } from './environment.ts';
 import type { Delivery } from './knative/broker.ts';
+import { containerVariables } from './knative/service.ts';
 import { KnativePlatform, type KnativePlatformOptions } from './knative-platform.ts';
 import type { ImageOf, Platform } from './platform.ts';
 import type { Site } from './sites.ts';
@@ -63,6 +71,10 @@ export class LocalRuntime {
         : new KnativePlatform(site, this.clock, this.#imageOf, { ...options, onDelivery });
   }
 
+  get operators(): readonly OperatorDefinition[] {
+    return this.#operators;
+  }
+
   get functions(): readonly FunctionDefinition[] {
     return functionsOf(this.#operators);
   }
@@ -75,9 +87,11 @@ export class LocalRuntime {
     this.#operators = operators;
     this.#builds = builds;
     this.#environment.clear();
+    for (const pod of objects.filter((object) => sameKind(object, DEPLOYMENT) && webhooksServedBy(object)))
+      this.#environment.add(await containerVariables(pod, this.#site.client));
     await this.#platform.apply(objects);
     await this.sweep();
-    const unserved = this.#site.embedded ? [] : this.functions.filter(hasWebhooks);
+    const unserved = this.#site.embedded ? [] : operators.filter(servesWebhooks);
     return [
       ...warnings,
       ...unserved.map(({ name }) => `The webhooks of ${name} are served only to the embedded cluster.`),

@@ -5,6 +5,7 @@ import { functionsOf, type OperatorDefinition } from '../definition/operator.ts'
 import { crdWithoutWebhooks } from '../deploy/install-crd.ts';
 import { CRD, DEPLOYMENT, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
 import { KubeClient } from '../kube/client.ts';
+import { UsageError } from '../kube/errors.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
 import type { Log } from '../telemetry/log.ts';
 import { accountToken } from './accounts.ts';
@@ -76,6 +77,8 @@ export function realSite(client: KubeClient, namespace = client.connection.names
     watchNamespaces: [namespace],
     embedded: false,
     async install(_objects, operators) {
+      if (functionsOf(operators).length === 0)
+        throw new UsageError('There are only webhooks, which a real cluster cannot reach here. Leave out --context.');
       for (const operator of operators) await refuseDeployedCopy(client, operator, namespace);
       const definers = functionsOf(operators).filter(({ resource }) => resource.own);
       const crds = await Promise.all(definers.map((fn) => crdWithoutWebhooks(client, fn)));

@@ -2,12 +2,14 @@ import { setMaxListeners } from 'node:events';
 import type { MiddlewareHandler } from 'hono';
 // For a few fixed routes, the default router only adds to the cold start.
 import { Hono } from 'hono/tiny';
+import { redact } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { explainError } from '../dispatch/instance.ts';
 import { MalformedEvent } from '../dispatch/routing/object-change.ts';
 import { decode } from '../events/decode.ts';
 import { ComeBackLater, type EventAnswer } from '../hosts/host.ts';
 import { messageOf } from '../kube/errors.ts';
+import { authorsMetrics } from '../telemetry/authors-metrics.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { type Hosted, type HostingOptions, hostFunctions } from './hosting.ts';
 import { InFlightLimit, type Ticket, TooLarge } from './in-flight.ts';
@@ -115,11 +117,14 @@ export function createApp(functions: FunctionDefinition | readonly FunctionDefin
     return problem ? refuse(503, problem) : c.text('ok');
   });
   if (options.guard) app.use(options.guard);
-  app.get('/metrics', (c) =>
-    c.text(Metrics.toText(all.map(({ instance }) => instance.metrics)), 200, {
-      'content-type': 'text/plain; version=0.0.4',
-    }),
-  );
+  app.get('/metrics', async (c) => {
+    const authors = await authorsMetrics((error) => {
+      const message = `The function's own metrics are left out: ${redact(messageOf(error), [])}`;
+      all[0]?.instance.log({ level: 'error', message });
+    });
+    const ours = Metrics.toText(all.map(({ instance }) => instance.metrics));
+    return c.text(ours + authors, 200, { 'content-type': 'text/plain; version=0.0.4' });
+  });
   app.post('/', (c) => answer(all, c.req.raw, c.req.header()));
   for (const one of all)
     app.post(`/functions/${one.instance.controller.fn.name}`, (c) => answer([one], c.req.raw, c.req.header()));

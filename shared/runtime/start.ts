@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FunctionDefinition } from '../definition/definition.ts';
+import { operatorOf } from '../definition/operator.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
@@ -8,7 +9,7 @@ import { createTracer } from '../telemetry/trace.ts';
 import { createApp } from './app.ts';
 import { type Environment, readPort } from './config.ts';
 import { listen } from './listen.ts';
-import { outlivingStrayErrors } from './stray-errors.ts';
+import { outlivingStrayErrors, seesSecrets } from './stray-errors.ts';
 
 export interface StartOptions {
   /** By default, for the cluster that the environment names. */
@@ -35,6 +36,10 @@ export async function start(
 ): Promise<void> {
   const functions = [given].flat();
   const { name = functions[0]?.name ?? '', build } = options;
+  if (functions.length === 0)
+    throw new UsageError(
+      `${name} has only webhooks. Try them with dev, and install them with deploy, manifests or chart.`,
+    );
   const log = createLog(env);
   const port = readPort(env);
   const isGuarded = options.isPublic || GUARD_VARIABLES.some((name) => env[name] !== undefined);
@@ -55,7 +60,7 @@ export async function start(
   // Knative sends SIGTERM, and Deno Deploy SIGINT.
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, stop);
   await outlivingStrayErrors(
-    functions,
+    functions.map(operatorOf).some(seesSecrets),
     (entry) => log({ function: name, ...entry }),
     () => app.start(),
   );

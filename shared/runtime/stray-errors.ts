@@ -1,22 +1,23 @@
 // A promise that nothing awaits, an 'error' event that nothing hears, a throw in a timer. Each would end the process,
 // and again at every start, so one parent would stop all the others.
 import { isSecret } from '../apply/secrets.ts';
-import type { FunctionDefinition } from '../definition/definition.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import { framesOf, messageOf } from '../kube/errors.ts';
 import type { Log } from '../telemetry/log.ts';
 
-const seesSecrets = ({ resource, owns, reads, settings }: FunctionDefinition): boolean =>
-  [resource, ...owns, ...reads].some(isSecret) || Object.keys({ ...settings.env, ...settings.secrets }).length > 0;
+export function seesSecrets({ functions, webhooks, settings }: OperatorDefinition): boolean {
+  const kinds = [
+    ...functions.flatMap(({ resource, owns, reads }) => [resource, ...owns, ...reads]),
+    ...webhooks.map(({ resource }) => resource),
+  ];
+  return kinds.some(isSecret) || Object.keys({ ...settings.env, ...settings.secrets }).length > 0;
+}
 
 /** Logs such errors from here on. If `serve` itself fails, that ends the process as ever. */
-export async function outlivingStrayErrors(
-  functions: readonly FunctionDefinition[],
-  log: Log,
-  serve: () => Promise<void>,
-): Promise<void> {
+export async function outlivingStrayErrors(hasSecrets: boolean, log: Log, serve: () => Promise<void>): Promise<void> {
   const reporter = (what: string) => (error: unknown) => {
     // There is no telling which reconcile it came from, and so which values to hide.
-    const words = functions.some(seesSecrets) ? withoutMessage(error) : messageOf(error);
+    const words = hasSecrets ? withoutMessage(error) : messageOf(error);
     log({ level: 'error', message: `${what}: ${words}`, stack: framesOf(error) });
   };
   const onException = reporter('An error was thrown and nothing caught it');

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { conceal } from '../apply/secrets.ts';
 import { CRD, crdNameOf } from '../definition/crd.ts';
-import type { FunctionDefinition } from '../definition/definition.ts';
+import { type Definition, operatorOf } from '../definition/operator.ts';
 import { isConverted } from '../definition/versions.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
@@ -13,16 +13,19 @@ import { messageOf, UsageError } from '../kube/errors.ts';
 import { createLog } from '../telemetry/log.ts';
 import { certificates } from '../webhooks/certificates/keeper.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
+import { hooksOf } from '../webhooks/reviews.ts';
 import { listenForReviews } from '../webhooks/server.ts';
 import { type Environment, readPort } from './config.ts';
 import { ownSecretValues } from './own-secrets.ts';
-import { outlivingStrayErrors } from './stray-errors.ts';
+import { outlivingStrayErrors, seesSecrets } from './stray-errors.ts';
 
 /** The Service still sends reviews for a moment after the pod is told to stop. */
 const DRAINING_MS = 5000;
 
 /** `STILLPOINT_WEBHOOKS` names the Service. Resolves when the process is told to stop. */
-export async function serveWebhooks(functions: readonly FunctionDefinition[], env: Environment): Promise<void> {
+export async function serveWebhooks(definition: Definition, env: Environment): Promise<void> {
+  const operator = operatorOf(definition);
+  const { functions } = operator;
   const log = createLog(env);
   const address = { port: readPort(env), host: env.HOST || undefined };
   const client = new KubeClient(await Connection.open({}, env));
@@ -31,12 +34,13 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
     namespace: env.STILLPOINT_NAMESPACE || client.connection.namespace,
   };
   const callers = [
-    ...configurationTypesOf(functions).map((type) => ({ ...type, name: configurationNameOf(service) })),
+    ...configurationTypesOf(operator).map((type) => ({ ...type, name: configurationNameOf(service) })),
     ...functions.filter(isConverted).map(({ resource }) => ({ ...CRD, name: crdNameOf(resource) })),
   ];
   const stopping = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
-  for (const { settings } of functions) conceal(ownSecretValues(settings, env));
+  conceal(ownSecretValues(operator.settings, env));
+  const reviewer = { ...hooksOf([operator]), client, log };
 
   let server: Server | undefined;
   const serve = async (): Promise<void> => {
@@ -46,13 +50,13 @@ export async function serveWebhooks(functions: readonly FunctionDefinition[], en
         log({ level: 'info', message: 'Serving a new certificate.' });
         continue;
       }
-      server = await listenForReviews({ functions, client, log }, { cert, key }, address).catch((error: unknown) => {
+      server = await listenForReviews(reviewer, { cert, key }, address).catch((error: unknown) => {
         throw new UsageError(`Could not listen on port ${address.port}: ${messageOf(error)}. Set PORT or HOST.`);
       });
       log({ level: 'info', message: `Listening on port ${(server.address() as AddressInfo).port}.` });
     }
   };
-  await outlivingStrayErrors(functions, log, serve).finally(() => stopping.abort());
+  await outlivingStrayErrors(seesSecrets(operator), log, serve).finally(() => stopping.abort());
   await sleep(DRAINING_MS);
   process.exit(0);
 }

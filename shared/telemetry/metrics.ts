@@ -10,6 +10,7 @@ const FAMILIES = {
   stillpoint_reconcile_duration_seconds: ['histogram', 'The time that a reconcile took.'],
   stillpoint_child_changes_total: ['counter', 'Writes to children, by action and kind.'],
   stillpoint_api_requests_total: ['counter', 'Requests to the API server. Code 0 is one that got no answer.'],
+  stillpoint_parents: ['gauge', 'Parents, by condition, status and reason. On Knative, as of the last sweep here.'],
   stillpoint_sweep_nominees_total: ['counter', 'Parents that a sweep found in need of a reconcile, by reason.'],
 } as const;
 

@@ -184,7 +184,8 @@ export class TestCluster {
   }
 
   #typeOf(kind: KindName): TypeRef {
-    return typeNamed(kind, [...declaredKinds(this.#runtime.functions), ...this.#appliedKinds]);
+    const intercepted = this.#runtime.operators.flatMap(({ webhooks }) => webhooks.map(({ resource }) => resource));
+    return typeNamed(kind, [...declaredKinds(this.#runtime.functions), ...intercepted, ...this.#appliedKinds]);
   }
 
   #refTo(kind: KindName, name: string, { namespace = 'default' }: Place = {}): ObjectRef {

@@ -1,14 +1,19 @@
 import type { KindName } from '../definition/definition.ts';
-import { type Definition, functionsOf } from '../definition/operator.ts';
+import { type Definition, operatorOf } from '../definition/operator.ts';
 import { admit, withAdmitHook } from '../files/admit.ts';
+import { throughWebhooks } from '../files/intercepted.ts';
 import { UsageError } from '../kube/errors.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { type Condition, type KubeObject, sameKind } from '../kube/objects.ts';
 import { renderAlone } from '../reconcile/preview.ts';
 import { declaredKinds, type Found, functionFor, type TestObject } from './objects.ts';
 
-/** What `reconcile` returned. */
+/** What the webhooks and `reconcile` returned. */
 export interface Rendered {
+  /** The given object, as it would be stored. */
+  object: TestObject;
+  /** Those of the operator's `webhooks`. */
+  warnings: string[];
   /** As they would be applied, after the Secrets of `once`. Undefined if the function said "not yet". */
   children?: TestObject[];
   /** The one child of this kind, or of this kind and name. Throws if there is none, or more. */
@@ -24,7 +29,7 @@ export interface Rendered {
 }
 
 /**
- * Runs `reconcile` with no cluster. Its lookups see only `objects`. `effect` does not run, so put its result in the
+ * Runs the webhooks and `reconcile` with no cluster. Its lookups see only `objects`. `effect` does not run, so put its result in the
  * parent's status. Rejects with what the function throws, and for a spec that its schema refuses.
  *
  * @example expect((await render(website, sample)).child('Deployment').spec?.replicas).toBe(2);
@@ -34,30 +39,37 @@ export async function render(
   parent: TestObject,
   { objects = [], now }: { objects?: readonly TestObject[]; now?: Date } = {},
 ): Promise<Rendered> {
-  const functions = functionsOf([definition]);
+  const { functions, webhooks } = operatorOf(definition);
   const fn = functionFor(functions, parent);
-  if (!fn) {
-    const known = functions.map(({ resource }) => `${resource.kind} (${resource.apiVersion})`).join(' and ');
-    throw new UsageError(`${definition.name} reconciles ${known}, not ${parent.kind} (${parent.apiVersion}).`);
+  if (!fn && !webhooks.some(({ resource }) => sameKind(resource, parent))) {
+    const known = [...functions, ...webhooks].map(({ resource }) => `${resource.kind} (${resource.apiVersion})`);
+    const verb = webhooks.length > 0 ? 'takes' : 'reconciles';
+    throw new UsageError(
+      `${definition.name} ${verb} ${known.join(' and ')}, not ${parent.kind} (${parent.apiVersion}).`,
+    );
   }
-  const kinds = declaredKinds([fn]);
+  const kinds = [...declaredKinds(fn ? [fn] : []), ...webhooks.map(({ resource }) => resource)];
   const home = parent.metadata.namespace ?? (parent.kind === 'Namespace' ? parent.metadata.name : 'default');
   const placed = (object: TestObject): KubeObject =>
     kinds.find((kind) => sameKind(kind, object))?.namespaced
       ? { ...object, metadata: { namespace: home, ...object.metadata } }
       : object;
   const source = parent.metadata.name;
-  const object = await admit(fn, { object: placed(parent), source });
-  const desired = await renderAlone(
-    fn,
-    await withAdmitHook(fn, { object, source }),
-    objects.map(placed),
-    now?.getTime(),
-  );
+  const sent = fn ? await admit(fn, { object: placed(parent), source }) : placed(parent);
+  const { after, warnings } = await throughWebhooks(webhooks, sent);
+  const child =
+    (children: KubeObject[]): Rendered['child'] =>
+    (kind, name) =>
+      onlyChild(children, kind, name) as Found<typeof kind>;
+  if (!fn) return { object: after, warnings, children: [], child: child([]), conditions: [], delete: [] };
+  const object = await withAdmitHook(fn, { object: after, source });
+  const desired = await renderAlone(fn, object, objects.map(placed), now?.getTime());
   const children = desired.children.map(({ object }) => object);
   return {
+    object,
+    warnings,
     children: desired.isComplete ? children : undefined,
-    child: (kind, name) => onlyChild(children, kind, name) as Found<typeof kind>,
+    child: child(children),
     status: desired.fields,
     conditions: desired.conditions ?? [],
     ready: desired.ready,

@@ -3,7 +3,7 @@ import type { FunctionDefinition, OwnResource } from '../definition/definition.t
 import { parseWith } from '../definition/parse.ts';
 import { PermanentError } from '../definition/permanent-error.ts';
 import { convertedVersion } from '../definition/versions.ts';
-import { isDeeperThan, isRecord, MAX_DEPTH, sameJson } from '../kube/json.ts';
+import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH, sameJson } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { usersAnnotations } from '../reconcile/parent/identity.ts';
 import { convert } from './conversion/convert.ts';
@@ -57,7 +57,7 @@ async function judge(fn: OwnFunction, { object, old, sentAs = '' }: Change): Pro
     parent: presented(object, parsed),
     old: old && presented(old, await parse(old).catch(() => old.spec)),
   });
-  const { spec, warnings } = checked(result ?? {});
+  const { replacement: spec, warnings } = checkedResult(result, 'spec');
   // Only what `admit` changed is taken, since the rest has been through the schema's transforms.
   const merged = spec ? merge(asJson(spec), { base: asJson(parsed), original: object.spec }) : object.spec;
   return { spec: sameJson(merged, object.spec) ? undefined : merged, warnings };
@@ -73,13 +73,19 @@ function presented(object: KubeObject, spec: unknown): KubeObject {
   return structuredClone({ ...object, metadata, spec, status });
 }
 
-function checked(result: unknown): Admitted {
-  if (!isRecord(result)) throw new Error('`admit` must return nothing, or an object such as { spec }.');
-  const { spec, warnings = [], ...rest } = result;
+/** @param field The one that holds what is to be stored instead. */
+export function checkedResult(
+  given: unknown,
+  field: 'spec' | 'object',
+): { replacement?: JsonObject; warnings: string[] } {
+  const result = given ?? {};
+  if (!isRecord(result)) throw new Error(`\`admit\` must return nothing, or an object such as { ${field} }.`);
+  const { [field]: replacement, warnings = [], ...rest } = result;
   const [stray] = Object.keys(rest);
-  if (stray) throw new Error(`\`admit\` returned \`${stray}\`. It may return spec, warnings.`);
-  if (spec !== undefined && !isRecord(spec)) throw new Error('`admit` returned a spec that is not an object.');
+  if (stray) throw new Error(`\`admit\` returned \`${stray}\`. It may return ${field}, warnings.`);
+  if (replacement !== undefined && !isRecord(replacement))
+    throw new Error(`\`admit\` returned ${field === 'spec' ? 'a spec' : 'an `object`'} that is not an object.`);
   if (!Array.isArray(warnings)) throw new Error('`admit` returned warnings that are not a list.');
   // The API server drops a warning that has a control character.
-  return { spec, warnings: warnings.map((warning) => String(warning).replace(/\p{Cc}+/gu, ' ')) };
+  return { replacement, warnings: warnings.map((warning) => String(warning).replace(/\p{Cc}+/gu, ' ')) };
 }

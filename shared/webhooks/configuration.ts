@@ -1,15 +1,21 @@
 // What tells the API server to call the webhooks: as it is installed, and as the running server completes it.
 import type { FunctionDefinition } from '../definition/definition.ts';
-import { hasWebhooks } from '../definition/versions.ts';
+import { type OperatorDefinition, servesWebhooks } from '../definition/operator.ts';
+import { SYSTEM_NAMESPACE, type WebhookDefinition } from '../definition/webhook.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { isRecord, type JsonObject, recordsAt, valueAt } from '../kube/json.ts';
-import type { KubeObject, TypeRef } from '../kube/objects.ts';
+import { groupOf, type KubeObject, type TypeRef } from '../kube/objects.ts';
 
 const REGISTRATION = 'admissionregistration.k8s.io/v1';
 export const MUTATING: TypeRef = { apiVersion: REGISTRATION, kind: 'MutatingWebhookConfiguration' };
 export const VALIDATING: TypeRef = { apiVersion: REGISTRATION, kind: 'ValidatingWebhookConfiguration' };
 
 export const PATHS = { mutate: '/mutate', validate: '/validate', convert: '/convert', oldVersion: '/old-version' };
+
+export type Phase = 'mutate' | 'validate';
+
+/** Follows the path of the phase. One server may answer for several operators. */
+export const webhookPathOf = (operatorName: string, webhookName: string): string => `/${operatorName}/${webhookName}`;
 
 export interface ServiceRef {
   namespace: string;
@@ -18,6 +24,7 @@ export interface ServiceRef {
 
 export const SERVICE_PORT = 443;
 const TIMEOUT_S = 5;
+const NAME_LABEL = 'kubernetes.io/metadata.name';
 const SPEC_CHANGES = {
   name: 'spec-changes',
   expression: 'has(object.spec) != has(oldObject.spec) || (has(object.spec) && object.spec != oldObject.spec)',
@@ -36,13 +43,13 @@ export const clientConfigOf = (service: ServiceRef, path: string): JsonObject =>
  */
 export function webhooksOf(
   { resource }: FunctionDefinition,
-  phase: 'mutate' | 'validate',
+  phase: Phase,
   service: ServiceRef,
   namespaces?: readonly string[],
 ): JsonObject[] {
   if (!resource.own) return [];
   const { group, version, plural } = resource;
-  const selector = { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces }] };
+  const selector = { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: namespaces }] };
   const webhook = (name: string, failurePolicy: string, operation?: string, resources = [plural]): JsonObject => ({
     name: `${name}.${plural}.${group}`,
     admissionReviewVersions: ['v1'],
@@ -84,10 +91,43 @@ export function oldVersionWebhooksOf({ resource }: FunctionDefinition, service: 
   ];
 }
 
-/** Those that the functions need. */
-export const configurationTypesOf = (functions: readonly FunctionDefinition[]): TypeRef[] => [
-  ...(functions.some(({ admit }) => admit) ? [MUTATING] : []),
-  ...(functions.some(hasWebhooks) ? [VALIDATING] : []),
+/** For a result of `defineWebhook`. The API server does not apply a namespace selector to a cluster-scoped kind. */
+export function interceptorOf(
+  operatorName: string,
+  { name, resource, failurePolicy }: WebhookDefinition,
+  phase: Phase,
+  service: ServiceRef,
+  namespaces?: readonly string[],
+): JsonObject {
+  const matchExpressions = [
+    { key: NAME_LABEL, operator: 'NotIn', values: [...new Set([SYSTEM_NAMESPACE, service.namespace])] },
+    ...(namespaces ? [{ key: NAME_LABEL, operator: 'In', values: namespaces }] : []),
+  ];
+  const rule = {
+    apiGroups: [groupOf(resource)],
+    apiVersions: resource.apiVersion.split('/').slice(-1),
+    operations: ['CREATE', 'UPDATE'],
+    resources: [resource.plural],
+    scope: '*',
+  };
+  return {
+    name: `webhook.${name}.stillpoint.dev`,
+    admissionReviewVersions: ['v1'],
+    clientConfig: clientConfigOf(service, PATHS[phase] + webhookPathOf(operatorName, name)),
+    failurePolicy,
+    matchPolicy: 'Equivalent',
+    sideEffects: 'None',
+    timeoutSeconds: TIMEOUT_S,
+    namespaceSelector: { matchExpressions },
+    ...(Object.keys(resource.labels).length > 0 && { objectSelector: { matchLabels: resource.labels } }),
+    rules: [rule],
+  };
+}
+
+/** Those that the operator needs. */
+export const configurationTypesOf = (operator: OperatorDefinition): TypeRef[] => [
+  ...(operator.webhooks.length > 0 || operator.functions.some(({ admit }) => admit) ? [MUTATING] : []),
+  ...(servesWebhooks(operator) ? [VALIDATING] : []),
 ];
 
 export async function hasMatchConditions(client: KubeClient): Promise<boolean> {

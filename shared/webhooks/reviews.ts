@@ -2,22 +2,36 @@
 
 import { redact } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
+import type { OperatorDefinition } from '../definition/operator.ts';
 import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
+import type { WebhookDefinition } from '../definition/webhook.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { framesOf, messageOf } from '../kube/errors.ts';
 import { isRecord, type JsonObject, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, type Metadata, refOf, sameKind } from '../kube/objects.ts';
-import type { Log } from '../telemetry/log.ts';
+import { shorten } from '../reconcile/status/conditions.ts';
+import { type Log, printable } from '../telemetry/log.ts';
 import { admitChange, type Change, isOwn, type OwnFunction } from './admit.ts';
+import { type Phase, webhookPathOf } from './configuration.ts';
 import { convert, versionOf } from './conversion/convert.ts';
 import { problemsOfStoring } from './conversion/storing.ts';
+import { intercept, patchBetween } from './intercept.ts';
 
 export interface Reviewer {
   functions: readonly FunctionDefinition[];
+  /** By `webhookPathOf`. */
+  webhooks: ReadonlyMap<string, WebhookDefinition>;
   /** Reads the parent of a Scale. */
   client: KubeClient;
   log: Log;
 }
+
+export const hooksOf = (operators: readonly OperatorDefinition[]): Pick<Reviewer, 'functions' | 'webhooks'> => ({
+  functions: operators.flatMap(({ functions }) => functions),
+  webhooks: new Map(
+    operators.flatMap(({ name, webhooks }) => webhooks.map((each) => [webhookPathOf(name, each.name), each] as const)),
+  ),
+});
 
 export class MalformedReview extends Error {}
 
@@ -46,6 +60,16 @@ const admissionAnswer = ({ uid }: Request, response: object): object => ({
 });
 
 const refusal = (message: string): object => ({ allowed: false, status: { code: 400, reason: 'BadRequest', message } });
+
+const fault = (message: string): object => ({
+  allowed: false,
+  status: { code: 500, reason: 'InternalError', message },
+});
+
+const patching = (operations: object[]): object => ({
+  patchType: 'JSONPatch',
+  patch: Buffer.from(JSON.stringify(operations)).toString('base64'),
+});
 
 export async function reviewConversion({ functions, log }: Reviewer, review: unknown): Promise<object> {
   const { uid, objects, desiredAPIVersion: apiVersion } = requestIn(review, CONVERSION);
@@ -77,11 +101,7 @@ export async function reviewOldVersion({ functions }: Reviewer, review: unknown)
 }
 
 /** Both phases run `admit`: the first for its defaults, the second because other webhooks may change the object. */
-export async function reviewAdmission(
-  reviewer: Reviewer,
-  review: unknown,
-  phase: 'mutate' | 'validate',
-): Promise<object> {
+export async function reviewAdmission(reviewer: Reviewer, review: unknown, phase: Phase): Promise<object> {
   const request = requestIn(review, ADMISSION);
   const answer = (response: object): object => admissionAnswer(request, response);
   if (request.operation === 'DELETE') return answer({ allowed: true });
@@ -99,9 +119,8 @@ export async function reviewAdmission(
     const sentAs = String(valueAt(request, ['requestKind', 'version']));
     const change = isScale ? await scaled(reviewer.client, fn, object) : { object, old, sentAs };
     const { spec, warnings } = await admitStored(fn, change);
-    const patch = Buffer.from(JSON.stringify([{ op: 'add', path: '/spec', value: spec }])).toString('base64');
     const isPatched = phase === 'mutate' && spec !== undefined;
-    return answer({ allowed: true, warnings, ...(isPatched && { patchType: 'JSONPatch', patch }) });
+    return answer({ allowed: true, warnings, ...(isPatched && patching([{ op: 'add', path: '/spec', value: spec }])) });
   } catch (error) {
     if (isPermanent(error)) return answer(refusal(redact(error.message, [])));
     const message = `\`admit\` failed: ${redact(messageOf(error), [])}`;
@@ -112,7 +131,40 @@ export async function reviewAdmission(
       message,
       stack: framesOf(error),
     });
-    return answer({ allowed: false, status: { code: 500, reason: 'InternalError', message } });
+    return answer(fault(message));
+  }
+}
+
+/** For a result of `defineWebhook`. Like a function's `admit`, it runs in both phases. */
+export async function reviewInterception(
+  { log }: Reviewer,
+  webhook: WebhookDefinition,
+  review: unknown,
+  phase: Phase,
+): Promise<object> {
+  const request = requestIn(review, ADMISSION);
+  const answer = (response: object): object => admissionAnswer(request, response);
+  const object = objectAt(request.object, 'object');
+  const old = request.operation === 'UPDATE' ? objectAt(request.oldObject, 'oldObject') : undefined;
+  // An older API server fills it in only after admission.
+  if (webhook.resource.namespaced) object.metadata.namespace ||= String(request.namespace);
+  const hidden = (text: string): string => redact(text, old ? [object, old] : [object]);
+  const name = object.metadata.name ?? String(valueAt(object, ['metadata', 'generateName']) ?? '');
+  const about = { function: webhook.name, parent: describe({ ...refOf(object), name }) };
+  try {
+    const { before, after, warnings } = await intercept(webhook, object, old);
+    const operations = phase === 'mutate' ? patchBetween(before, after) : [];
+    if (operations.length === 0) return answer({ allowed: true, warnings: warnings.map(hidden) });
+    const message = shorten(`the webhook ${webhook.name} changed ${operations.map(({ path }) => path).join(', ')}`);
+    log({ level: 'debug', ...about, message, changes: [message] });
+    return answer({ allowed: true, warnings: warnings.map(hidden), ...patching(operations) });
+  } catch (error) {
+    if (isPermanent(error)) return answer(refusal(hidden(error.message)));
+    const message = `\`admit\` failed: ${hidden(messageOf(error))}`;
+    log({ level: 'error', ...about, message, stack: framesOf(error) });
+    // The API server applies the policy only to a call that fails, and would then not show the cause.
+    const warning = printable(`The webhook ${webhook.name} was passed over. ${message}`);
+    return answer(webhook.failurePolicy === 'Fail' ? fault(message) : { allowed: true, warnings: [warning] });
   }
 }
 

@@ -7,8 +7,15 @@ import { Hono } from 'hono/tiny';
 import { messageOf } from '../kube/errors.ts';
 import { tryParseJson } from '../kube/json.ts';
 import type { KeyPair } from './certificates/issue.ts';
-import { PATHS } from './configuration.ts';
-import { MalformedReview, type Reviewer, reviewAdmission, reviewConversion, reviewOldVersion } from './reviews.ts';
+import { PATHS, webhookPathOf } from './configuration.ts';
+import {
+  MalformedReview,
+  type Reviewer,
+  reviewAdmission,
+  reviewConversion,
+  reviewInterception,
+  reviewOldVersion,
+} from './reviews.ts';
 
 /** An object and its old self, at the 3 MiB that the API server takes of each, and room to spare. */
 const MOST_MEBIBYTES = 8;
@@ -34,6 +41,14 @@ export async function listenForReviews(
   route(PATHS.validate, (review) => reviewAdmission(reviewer, review, 'validate'));
   route(PATHS.oldVersion, (review) => reviewOldVersion(reviewer, review));
   route(PATHS.convert, (review) => reviewConversion(reviewer, review));
+  for (const phase of ['mutate', 'validate'] as const) {
+    app.post(`${PATHS[phase]}/:operator/:name`, async (c) => {
+      const webhook = reviewer.webhooks.get(webhookPathOf(c.req.param('operator'), c.req.param('name')));
+      // During an upgrade, the configuration may be of another release than this pod. Its failurePolicy decides.
+      if (!webhook) return c.text('This release has no such webhook.', 404);
+      return c.json(await reviewInterception(reviewer, webhook, tryParseJson(await c.req.text()), phase));
+    });
+  }
   app.onError((error, c) => c.text(messageOf(error), error instanceof MalformedReview ? 400 : 500));
 
   const server = createAdaptorServer({ fetch: app.fetch, createServer, serverOptions: { cert, key } }) as Server;

@@ -248,10 +248,10 @@ describe('in a cluster', () => {
     expect([code, stdout]).toEqual([2, expect.stringMatching(message)]);
   });
 
-  test('plan runs no effect, and says that one is due', async () => {
+  test('plan runs no effect, says that one is due, and does not count it as a change', async () => {
     write('effect.ts', SHOP.replace('async reconcile', 'effect() { process.exit(9); }, async reconcile'));
     const { code, stdout } = await run(['plan', 'effect.ts', '-n', await open({})]);
-    expect([code, stdout]).toEqual([1, expect.stringContaining('Its effect would run first')]);
+    expect([code, stdout]).toEqual([0, expect.stringContaining('Its effect would run first')]);
   });
 
   test('status shows children, what is awaited, the timer, and each change with its cause', async () => {
@@ -358,7 +358,8 @@ describe('in a cluster', () => {
     expect(await fail('status', 'shop/b')).toBe(
       'error: Shop default/b does not exist. For another namespace, use -n.\n',
     );
-    expect(await fail('status', 'shop')).toContain('KIND/NAME');
+    expect(await fail('status', 'shop/a/b')).toContain('KIND/NAME');
+    expect(await fail('status', 'shop/a', '-A')).toContain('neither a name nor -n');
     expect(await fail('status', 'shop/a', '--kubeconfig', kubeconfig)).toMatch(/^error: .*forbidden.*\n$/);
     expect(await fail('plan', 'shop.ts', '--kubeconfig', kubeconfig)).toMatch(/^error: .*forbidden.*\n$/);
     await cluster.embedded.stopApiServer();

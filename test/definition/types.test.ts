@@ -8,7 +8,7 @@ import { moduleOf } from '../../shared/cli/types/module.ts';
 import { readManifests } from '../../shared/files/read-manifests.ts';
 
 const PRELUDE = `
-import { type Child, type Container, type Context, defineFunction, kindOf, type Live, type Parent, type Patch, type PodSpec, type Result } from 'stillpoint';
+import { type Child, type Container, type Context, defineFunction, defineWebhook, kindOf, type Live, type Parent, type Patch, type PodSpec, type Result } from 'stillpoint';
 import * as z from 'zod';
 import * as zoo from './zoo.mts';
 
@@ -44,6 +44,9 @@ const keeper = (hook) =>
   `export default defineFunction({ name: 'n', resource: { ...zoo.Goose, status: true, when: ({ spec }) => spec.pond === 'ours' }, ${hook} });`;
 const readyWhen = (it, test) => `{ ${it}, stillpoint: { readyWhen: (live) => ${test} } }`;
 
+const webhook = (admit, rest = "failurePolicy: 'Fail'", type = "apiVersion: 'v1', kind: 'Pod'") =>
+  `export const hook = defineWebhook({ name: 'w', resource: { ${type} }, admit: ${admit}, ${rest} });`;
+
 /** Ways to return a child. Each must take a right one, and refuse a misspelt one. */
 const WAYS = {
   'an arrow': child,
@@ -66,6 +69,17 @@ const WAYS = {
 };
 
 const ACCEPTED = {
+  'a webhook that only checks': webhook(
+    '({ object, old }) => { if (old?.metadata.uid && object.spec?.hostPID) throw 1; }',
+  ),
+  'a webhook that returns what it changed in place': webhook(
+    "async ({ object }) => { object.spec?.containers.push({ name: 'c' }); return { object, warnings: ['w'] }; }",
+  ),
+  'a webhook for a custom kind': webhook(
+    "({ object }) => ({ object: { ...object, spec: { ...object.spec, pond: 'p' } } })",
+    undefined,
+    "...zoo.Goose, labels: { a: 'b' }",
+  ),
   ...Object.fromEntries(
     Object.entries(WAYS).map(([way, write]) => [`a child from ${way}`, write(deployment("image: 'i'"))]),
   ),
@@ -188,6 +202,20 @@ const versioned = (up) => `export default defineFunction({
 });`;
 
 const REFUSED = {
+  'a webhook without a failurePolicy': [webhook('() => {}', ''), 'failurePolicy'],
+  "a misspelt key in a webhook's result": [
+    webhook("({ object }) => ({ object, warning: ['w'] })"),
+    'result.warning is not a known field',
+  ],
+  "a misspelt field in a webhook's object": [
+    webhook("({ object }) => ({ object: { ...object, spec: { containers: [{ name: 'c', imag: 'i' }] } } })"),
+    'imag is not a known field',
+  ],
+  "a misspelt key in a webhook's resource": [
+    webhook('() => {}', undefined, "apiVersion: 'v1', kind: 'Pod', lables: { a: 'b' }"),
+    'never',
+  ],
+  'kubeConfig in reconcile': [hooks('reconcile({ kubeConfig }) {}'), "'kubeConfig' does not exist"],
   'a converter that reads an unknown field': [versioned('{ size: old.size }'), "'size' does not exist"],
   'a converter that gives the wrong type': [versioned('{ size: String(old.count) }'), "'string' is not assignable"],
   'a misspelt default from admit': [

@@ -1,3 +1,4 @@
+import { CoreV1Api } from '@kubernetes/client-node/dist/gen/index.js';
 import { defineFunction } from 'stillpoint';
 import { startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -18,16 +19,15 @@ const fn = defineFunction({
     calls.push(now.getTime());
     return { requeueAfter: '1h' };
   },
-  reconcile: ({ parent: { metadata, spec } }) => ({
+  reconcile: ({ parent: { metadata } }) => ({
     children: [
       { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: metadata.name }, data: { text: 'hello' } },
-      !spec.polls &&
-        metadata.name === 'pod' && {
-          apiVersion: 'v1',
-          kind: 'Pod',
-          metadata: { name: 'pod' },
-          spec: { containers: [{ name: 'app', image: 'app:1' }] },
-        },
+      metadata.name === 'pod' && {
+        apiVersion: 'v1',
+        kind: 'Pod',
+        metadata: { name: 'pod' },
+        spec: { containers: [{ name: 'app', image: 'app:1' }] },
+      },
     ],
   }),
 });
@@ -83,6 +83,30 @@ test('advance stops at each timer', async () => {
 });
 
 test('check passes a sound function', () => cluster.check(runner('checked')));
+
+test("kubeConfig acts under the function's account, with the rights in rbac, also in finalize", async () => {
+  const answers = [];
+  const evict = async ({ kubeConfig }) => {
+    const api = (await kubeConfig()).makeApiClient(CoreV1Api);
+    const pod = { namespace: 'default', name: 'pod' };
+    answers.push(await api.listNode().catch(({ body }) => JSON.parse(body).message));
+    await api.createNamespacedPodEviction({ ...pod, body: { metadata: pod } });
+  };
+  const evictor = defineFunction({
+    name: 'evictor',
+    resource: { apiVersion: 'v1', kind: 'ServiceAccount', labels: { evicts: 'yes' } },
+    rbac: [{ apiGroups: [''], resources: ['pods/eviction'], verbs: ['create'] }],
+    reconcile: () => ({ children: [] }),
+    finalize: evict,
+  });
+  await cluster.deploy(evictor);
+  await cluster.apply({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'a', labels: { evicts: 'yes' } } });
+  await cluster.settle();
+  await cluster.delete('ServiceAccount', 'a');
+  await cluster.settle();
+  expect(answers).toEqual([expect.stringContaining('"system:serviceaccount:stillpoint:evictor" cannot list')]);
+  expect(await cluster.get('Pod', 'pod')).toBeUndefined();
+});
 
 test('a target that does not exist is refused by name', () =>
   expect(startCluster(fn, { target: 'deno' })).rejects.toThrow('target is "deno". Give knative or kubernetes.'));

@@ -9,6 +9,7 @@ import path from 'node:path';
 import { pipeline } from 'node:stream';
 import tls from 'node:tls';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import injector from '../../functions/injector/index.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
 import { CRD, DEPLOYMENT, POLICY, SECRET } from '../../shared/deploy/kinds.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
@@ -16,9 +17,10 @@ import { loadFunction } from '../../shared/files/load-function.ts';
 import { serves } from '../../shared/local/apply-all.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';
 import { markReady } from '../../shared/local/simulate.ts';
+import { readObjects } from '../../shared/testing/index.ts';
 import { issue } from '../../shared/webhooks/certificates/issue.ts';
 import { hasMatchConditions, MUTATING, VALIDATING } from '../../shared/webhooks/configuration.ts';
-import { useFolder } from '../cli/support.ts';
+import { ROOT, useFolder } from '../cli/support.ts';
 import { useHelm } from '../deploy/support/helm.ts';
 import { useCluster } from '../support/cluster.ts';
 import { until, untilAccepted } from '../support/until.ts';
@@ -74,8 +76,8 @@ beforeAll(async () => {
 });
 
 /** Resolves once the pod is ready. */
-async function runPod(namespace) {
-  const deployment = await until(() => cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk-webhooks' }));
+async function runPod(namespace, name = 'disk-webhooks', bundle = 'second') {
+  const deployment = await until(() => cluster.client.get({ ...DEPLOYMENT, namespace, name }));
   const { client, kubeconfig } = await cluster.asAccount(namespace, deployment.spec.template.spec.serviceAccountName);
   const env = {
     ...(await containerVariables(deployment, cluster.client)),
@@ -83,7 +85,7 @@ async function runPod(namespace) {
     HOST: '127.0.0.1',
     PORT: '0',
   };
-  const pod = spawn(process.execPath, ['second/main.mjs'], { cwd: folder, env });
+  const pod = spawn(process.execPath, [`${bundle}/main.mjs`], { cwd: folder, env });
   const closed = once(pod, 'close');
   let log = '';
   for (const stream of [pod.stdout, pod.stderr]) {
@@ -91,7 +93,7 @@ async function runPod(namespace) {
       log += chunk;
     });
   }
-  const address = `disk-webhooks.${namespace}.svc:443`;
+  const address = `${name}.${namespace}.svc:443`;
   const stop = () => pod.kill('SIGKILL') && closed;
   onTestFinished(stop);
   const port = Number(await until(() => /Listening on port (\d+)/.exec(log)?.[1]).catch(() => expect.fail(log)));
@@ -103,9 +105,7 @@ async function runPod(namespace) {
     ),
   );
   await untilAccepted(async () =>
-    markReady(cluster.client, await cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk-webhooks' })).then(
-      () => true,
-    ),
+    markReady(cluster.client, await cluster.client.get({ ...DEPLOYMENT, namespace, name })).then(() => true),
   );
   return { client, port, stop, log: () => log };
 }
@@ -291,4 +291,36 @@ test('an operator without webhooks is bundled without their code', async () => {
   const [plain, hooked] = ['third', 'second'].map((name) => readFileSync(path.join(folder, name, 'main.mjs'), 'utf8'));
   for (const mark of ['createSelfSigned', 'AdmissionReview'])
     expect([plain.includes(mark), hooked.includes(mark)]).toEqual([false, true]);
+});
+
+test('an operator of webhooks alone is deployed with no Knative, undeployed, and installed by its chart', async () => {
+  const source = path.join(ROOT, 'functions/injector');
+  const [sample] = await readObjects(path.join(source, 'sample.yaml'));
+  const outcomeIn = (namespace) =>
+    cluster.client
+      .create({ ...sample, metadata: { ...sample.metadata, namespace } }, { dryRun: true })
+      .then(({ spec }) => spec.initContainers?.[0].name ?? 'untouched', String);
+  const untilOutcome = (namespace, wanted) => until(async () => (await outcomeIn(namespace)).includes(wanted), wanted);
+  const options = { timeoutMs: 90_000, onStep() {}, onProgress() {}, onWarning: expect.fail };
+  const image = async () => ({ reference: 'registry.example/injector:1', isPushed: true });
+  const install = () => deploy(cluster.client, [{ operator: injector, image }], { namespace: 'mesh' }, options);
+  expect(await cli('build', source, '--out', 'injector')).toMatchObject({ code: 0 });
+
+  const [, pod] = await Promise.all([install(), runPod('mesh', 'injector-webhooks', 'injector')]);
+  await untilOutcome('default', 'log-shipper');
+  expect(await install()).toBe(0);
+  await pod.stop();
+  await untilOutcome('default', 'failed calling webhook');
+  expect(await Promise.all(['mesh', 'kube-system'].map(outcomeIn))).toEqual(['untouched', 'untouched']);
+  await undeploy(cluster.client, ['injector'], { namespace: 'mesh' }, options);
+  await untilOutcome('default', 'untouched');
+  expect(await cluster.client.list(DEPLOYMENT, { namespace: 'mesh' })).toEqual([]);
+
+  const [watched, other] = [await cluster.namespace(), await cluster.namespace()];
+  expect(await cli('chart', source, '--out', 'chart-i', '--registry', 'registry.example')).toMatchObject({ code: 0 });
+  await helm('install', 'i', './chart-i', '-n', 'hm', '--create-namespace', '--set', `watchNamespaces={${watched},hm}`);
+  await runPod('hm', 'injector-webhooks', 'injector');
+  await untilOutcome(watched, 'log-shipper');
+  expect(await Promise.all([other, 'hm'].map(outcomeIn))).toEqual(['untouched', 'untouched']);
+  await helm('uninstall', 'i', '-n', 'hm');
 });

@@ -2,7 +2,6 @@ import { existsSync, readdirSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { Command } from 'commander';
-import { hasWebhooks } from '../../definition/versions.ts';
 import type { Bundle } from '../../deploy/bundle/bundle.ts';
 import type { Target } from '../../deploy/pod.ts';
 import { UsageError } from '../../kube/errors.ts';
@@ -45,13 +44,11 @@ async function build(file: string, { out, registry, tag, base, target }: BuildFl
   if (registry && target === 'deno') throw new UsageError('Deno Deploy takes a folder, not an image. Give only --out.');
   const { loadFunction } = await import('../../files/load-function.ts');
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
+  const { servesWebhooks } = await import('../../definition/operator.ts');
   const loaded = await loadFunction(file);
-  const bundle = await bundleOf(
-    loaded.file,
-    target,
-    warn,
-    target !== 'deno' && loaded.operator.functions.some(hasWebhooks),
-  );
+  if (target === 'deno' && loaded.operator.webhooks.length > 0)
+    throw (await import('../../deploy/manifests.ts')).webhooksOnDeno(loaded.operator);
+  const bundle = await bundleOf(loaded.file, target, warn, target !== 'deno' && servesWebhooks(loaded.operator));
   if (out) await write(bundle, out, loaded.sources);
   if (!registry) return;
   const { imageOf, tagImage } = await import('../../deploy/image.ts');

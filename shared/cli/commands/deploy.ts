@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import type { OperatorDefinition } from '../../definition/operator.ts';
-import { hasWebhooks } from '../../definition/versions.ts';
 import type { Image } from '../../deploy/image.ts';
 import { baseOption, findCrane } from '../image-options.ts';
 import {
@@ -44,13 +43,10 @@ export function addDeploy(program: Command): void {
     });
 }
 
-async function imageFor(
-  file: string,
-  { name, functions }: OperatorDefinition,
-  { registry, base }: DeployFlags,
-): Promise<Image> {
+async function imageFor(file: string, operator: OperatorDefinition, { registry, base }: DeployFlags): Promise<Image> {
   const { bundleOf } = await import('../../deploy/bundle/bundle.ts');
   const { imageOf } = await import('../../deploy/image.ts');
-  const bundle = await bundleOf(file, 'knative', warn, functions.some(hasWebhooks));
-  return imageOf(bundle, { crane: await findCrane(), base, repository: `${registry}/${name}` });
+  const { servesWebhooks } = await import('../../definition/operator.ts');
+  const bundle = await bundleOf(file, 'knative', warn, servesWebhooks(operator));
+  return imageOf(bundle, { crane: await findCrane(), base, repository: `${registry}/${operator.name}` });
 }

@@ -5,7 +5,7 @@ import { examples, filenameOption, logToStandardError, outputOption } from '../o
 export function addRender(program: Command): void {
   program
     .command('render')
-    .description("print a resource's children, with no cluster")
+    .description("print a resource's children, or what the webhooks make of it, with no cluster")
     .argument('<file>', 'a function file')
     .addOption(filenameOption('the resources, and any objects that the function looks up').makeOptionMandatory())
     .option('-n, --namespace <namespace>', 'for objects that name none (default: "default")')

@@ -20,11 +20,13 @@ export function addServe(program: Command): void {
       const { start } = await import('../../runtime/start.ts');
       const { operator, build } = await loadFunction(file);
       if (process.env.STILLPOINT_WEBHOOKS)
-        return (await import('../../runtime/webhooks.ts')).serveWebhooks(operator.functions, process.env);
-      if (flags.installCrd && operator.functions.some(hasWebhooks))
-        console.error('warning: serve installs no webhooks. For admit and versions, use deploy, manifests or chart.');
-      const client = await KubeClient.connect();
-      if (flags.installCrd) await (await import('../../deploy/install-crd.ts')).installCrds(client, operator);
+        return (await import('../../runtime/webhooks.ts')).serveWebhooks(operator, process.env);
+      if (operator.webhooks.length > 0 || (flags.installCrd && operator.functions.some(hasWebhooks)))
+        console.error(
+          'warning: serve installs no webhooks. For those, admit and versions, use deploy, manifests or chart.',
+        );
+      const client = operator.functions.length > 0 ? await KubeClient.connect() : undefined;
+      if (client && flags.installCrd) await (await import('../../deploy/install-crd.ts')).installCrds(client, operator);
       await start(
         operator.functions,
         { ...process.env, STILLPOINT_TARGET: flags.target },

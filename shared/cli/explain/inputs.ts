@@ -1,7 +1,8 @@
-// Sorts the objects of -f into the functions' parents and the rest.
+// Sorts the objects of -f into the functions' parents, what a webhook would see, and the rest.
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import { didYouMean } from '../../definition/spelling.ts';
+import { intercepts } from '../../definition/webhook.ts';
 import { admit, isParentOf } from '../../files/admit.ts';
 import { type Manifest, readManifests } from '../../files/read-manifests.ts';
 import { UsageError } from '../../kube/errors.ts';
@@ -14,6 +15,8 @@ export interface Inputs {
   /** With their defaults, and once for each function that reconciles them. */
   parents: ParentInput[];
   others: Manifest[];
+  /** Those among `others` that a webhook would see. */
+  intercepted: Manifest[];
 }
 
 export interface Namespaces {
@@ -23,12 +26,12 @@ export interface Namespaces {
 }
 
 export async function readInputs(
-  { name, functions }: OperatorDefinition,
+  { name, functions, webhooks }: OperatorDefinition,
   files: string[],
   namespaces: Namespaces,
 ): Promise<Inputs> {
   const declared = [
-    ...functions.map(({ resource }) => resource),
+    ...[...functions, ...webhooks].map(({ resource }) => resource),
     ...functions.flatMap(({ owns, reads }) => [...owns, ...reads]),
   ];
   // As with kubectl apply, the last of two objects with one name stands.
@@ -55,13 +58,15 @@ export async function readInputs(
       });
     }
   }
-  if (parents.size > 0) return { parents: [...parents.values()], others };
-  const wanted = functions.map(({ resource }) => {
-    const selector = resource.own ? '' : toSelector(resource.labels);
+  const intercepted = others.filter(({ object }) => webhooks.some((webhook) => intercepts(webhook, object)));
+  if (parents.size + intercepted.length > 0) return { parents: [...parents.values()], others, intercepted };
+  const wanted = [...functions, ...webhooks].map(({ resource }) => {
+    const selector = 'labels' in resource ? toSelector(resource.labels) : '';
     return typeName(resource) + (selector ? ` with the labels ${selector}` : '');
   });
   const found = [...new Set(others.map(({ object }) => typeName(object)))].join(', ');
-  throw new UsageError(`${name} reconciles ${wanted.join(' and ')}, but ${files.join(', ')} holds only ${found}.`);
+  const verb = webhooks.length > 0 ? 'takes' : 'reconciles';
+  throw new UsageError(`${name} ${verb} ${wanted.join(' and ')}, but ${files.join(', ')} holds only ${found}.`);
 }
 
 const typeName = ({ apiVersion, kind }: TypeRef): string => `${kind} (${apiVersion})`;

@@ -12,6 +12,9 @@ export interface Secrecy extends Exposure {
   isOld?: boolean;
 }
 
+/** For a webhook, which is shown no Secret but the object itself. */
+export const withoutDecoys = (): Exposure => ({ harmless: new Set(), revealing: new Set(), isBlind: false });
+
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 // A user called "admin" must not turn the name "shop-admin" into "shop-***".
 const NAMING_FIELD = /^(apiVersion|kind|name|namespace|labels|matchLabels|selector|image|\w+Name)$/;

@@ -96,9 +96,10 @@ function rollsPods({ ref, live, desired }: PreviewStep, path: JsonPath): boolean
   return rolls && !!podTemplatePath(ref)?.every((step, index) => path[index] === step);
 }
 
+/** An effect that is due does not count: a function that polls nearly always has one. */
 export function verdictOn(parents: ParentPlan[]): Verdict {
   const actions = new Set(parents.flatMap(({ children }) => children.map(({ action }) => action)));
   if (actions.has('refuse') || parents.some(({ hindrance }) => hindrance?.failed)) return 'refused';
   actions.delete('none');
-  return actions.size > 0 || parents.some(({ effectWouldRun }) => effectWouldRun) ? 'changes' : 'still';
+  return actions.size > 0 ? 'changes' : 'still';
 }

@@ -16,6 +16,7 @@ import { type InstalledVersion, installedVersion } from './installed-version.ts'
 import { planParent } from './plan-parent.ts';
 import { type ParentPlan, type Verdict, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
+import { planInterception } from './plan-webhooks.ts';
 import { toJson } from './terminal.ts';
 
 export interface PlanOptions extends ClusterChoice {
@@ -34,8 +35,11 @@ export async function printPlan(file: string, options: PlanOptions): Promise<Ver
     const parents = await (filename
       ? planFiles(operator, client, filename, namespace)
       : planLive(operator, client, namespace));
-    const [first, ...further] = operator.functions;
-    const noun = further.length > 0 ? `resource${parents.length > 1 ? 's' : ''}` : first.resource.kind;
+    const [first, ...further] = [...operator.functions, ...operator.webhooks];
+    const isOneKind = first && further.length === 0;
+    const noun = isOneKind ? first.resource.kind : `resource${parents.length > 1 ? 's' : ''}`;
+    if (!filename && operator.webhooks.length > 0)
+      console.error('Webhooks act only on later writes. To see what they make of an object, give it with -f.');
     process.stdout.write(options.output === 'json' ? toJson({ parents }) : `${planLines(noun, parents).join('\n')}\n`);
     return verdictOn(parents);
   } finally {
@@ -75,8 +79,11 @@ async function planFiles(
   files: string[],
   given?: string,
 ): Promise<ParentPlan[]> {
-  const { parents, others } = await readInputs(operator, files, { given, fallback: client.connection.namespace });
-  for (const { object, source } of others) {
+  const { parents, others, intercepted } = await readInputs(operator, files, {
+    given,
+    fallback: client.connection.namespace,
+  });
+  for (const { object, source } of others.filter((other) => !intercepted.includes(other))) {
     console.error(`${source}: ${describe(refOf(object))} is left out. A plan sees what the cluster holds.`);
   }
   const versions = new Map<FunctionDefinition, InstalledVersion>();
@@ -99,7 +106,10 @@ async function planFiles(
       return { ...refOf(written), children: [], hindrance, effectWouldRun: false };
     }
   };
-  return inParallel(parents, planOne, PARENTS_AT_ONCE);
+  return [
+    ...(await inParallel(parents, planOne, PARENTS_AT_ONCE)),
+    ...(await inParallel(intercepted, ({ object }) => planInterception(operator.webhooks, client, object))),
+  ];
 }
 
 /**

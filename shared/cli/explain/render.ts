@@ -2,7 +2,9 @@ import { normalize } from '../../apply/normalize.ts';
 import { isSecret } from '../../apply/secrets.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import { withAdmitHook } from '../../files/admit.ts';
+import { throughWebhooks } from '../../files/intercepted.ts';
 import { describeThrow, loadFunction } from '../../files/load-function.ts';
+import type { Manifest } from '../../files/manifest.ts';
 import { toYaml } from '../../files/to-yaml.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
@@ -10,7 +12,7 @@ import { renderAlone } from '../../reconcile/preview.ts';
 import type { Desired } from '../../reconcile/render/desired.ts';
 import { Recording } from './exposure.ts';
 import { readInputs } from './inputs.ts';
-import { BLIND_NOTE, maskedMessage, shown } from './mask.ts';
+import { BLIND_NOTE, masked, maskedMessage, shown, withoutDecoys } from './mask.ts';
 import { oneLine, toJson } from './terminal.ts';
 
 export interface RenderOptions {
@@ -19,15 +21,29 @@ export interface RenderOptions {
   output: 'yaml' | 'json';
 }
 
-/** The children go to standard output, and what else the function said to standard error. */
+/** The children, and what the webhooks make of other objects, go to standard output, and what else the function said to standard error. */
 export async function printChildren(file: string, { filename, namespace, output }: RenderOptions): Promise<void> {
   const { operator, sources } = await loadFunction(file);
-  const { parents, others } = await readInputs(operator, filename, { given: namespace, fallback: 'default' });
+  const { parents, others, intercepted } = await readInputs(operator, filename, {
+    given: namespace,
+    fallback: 'default',
+  });
   const objects = [...new Set([...parents, ...others].map(({ object }) => object))];
   const given = objects.filter(isSecret).map((secret) => normalize(secret));
+  const plain = { ...withoutDecoys(), secrets: given };
+  const admitted = async ({ object, source }: Manifest): Promise<KubeObject> => {
+    const subject = describe(refOf(object));
+    const { after, warnings } = await throughWebhooks(operator.webhooks, object).catch((error: unknown) => {
+      throw new UsageError(`${source}: ${subject}: ${maskedMessage(describeThrow(error, sources), plain)}`);
+    });
+    for (const warning of warnings) console.error(`warning: ${subject}: ${oneLine(warning)}`);
+    return after;
+  };
   const items: KubeObject[] = [];
+  for (const manifest of intercepted)
+    items.push(masked(await admitted(manifest), [], manifest.object, plain) as KubeObject);
   for (const { fn, object, source } of parents) {
-    const parent = await withAdmitHook(fn, { object, source });
+    const parent = await withAdmitHook(fn, { object: await admitted({ object, source }), source });
     const subject = describe(refOf(parent));
     const recording = new Recording(fn);
     const render = (which: FunctionDefinition): Promise<Desired> => renderAlone(which, parent, objects, recording.now);

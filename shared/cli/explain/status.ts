@@ -4,31 +4,38 @@ import { describe, type LiveObject, type ObjectRef } from '../../kube/objects.ts
 import { ledgerInStatus } from '../../reconcile/parent/own-kind.ts';
 import { type ClusterChoice, connect } from '../options.ts';
 import { kindsCalled, type ServedKind, servedKinds } from './served-kinds.ts';
+import { listLines, listParents } from './status-list.ts';
 import { reportOn } from './status-report.ts';
 import { statusLines } from './status-text.ts';
 import { toJson } from './terminal.ts';
 
 export interface StatusOptions extends ClusterChoice {
   namespace?: string;
+  allNamespaces?: boolean;
   output: 'text' | 'json';
 }
 
 export async function printStatus(target: string, options: StatusOptions): Promise<void> {
-  const [, kind, name] = /^([^/]+)\/([^/]+)$/.exec(target) ?? [];
-  if (!kind || !name) throw new UsageError(`Name the resource as KIND/NAME, such as website/hello, not as ${target}.`);
+  const [, kind, name] = /^([^/]+)(?:\/([^/]+))?$/.exec(target) ?? [];
+  const { allNamespaces, output } = options;
+  if (!kind) throw new UsageError(`Give a KIND, or a resource as KIND/NAME, such as website/hello, not ${target}.`);
+  if (allNamespaces && (name || options.namespace !== undefined))
+    throw new UsageError('-A lists a kind in every namespace, so it goes with neither a name nor -n.');
+  const print = (facts: object, lines: string[]): unknown =>
+    process.stdout.write(output === 'json' ? toJson(facts) : `${lines.join('\n')}\n`);
   const client = await connect(options);
   try {
     const served = await servedKinds(client);
-    const parent = await findParent(
-      client,
-      kindsCalled(kind, served),
-      name,
-      options.namespace ?? client.connection.namespace,
-    );
-    const report = await reportOn(client, parent, served);
-    process.stdout.write(
-      options.output === 'json' ? toJson(report) : `${statusLines(report, Date.now()).join('\n')}\n`,
-    );
+    const kinds = kindsCalled(kind, served);
+    const namespace = options.namespace ?? client.connection.namespace;
+    if (name) {
+      const report = await reportOn(client, await findParent(client, kinds, name, namespace), served);
+      print(report, statusLines(report, Date.now()));
+    } else {
+      const scope = allNamespaces ? undefined : namespace;
+      const list = await listParents(client, kinds, scope);
+      print({ parents: list.parents }, listLines(list, scope));
+    }
   } finally {
     client.connection.close();
   }

@@ -1,6 +1,6 @@
 // What a function's hooks are given and may return, typed by what the function declares.
 import type { Condition, TypeRef } from '../../kube/objects.ts';
-import type { LookupOptions, OnceOptions, Recorder, Result as UntypedResult } from '../definition.ts';
+import type { LookupOptions, OnceOptions, Tools, Result as UntypedResult } from '../definition.ts';
 import type { Child, Live, LiveMetadata, Patch } from './kinds.ts';
 
 /** A zod 4 schema. zod's own type would refuse one from another minor release than ours. */
@@ -69,7 +69,7 @@ type Once = <Key extends string>(
 ) => Promise<Record<Key, string>>;
 
 /** The argument of `effect` and `finalize`. */
-export type EffectContext<D extends Declaration> = Context<D> & Recorder;
+export type EffectContext<D extends Declaration> = Context<D> & Tools;
 
 /** The argument of `reconcile`. */
 export type Context<D extends Declaration> = ContextOf<Parent<D['resource']>, Owned<D>, Owned<D> | Read<D>> & {};

@@ -192,6 +192,16 @@ export type Live<K extends Kind> = K extends unknown
     } & StoredBody<K>
   : never;
 
+/** An object as a webhook gets it. On create it has no uid yet, nor a name if it has `generateName`. */
+export type Arriving<K extends Kind> = K extends unknown
+  ? TypeOf<K> & { metadata: Partial<LiveMetadata> & { generateName?: string } } & StoredBody<K>
+  : never;
+
+/** An object as a webhook may return it. */
+export type Rewritten<K extends Kind> = K extends unknown
+  ? TypeOf<K> & { metadata: Written<k8s.V1ObjectMeta> } & WrittenBody<K>
+  : never;
+
 /** The parts of a pod are reached through it: `PodSpec['affinity']`. */
 export type PodSpec = Written<k8s.V1PodSpec>;
 

@@ -8,6 +8,7 @@ import { bundleOptions, describeFailure, isBuildFailure, ownModule } from '../..
 import { UsageError } from '../../kube/errors.ts';
 import type { Target } from '../pod.ts';
 import { deferRareCode } from './deferred.ts';
+import { kubeConfigOnDemand } from './kube-config-on-demand.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
 import { type Cargo, shipFiles } from './ship-files.ts';
 
@@ -54,7 +55,7 @@ export async function bundleOf(
     plugins: [
       ...bundleOptions.plugins,
       requiredBuiltins,
-
+      kubeConfigOnDemand(file),
       shipFiles(file, cargo),
       deferRareCode((part) => parts.push(part)),
     ],
@@ -114,7 +115,7 @@ export async function watcherBundle(): Promise<string> {
 const WEBHOOKS_ENTRY = `
   if (process.env.STILLPOINT_WEBHOOKS) {
     const { serveWebhooks } = await import(${JSON.stringify(ownModule('runtime/webhooks'))});
-    await reporting(serveWebhooks(functionsOf([definition]), process.env));
+    await reporting(serveWebhooks(definition, process.env));
   } else`;
 
 const entryOf = (file: string, target: Target, withWebhooks: boolean): string => `

@@ -1,8 +1,10 @@
 // A Helm chart of the same objects that `manifests` prints. It reads no cluster and no file.
-import { functionsOf, type OperatorDefinition } from '../../definition/operator.ts';
+
+import { webhooksNameOf } from '../../definition/names.ts';
+import { functionsOf, hasFunctions, type OperatorDefinition } from '../../definition/operator.ts';
 import { toYaml } from '../../files/to-yaml.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import type { KubeObject, TypeRef } from '../../kube/objects.ts';
 import { type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { usesKnative } from '../member.ts';
 import { RELEASE_NAMESPACE, WATCHED_NAMESPACE } from './holes.ts';
@@ -50,15 +52,17 @@ export function chartOf(operators: readonly OperatorDefinition[], { name: chart,
   const [confined, withHome] = [confinedTo(), confinedTo(true)];
   const workloads = operators.flatMap((operator): Workload[] => {
     const at = operators.length === 1 ? '$.Values' : `(index $.Values.operators "${operator.name}")`;
+    const name = hasFunctions(operator) ? operator.name : webhooksNameOf(operator.name);
     return confined
-      .filter((object) => isWorkload(object) && object.metadata.name === operator.name)
+      .filter((object) => isWorkload(object) && object.metadata.name === name)
       .map((object) => ({ operator, object, at, chart }));
   });
 
   const templates = Object.entries(templatesOf(chart, { everywhere, confined, withHome }, workloads)).filter(
     ([, text]) => text,
   );
-  const values = { ...podValues(workloads, options), ...SHARED_VALUES, ...(!usesKnative(options) && MONITORING) };
+  const isMonitored = !usesKnative(options) && operators.some(hasFunctions);
+  const values = { ...podValues(workloads, options), ...SHARED_VALUES, ...(isMonitored && MONITORING) };
   return {
     files: {
       'Chart.yaml': `# ${GENERATED}\n${toYaml([chartMetadata(chart, options.tag, operators)])}`,
@@ -81,11 +85,18 @@ function podValues(workloads: Workload[], { registry, tag }: Pick<ChartOptions, 
   return { operators: { about: 'By name.', fields: Object.fromEntries(each) } };
 }
 
+function descriptionOf(operators: readonly OperatorDefinition[]): string {
+  const about = (verb: string, hooks: readonly { resource: TypeRef }[]): string[] =>
+    hooks.length > 0 ? [`${verb} ${[...new Set(hooks.map(({ resource }) => resource.kind))].join(', ')}`] : [];
+  const webhooks = operators.flatMap((operator) => operator.webhooks);
+  return [...about('Reconciles', functionsOf(operators)), ...about('Admits', webhooks)].join('. ');
+}
+
 const chartMetadata = (name: string, tag: string, operators: readonly OperatorDefinition[]): JsonObject => ({
   apiVersion: 'v2',
   type: 'application',
   name,
-  description: `Reconciles ${[...new Set(functionsOf(operators).map(({ resource }) => resource.kind))].join(', ')}`,
+  description: descriptionOf(operators),
   version: SEMANTIC_VERSION.exec(tag)?.[1] ?? '0.1.0',
   appVersion: tag,
 });

@@ -1,6 +1,6 @@
 // What goes into a chart's templates/, and how the objects there differ from those that `manifests` prints.
 
-import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
+import { type JsonObject, recordsAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
 import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
@@ -41,14 +41,15 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     );
   // They are templates, since Helm never upgrades those in crds/.
   const crds = byScope((object) => sameKind(object, CRD)) + policies((object) => !webhooksServedBy(object));
-  const monitoring = workloads
+  const working = workloads.filter(({ object }) => !webhooksServedBy(object));
+  const monitoring = working
     .filter(({ object }) => sameKind(object, DEPLOYMENT))
     .flatMap(({ operator }) => monitoringOf(operator.name, chart));
   return {
     '_helpers.tpl': helpersOf(chart),
     'crds.yaml': when('$.Values.crds.install', crds),
     'rbac.yaml': byScope((object) => sameKind(object, ACCOUNT) || groupOf(object) === groupOf(ROLE)),
-    'workloads.yaml': texts(workloads.map(withValues)).join(''),
+    'workloads.yaml': texts(working.map(withValues)).join(''),
     'webhooks.yaml':
       policies((object) => !!webhooksServedBy(object)) +
       byScope((object) => isWebhookConfiguration(object) || sameKind(object, CLUSTER_IP_SERVICE)) +
@@ -90,8 +91,10 @@ function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
 }
 
 function withWatched(holder: JsonObject): JsonObject {
-  const selection = valueAt(holder, ['namespaceSelector', 'matchExpressions', 0]);
-  if (!selection) return holder;
-  const matchExpressions = [{ ...selection, values: scalar('toJson $.Values.watchNamespaces') }];
+  const expressions = recordsAt(holder, ['namespaceSelector', 'matchExpressions']);
+  if (expressions.length === 0) return holder;
+  const matchExpressions = expressions.map((each) =>
+    each.operator === 'In' ? { ...each, values: scalar('toJson $.Values.watchNamespaces') } : each,
+  );
   return { ...holder, namespaceSelector: { matchExpressions } };
 }

@@ -1,8 +1,7 @@
 // An operator's workload and ServiceAccount, with values in place of what an installer may change.
 
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
-import type { OperatorDefinition } from '../../definition/operator.ts';
-import { hasWebhooks } from '../../definition/versions.ts';
+import { hasFunctions, type OperatorDefinition, servesWebhooks } from '../../definition/operator.ts';
 import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/watched-function.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
@@ -14,7 +13,7 @@ import { OBJECT, OBJECTS, TEXT, TEXTS, type Values } from './values.ts';
 
 export interface Workload {
   operator: OperatorDefinition;
-  /** Its Deployment or Knative Service, with none but the runtime's own variables. */
+  /** Its Deployment or Knative Service, with none but the runtime's own variables. Without functions, its webhooks'. */
   object: KubeObject;
   /** The expression for its values. */
   at: string;
@@ -44,11 +43,8 @@ function partsOf(object: KubeObject) {
 }
 
 /** The author's settings are the defaults. */
-export function workloadValues(
-  { operator: { settings, functions }, object }: Workload,
-  repository: string,
-  tag: string,
-): Values {
+export function workloadValues({ operator, object }: Workload, repository: string, tag: string): Values {
+  const { settings } = operator;
   const { spec, metadata, pod, container, variables } = partsOf(object);
   const copied = (fields: Record<string, { type: string }>, from: JsonObject, whose: string): Values =>
     Object.fromEntries(
@@ -79,14 +75,15 @@ export function workloadValues(
         },
       },
     },
-    ...(sameKind(object, DEPLOYMENT) && {
-      replicaCount: {
-        about: 'All replicas work; none is a leader.',
-        schema: { type: 'integer', minimum: 0 },
-        initial: spec.replicas,
-      },
-    }),
-    ...(functions.some(hasWebhooks) && {
+    ...(sameKind(object, DEPLOYMENT) &&
+      hasFunctions(operator) && {
+        replicaCount: {
+          about: 'All replicas work; none is a leader.',
+          schema: { type: 'integer', minimum: 0 },
+          initial: spec.replicas,
+        },
+      }),
+    ...(servesWebhooks(operator) && {
       webhookReplicaCount: {
         about: 'Of the pod that serves the webhooks, which takes the other values too.',
         schema: { type: 'integer', minimum: 1 },
@@ -107,16 +104,18 @@ export function workloadValues(
     podSecurityContext: { about: "The pod's securityContext.", schema: OBJECT, initial: {} },
     podLabels: { about: 'Further labels of the pod.', schema: TEXTS, initial: {} },
     podAnnotations: { about: "The pod's annotations.", schema: TEXTS, initial: metadata.annotations ?? {} },
-    serviceAccount: {
-      about: 'The ServiceAccount, which the chart creates.',
-      fields: {
-        annotations: {
-          about: "Such as a cloud's workload identity.",
-          schema: TEXTS,
-          initial: settings.accountAnnotations,
+    ...(hasFunctions(operator) && {
+      serviceAccount: {
+        about: 'The ServiceAccount, which the chart creates.',
+        fields: {
+          annotations: {
+            about: "Such as a cloud's workload identity.",
+            schema: TEXTS,
+            initial: settings.accountAnnotations,
+          },
         },
       },
-    },
+    }),
   };
 }
 

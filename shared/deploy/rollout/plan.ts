@@ -1,5 +1,5 @@
 // What it takes to add operators to an installation, or to remove some, while the others keep working.
-import { functionsOf, type OperatorDefinition } from '../../definition/operator.ts';
+import { functionsOf, hasFunctions, type OperatorDefinition } from '../../definition/operator.ts';
 import { servedVersions } from '../../definition/versions.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
@@ -55,7 +55,7 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
   const installed = await survey(client, installation);
   const touched = [...add.map(({ name }) => name), ...replacedBy(add, installed.members), ...remove];
   const others = installed.members.filter(({ name }) => !touched.includes(name));
-  if (add.length > 0 && usesKnative(options)) {
+  if (add.some(hasFunctions) && usesKnative(options)) {
     for (const other of others.filter(usesKnative)) refuseDisagreement(other, installation);
   }
   await refuseRivals(client, functionsOf(add), installation);
@@ -66,7 +66,7 @@ export async function planRollout(client: KubeClient, { add, remove, options }: 
   const sweepSources = wanted.some(isKnative) ? [firstSweepSource(installation)] : [];
   const broker = installation.broker ?? others.find(usesKnative)?.broker;
   const sharedBroker = broker && { ...BROKER, namespace: installation.namespace, name: broker };
-  if (sharedBroker && add.length > 0 && (await isMissing(client, sharedBroker))) {
+  if (sharedBroker && add.some(hasFunctions) && (await isMissing(client, sharedBroker))) {
     throw new UsageError(`${describe(sharedBroker)} does not exist. Create it, or leave out --broker.`);
   }
   const kept = new Set([...wanted, ...sweepSources].map(keyOf).concat(sharedBroker ? objectKey(sharedBroker) : []));

@@ -28,6 +28,8 @@ export interface SweepPage {
   /** Best done last: parents whose function hangs, and those that have gone and left children. */
   afterwards: QueuedRequest[];
   timers: Timer[];
+  /** All that were listed, whether or not they need anything. */
+  parents: LiveObject[];
   /** On the last page: why the sweep is incomplete, and should be tried again. It has been logged. */
   error?: string;
 }
@@ -76,6 +78,7 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
       requests: found.flatMap(({ request, isSlow }) => (isSlow ? [] : request)),
       afterwards: found.flatMap(({ request, isSlow }) => (isSlow ? request : [])),
       timers: timersOf(controller, parents),
+      parents,
     };
   }
   const gone = [...families.values()].flatMap((children) => {
@@ -94,7 +97,7 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   const durationMs = Math.round(performance.now() - started);
   if (!transientFailure) log({ level: 'info', message, cause: 'sweep', durationMs });
   const error = transientFailure && explainError(controller, transientFailure.error);
-  yield { requests: [], afterwards: gone, timers: [], error };
+  yield { requests: [], afterwards: gone, timers: [], parents: [], error };
 }
 
 /** A function that hangs is left to a reconcile of its own, so that it holds up no other parent. */

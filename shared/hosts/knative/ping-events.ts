@@ -1,5 +1,6 @@
 // The sweep and the alarm, which go through all parents. What they find is spread over the instances. Without a sink
 // it is reconciled here, for as long as one event may take.
+import { Census } from '../../dispatch/census.ts';
 import { explainError, type Instance, traced } from '../../dispatch/instance.ts';
 import type { QueuedRequest } from '../../dispatch/queue/queued-request.ts';
 import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
@@ -75,10 +76,14 @@ export class PingEvents {
   }
 
   async #sweep(after: string, traceparent: string | undefined): Promise<Swept> {
-    const { clock } = this.#instance;
+    const { clock, controller, metrics } = this.#instance;
+    const census = new Census(controller.fn);
+    let isWhole = true;
     const [done, afterwards]: [Conclusion[], QueuedRequest[]] = [[], []];
     let end: number | undefined;
     for await (const page of sweep(this.#instance, after, traceparent)) {
+      for (const parent of page.parents) census.set(parent);
+      if (page.error) isWhole = false;
       await this.#requeue.rearm(page.timers, clock.now());
       const requests = await this.#requeue.spread(page.requests, traceparent);
       afterwards.push(...(await this.#requeue.spread(page.afterwards, traceparent)));
@@ -89,6 +94,7 @@ export class PingEvents {
       done.push(...turn.done);
       if (turn.after !== undefined) return { done, after: turn.after, afterwards };
     }
+    if (isWhole) census.publish(metrics);
     return { done, afterwards };
   }
 

@@ -1,4 +1,5 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
+import { Census } from '../../dispatch/census.ts';
 import { Informer } from '../../dispatch/informer/informer.ts';
 import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
 import { WatchedStore } from '../../dispatch/informer/watched-store.ts';
@@ -36,6 +37,7 @@ export class DeploymentHost implements Host {
   readonly #specs: WatchSpec[];
   readonly #store: WatchedStore;
   readonly #index: ParentIndex;
+  readonly #census: Census;
   readonly #worker: Worker<void>;
   readonly #sweeper: Sweeper;
   /** The due times that ledgers hold. */
@@ -53,6 +55,7 @@ export class DeploymentHost implements Host {
     this.#specs = watchSpecsOf(controller);
     this.#store = new WatchedStore(this.#specs, storeBytes);
     this.#index = new ParentIndex(controller.fn);
+    this.#census = new Census(controller.fn);
     const withStore = { ...instance, controller: { ...controller, store: this.#store } };
     this.#worker = new Worker(withStore, (request, outcome) => this.#conclude(request, outcome), draining);
     this.#sweeper = new Sweeper(instance, {
@@ -70,7 +73,10 @@ export class DeploymentHost implements Host {
       this.#specs,
       { controller, log, signal: draining, index: this.#index, store: this.#store },
       {
-        onListStart: (spec) => observers.get(spec)?.onListStart(),
+        onListStart: (spec) => {
+          if (spec.role === 'parents') this.#count((census) => census.clear(spec.namespace));
+          observers.get(spec)?.onListStart();
+        },
         onObject: (spec, operation, object) => {
           this.#note(spec, operation, object);
           observers.get(spec)?.onObject(operation, object);
@@ -119,10 +125,17 @@ export class DeploymentHost implements Host {
 
   #note({ role }: WatchSpec, operation: Operation, object: LiveObject): void {
     const { controller } = this.#instance;
-    if (operation === 'delete' || role !== 'parents') return;
+    if (role !== 'parents') return;
+    this.#count((census) => (operation === 'delete' ? census.delete(object.metadata) : census.set(object)));
+    if (operation === 'delete') return;
     const [timer] = timersOf(controller, [object]);
     if (operation !== 'list') this.#timers.set(qualifiedName(object.metadata), timer?.due ?? Infinity);
     else if (timer) this.#ensure(timer);
+  }
+
+  #count(change: (census: Census) => void): void {
+    change(this.#census);
+    this.#census.publish(this.#instance.metrics);
   }
 
   /** Those that have passed, as after a restart, are a backlog, which the sweep finds. */

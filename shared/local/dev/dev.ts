@@ -86,7 +86,7 @@ async function embeddedStage({ kubernetesVersion: version }: DevOptions, printer
   if (!cluster.hasControllerManager) printer.warn('Without kube-controller-manager, children outlive their parents.');
   return {
     site: embeddedSite(cluster),
-    kubectl: (functions) => kubectlLine(functions, cluster),
+    kubectl: (operators) => kubectlLine(operators, cluster),
     stop: () => cluster.stop(),
   };
 }
@@ -100,5 +100,5 @@ async function realStage({ kubeconfig, context, namespace }: DevOptions, printer
   printer.say(
     `Running in the namespace ${site.namespace} of ${context} (${client.connection.server.origin}), with your own rights.`,
   );
-  return { site, kubectl: (functions) => kubectlLine(functions, { kubeconfig, context, namespace: site.namespace }) };
+  return { site, kubectl: (operators) => kubectlLine(operators, { kubeconfig, context, namespace: site.namespace }) };
 }

@@ -57,14 +57,17 @@ export class Printer {
     this.#failures.clear();
   }
 
-  /** Lists the parents that stand differently since last time. Says nothing if nothing has happened. */
-  still(parents: readonly { name: string; text: string }[], kubectl?: string): void {
-    const standings = parents.map(({ name, text }) => `  ${printable(`${name} is ${text}`)}`);
+  /**
+   * Lists the parents that stand differently since last time. Says nothing if nothing has happened.
+   * @param parents Undefined where there are only webhooks.
+   */
+  still(parents: readonly { name: string; text: string }[] | undefined, kubectl?: string): void {
+    const standings = (parents ?? []).map(({ name, text }) => `  ${printable(`${name} is ${text}`)}`);
     const lines = standings.filter((line) => !this.#standings.has(line));
     if (!this.#hasNews && lines.length === 0) return;
     if (lines.length > SHOWN_PARENTS)
       lines.splice(SHOWN_PARENTS, Infinity, `  and ${lines.length - SHOWN_PARENTS} more`);
-    if (parents.length === 0) lines.push('  There are no parents. Name some with -f, or apply one with kubectl.');
+    if (parents?.length === 0) lines.push('  There are no parents. Name some with -f, or apply one with kubectl.');
     if (kubectl !== this.#kubectl) lines.push('Go on in another terminal with:', `  ${kubectl}`);
     this.#write([paint('green', 'All is still.'), ...lines].join('\n'));
     this.#standings = new Set(standings);

@@ -1,7 +1,7 @@
 // One run of `stillpoint dev`: load, wait until all is still, say so, and start again at the next change.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FunctionDefinition } from '../../definition/definition.ts';
+import type { OperatorDefinition } from '../../definition/operator.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { toSelector } from '../../kube/labels.ts';
 import { describe, objectKey, refOf } from '../../kube/objects.ts';
@@ -19,8 +19,8 @@ export interface SessionOptions {
   printer: Printer;
   simulateReady: boolean;
   target?: LocalTarget;
-  /** The command with which to look at these functions' parents. */
-  kubectl(functions: readonly FunctionDefinition[]): string;
+  /** The command with which to look at what these operators work on. */
+  kubectl(operators: readonly OperatorDefinition[]): string;
 }
 
 type Standing = Verdict & { name: string; isSample: boolean };
@@ -61,7 +61,7 @@ export class Session {
       graceEnds ??= Date.now() + ONCE_GRACE_MS;
       const standings = await this.#standings();
       const failing = standings.filter(({ isSample, isSynced, isLooping }) => isSample && (!isSynced || isLooping));
-      if (failing.length === 0) return this.#options.printer.still(standings);
+      if (failing.length === 0) return this.#sayStill(standings);
       if (Date.now() > graceEnds || !failing.every(({ mayMend }) => mayMend)) throw this.#failure(failing);
       await sleep(POLL_MS);
     }
@@ -97,12 +97,16 @@ export class Session {
   }
 
   async #report(saved: AbortSignal): Promise<void> {
-    const { printer, kubectl } = this.#options;
+    const { kubectl } = this.#options;
     const isStill = await this.#settle(saved).finally(() => {
       this.#news = new AbortController();
     });
-    const { functions } = this.#runtime;
-    if (isStill && functions.length > 0) printer.still(await this.#standings(), kubectl(functions));
+    const { operators } = this.#runtime;
+    if (isStill && operators.length > 0) this.#sayStill(await this.#standings(), kubectl(operators));
+  }
+
+  #sayStill(standings: Standing[], kubectl?: string): void {
+    this.#options.printer.still(this.#runtime.functions.length > 0 ? standings : undefined, kubectl);
   }
 
   async #install({ modules, samples }: Loaded): Promise<void> {

@@ -1,7 +1,7 @@
 // Runs the author's effect, and puts its answer on record.
 
 import { redact } from '../../apply/secrets.ts';
-import type { EffectResult, Recorder } from '../../definition/definition.ts';
+import type { EffectResult, Tools } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { messageWithCauses } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
@@ -25,7 +25,7 @@ import type { Access } from '../writer/access.ts';
 import { storeIssued, toSecrets } from './effect-secrets.ts';
 import { digestOfReads, lastSuccess, rerunOf } from './effect-state.ts';
 import { LeaseHeld, leaseDurationMs, underLease } from './lease.ts';
-import { withRecorder } from './recorder.ts';
+import { withTools } from './tools.ts';
 
 /** One call of the effect. A request makes at most one, however often its pass starts again. */
 export interface EffectRun {
@@ -90,9 +90,9 @@ async function callEffect(
   const { controller } = access.parentWriter;
   const { observed } = lookups;
   const { fn, revision, ledger } = observed;
-  const hook = (recorder: Recorder): Hook<EffectResult> => ({
+  const hook = (tools: Tools): Hook<EffectResult> => ({
     name: 'effect',
-    run: (context) => fn.effect?.({ ...context, ...recorder }),
+    run: (context) => fn.effect?.({ ...context, ...tools }),
     keys: ['status', 'requeueAfter', 'secrets', 'failed'],
   });
   const issued = new Set(ledger.effect?.secrets);
@@ -113,7 +113,7 @@ async function callEffect(
     };
   };
   try {
-    const result = await withRecorder(controller, lookups, (recorder) => callAuthor(lookups, hook(recorder)));
+    const result = await withTools(controller, lookups, (tools) => callAuthor(lookups, hook(tools)));
     for (const secret of await toSecrets(lookups, result.secrets)) {
       lookups.generated.set(secret.key, secret);
       lookups.steps.push(await storeIssued(access, observed, secret));

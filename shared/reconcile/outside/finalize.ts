@@ -1,6 +1,6 @@
 // What happens when a parent is deleted, or stops matching the function's selector.
 import { redact } from '../../apply/secrets.ts';
-import type { FinalizeResult, Recorder } from '../../definition/definition.ts';
+import type { FinalizeResult, Tools } from '../../definition/definition.ts';
 import { isInterruption } from '../context/interruptions.ts';
 import { executeRemovals } from '../execute/execute.ts';
 import { isOrphaning } from '../execute/witness.ts';
@@ -15,7 +15,7 @@ import { conditionFor, type ParentCondition } from '../status/conditions.ts';
 import { type Report, reportWithout } from '../status/report.ts';
 import { type Access, childWriterFor } from '../writer/access.ts';
 import { underLease } from './lease.ts';
-import { withRecorder } from './recorder.ts';
+import { withTools } from './tools.ts';
 
 const finalizing = (message: string): ParentCondition => ({ kind: 'waiting', reason: 'Finalizing', message });
 
@@ -62,9 +62,7 @@ export async function letGo(
     if (!fn.finalize || !hasFinalizer(fn, parent)) return await finish();
     if (ledger.effect !== observed.ledger.effect) await parentWriter.amend({ effect: undefined });
     return await underLease(access, lookups, async () => {
-      const waiting = await withRecorder(parentWriter.controller, lookups, (recorder) =>
-        callFinalize(lookups, recorder),
-      );
+      const waiting = await withTools(parentWriter.controller, lookups, (tools) => callFinalize(lookups, tools));
       return waiting ?? finish();
     });
   } catch (error) {
@@ -74,11 +72,11 @@ export async function letGo(
 }
 
 /** Returns something only while `finalize` asks to be called again. */
-async function callFinalize(lookups: Lookups, recorder: Recorder): Promise<Report | undefined> {
+async function callFinalize(lookups: Lookups, tools: Tools): Promise<Report | undefined> {
   const { observed } = lookups;
   const hook: Hook<FinalizeResult> = {
     name: 'finalize',
-    run: (context) => observed.fn.finalize?.({ ...context, ...recorder }),
+    run: (context) => observed.fn.finalize?.({ ...context, ...tools }),
     keys: ['requeueAfter', 'message'],
   };
   const { requeueAfter, message = 'The function is cleaning up.' } = await callAuthor(lookups, hook);

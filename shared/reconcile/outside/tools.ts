@@ -1,6 +1,6 @@
-// What `effect` and `finalize` can say while they run. `reconcile` runs too often to say anything.
+// What `effect` and `finalize` get beyond the context. `reconcile` runs too often to say anything, and changes nothing.
 import { redact } from '../../apply/secrets.ts';
-import type { Recorder } from '../../definition/definition.ts';
+import type { Tools } from '../../definition/definition.ts';
 import { messageOf } from '../../kube/errors.ts';
 import { describe, refOf } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
@@ -12,17 +12,17 @@ import { createEvent } from '../writer/events.ts';
 const MAX_EVENTS = 20;
 
 /** Resolves once the hook has ended and its Events are stored. One that cannot be stored is logged. */
-export async function withRecorder<Value>(
+export async function withTools<Value>(
   controller: Controller,
   lookups: Lookups,
-  run: (recorder: Recorder) => Promise<Value>,
+  run: (tools: Tools) => Promise<Value>,
 ): Promise<Value> {
   const { parent } = lookups.observed;
   const hidden = (message: unknown): string => shorten(redact(String(message), lookups.objects));
   const log = (level: 'info' | 'warn', message: string): void =>
     controller.log?.({ level, message, parent: describe(refOf(parent)) });
   const events: Promise<unknown>[] = [];
-  const recorder: Recorder = {
+  const tools: Tools = {
     log: (message) => log('info', hidden(message)),
     emit({ type = 'Normal', reason, message }) {
       if (events.length >= MAX_EVENTS)
@@ -30,6 +30,10 @@ export async function withRecorder<Value>(
       const event = { type, reason: toReason(reason, 'Reported'), message: hidden(message) };
       events.push(createEvent(controller, parent, event).catch((error: unknown) => log('warn', messageOf(error))));
     },
+    async kubeConfig() {
+      const { kubeConfigOf } = await import('../../kube/kube-config-object.ts');
+      return kubeConfigOf(controller.client.connection, parent.metadata.namespace ?? controller.namespace);
+    },
   };
-  return run(recorder).finally(() => Promise.all(events));
+  return run(tools).finally(() => Promise.all(events));
 }
