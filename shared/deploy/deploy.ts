@@ -1,11 +1,11 @@
 import { hasFunctions, type OperatorDefinition } from '../definition/operator.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Image } from './image.ts';
+import { carryOut, type StepOptions } from './install/carry-out.ts';
+import { type Goal, planInstall } from './install/plan.ts';
+import { requireFeatures, requireKnative } from './install/survey.ts';
 import { type ManifestOptions, usesServing } from './manifests.ts';
 import { usesKnative } from './member.ts';
-import { type Goal, planRollout } from './rollout/plan.ts';
-import { type RolloutOptions, rollOut } from './rollout/roll-out.ts';
-import { requireFeatures, requireKnative } from './rollout/survey.ts';
 
 export interface Deployable {
   operator: OperatorDefinition;
@@ -18,7 +18,7 @@ export async function deploy(
   client: KubeClient,
   deployables: readonly Deployable[],
   manifestOptions: ManifestOptions,
-  options: RolloutOptions,
+  options: StepOptions,
 ): Promise<number> {
   const operators = deployables.map(({ operator }) => operator);
   // Webhooks alone need no Knative, whatever the target.
@@ -32,7 +32,7 @@ export async function deploy(
   );
   const images = new Map(built.flatMap(({ name, image }) => (image ? [[name, image.reference]] : [])));
   const goal: Goal = { add: operators, remove: [], options: { ...manifestOptions, images } };
-  const plan = await planRollout(client, goal);
+  const plan = await planInstall(client, goal);
 
   const unpushed = built.flatMap(({ name, image }) => (image && !image.isPushed ? [{ name, image }] : []));
   for (const { name, image } of unpushed) {
@@ -40,5 +40,5 @@ export async function deploy(
     if (!options.dryRun) images.set(name, await image.push());
   }
   const isCurrent = options.dryRun || unpushed.length === 0;
-  return rollOut(client, goal, isCurrent ? plan : await planRollout(client, goal), options);
+  return carryOut(client, goal, isCurrent ? plan : await planInstall(client, goal), options);
 }

@@ -10,7 +10,7 @@ import { hasCode, UsageError, unlessKindIsMissing } from '../kube/errors.ts';
 import { recordsAt, sameJson } from '../kube/json.ts';
 import { type KubeObject, type LiveObject, refOf } from '../kube/objects.ts';
 import { clientConfigsIn } from '../webhooks/configuration.ts';
-import { refuseCrdLosses } from './rollout/crd-losses.ts';
+import { refuseCrdLosses } from './install/crd-losses.ts';
 
 const ATTEMPTS = 100;
 const POLL_MS = 100;

@@ -1,10 +1,10 @@
 import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
+import { carryOut, type StepOptions } from './install/carry-out.ts';
+import { type Goal, planInstall } from './install/plan.ts';
+import { survey } from './install/survey.ts';
 import { type InstallationOptions, installationOf } from './installation.ts';
 import { functionsIn } from './member.ts';
-import { type Goal, planRollout } from './rollout/plan.ts';
-import { type RolloutOptions, rollOut } from './rollout/roll-out.ts';
-import { survey } from './rollout/survey.ts';
 import { operatorServedBy } from './webhooks.ts';
 
 /** CRDs, the namespace, users' resources and their children all stay. Returns the number of changes. */
@@ -12,7 +12,7 @@ export async function undeploy(
   client: KubeClient,
   names: readonly string[],
   place: Pick<InstallationOptions, 'installation' | 'namespace'>,
-  options: RolloutOptions,
+  options: StepOptions,
 ): Promise<number> {
   const installation = installationOf(place);
   const { objects, members, hidden } = await survey(client, installation);
@@ -27,8 +27,8 @@ export async function undeploy(
     throw new UsageError(`${unknown} is not part of ${where}. Its functions: ${installed.join(', ') || 'none'}.`);
   }
   const goal: Goal = { add: [], remove: names, options: place };
-  const plan = await planRollout(client, goal);
+  const plan = await planInstall(client, goal);
 
   if (hidden.length > 0) options.onWarning(`You may not list every ${hidden.join(', ')}, so some may be left behind.`);
-  return rollOut(client, goal, plan, options);
+  return carryOut(client, goal, plan, options);
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import * as z from 'zod';
 import { crdOf } from '../../shared/definition/crd.ts';
-import { crdLosses } from '../../shared/deploy/rollout/crd-losses.ts';
+import { crdLosses } from '../../shared/deploy/install/crd-losses.ts';
 import { functionNamed } from './support/functions.ts';
 
 const crd = (own) => crdOf(functionNamed('a', { own }));

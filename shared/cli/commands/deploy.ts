@@ -11,12 +11,12 @@ import {
   withInstallOptions,
 } from '../install-options.ts';
 import { connect, examples } from '../options.ts';
-import { type RolloutFlags, rolloutOptionsOf, summary, withRolloutOptions } from '../rollout-output.ts';
+import { type StepFlags, stepOptionsOf, summary, withStepOptions } from '../step-output.ts';
 
-type DeployFlags = InstallFlags & RolloutFlags & { base: string };
+type DeployFlags = InstallFlags & StepFlags & { base: string };
 
 export function addDeploy(program: Command): void {
-  withRolloutOptions(withInstallOptions(program.command('deploy')).addOption(baseOption()))
+  withStepOptions(withInstallOptions(program.command('deploy')).addOption(baseOption()))
     .description('build, push and install functions or operators, and wait until they are ready')
     .argument('<file...>', 'function files; other functions of the installation stay as they are')
     .addHelpText(
@@ -36,7 +36,7 @@ export function addDeploy(program: Command): void {
         image: options.url ? undefined : () => imageFor(file, operator, flags),
       }));
       const client = await connect(flags);
-      const changes = await deploy(client, deployables, options, rolloutOptionsOf(flags));
+      const changes = await deploy(client, deployables, options, stepOptionsOf(flags));
       client.connection.close();
       console.log(summary(changes, flags));
       await printDenoVariables(loaded[0]?.operator, options);

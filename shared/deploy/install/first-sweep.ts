@@ -1,4 +1,4 @@
-// Sources send nothing for objects that exist when they start, so a rollout ends with a sweep. The Broker cannot be
+// Sources send nothing for objects that exist when they start, so a deploy ends with a sweep. The Broker cannot be
 // reached from outside the cluster: a PingSource is set to fire once, a few seconds ahead, and is then removed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ALARM_OFF } from '../../definition/names.ts';
@@ -14,7 +14,7 @@ const FIRST_LEAD_MS = 5000;
 /** For the ping adapter to see a change, for its jitter, and for a timestamp's missing fraction. */
 const MARGIN_MS = 2000;
 
-/** It is applied switched off, with the other changes, so that a rollout that is cut short leaves a sweep owed. */
+/** It is applied switched off, with the other changes, so that a deploy that is cut short leaves a sweep owed. */
 export const firstSweepSource = (installation: Installation, schedule = ALARM_OFF): KubeObject =>
   pingSource(firstSweepSourceOf(installation), { schedule }, installation);
 
@@ -30,7 +30,7 @@ export async function causeSweep(client: KubeClient, installation: Installation,
     const remainingMs = start + leadMs - performance.now();
     if (remainingMs < MARGIN_MS) continue;
     await sleep(remainingMs + MARGIN_MS);
-    // If another rollout has set it since, its ping serves both, and it removes the source.
+    // If another deploy has set it since, its ping serves both, and it removes the source.
     const isStillOurs = (await client.get(ref))?.metadata.generation === live.metadata.generation;
     if (isStillOurs) await takeStep(client, { action: 'delete', live }, installation);
     return;

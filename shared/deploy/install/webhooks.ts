@@ -16,7 +16,7 @@ import { type WaitOptions, waitUntilReady } from './wait.ts';
 const TRUST_MS = 15_000;
 const POLL_MS = 100;
 
-/** The pod comes before a CRD that needs it, and admission last, so that a rollout that fails has blocked nothing. */
+/** The pod comes before a CRD that needs it, and admission last, so that a deploy that fails has blocked nothing. */
 export function stageOf(object: KubeObject): number {
   if (sameKind(object, NAMESPACE) || webhooksServedBy(object)) return 0;
   return isWebhookConfiguration(object) ? 2 : 1;

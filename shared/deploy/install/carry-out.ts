@@ -5,12 +5,12 @@ import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE, SERVICE, SINK_BINDING } 
 import { usesServing } from '../manifests.ts';
 import { awaitAdapters, awaitBinding, proveDelivery } from './event-flow.ts';
 import { causeSweep } from './first-sweep.ts';
-import { type Goal, type Plan, planRollout } from './plan.ts';
+import { type Goal, type Plan, planInstall } from './plan.ts';
 import { objectOf, type Step, takeStep } from './steps.ts';
 import { type WaitOptions, waitUntilReady } from './wait.ts';
 import { stopConverting, untilAnswerable, untilTrusted } from './webhooks.ts';
 
-export interface RolloutOptions extends WaitOptions {
+export interface StepOptions extends WaitOptions {
   /** Reports each step, and takes none. */
   dryRun?: boolean;
   onStep(step: Step): void;
@@ -20,7 +20,7 @@ export interface RolloutOptions extends WaitOptions {
 const ROUNDS = 3;
 
 /** Returns the number of steps. `first` is a plan for `goal` that was just made. */
-export async function rollOut(client: KubeClient, goal: Goal, first: Plan, options: RolloutOptions): Promise<number> {
+export async function carryOut(client: KubeClient, goal: Goal, first: Plan, options: StepOptions): Promise<number> {
   const { installation, wanted } = first;
   for (const warning of first.warnings) options.onWarning(warning);
   for (const crd of first.stranded) {
@@ -36,7 +36,7 @@ export async function rollOut(client: KubeClient, goal: Goal, first: Plan, optio
   let plan = first;
   for (let round = 1; plan.steps.length > 0 && round <= ROUNDS; round++) {
     await takeSteps(client, plan, options);
-    plan = await planRollout(client, goal);
+    plan = await planInstall(client, goal);
   }
   for (const step of plan.steps) options.onWarning(`Something else keeps changing ${describe(refOf(objectOf(step)))}.`);
   const awaited = wanted.filter((object) => isKnative(object) || sameKind(object, DEPLOYMENT));
@@ -53,9 +53,9 @@ export async function rollOut(client: KubeClient, goal: Goal, first: Plan, optio
 async function takeSteps(
   client: KubeClient,
   { steps, sweep, installation }: Plan,
-  options: RolloutOptions,
+  options: StepOptions,
 ): Promise<void> {
-  // As early as can be, so that no rollout can change something and then forget its sweep.
+  // As early as can be, so that no deploy can change something and then forget its sweep.
   let owed = sweep?.action === 'create' ? sweep : undefined;
   for (const step of steps) {
     const object = objectOf(step);

@@ -42,7 +42,7 @@ export interface Plan {
   steps: Step[];
   /** CRDs whose conversion webhook is about to go. */
   stranded: LiveObject[];
-  /** Set if a sweep is owed: the creation of its source, or `none` if an earlier rollout left it there. */
+  /** Set if a sweep is owed: the creation of its source, or `none` if an earlier deploy left it there. */
   sweep?: Step;
   warnings: string[];
 }
@@ -50,7 +50,7 @@ export interface Plan {
 const keyOf = (object: KubeObject): string => objectKey(refOf(object));
 
 /** Writes nothing, and refuses whatever can be foreseen to fail or to do harm. */
-export async function planRollout(client: KubeClient, { add, remove, options }: Goal): Promise<Plan> {
+export async function planInstall(client: KubeClient, { add, remove, options }: Goal): Promise<Plan> {
   const installation = installationOf(options);
   const installed = await survey(client, installation);
   const touched = [...add.map(({ name }) => name), ...replacedBy(add, installed.members), ...remove];

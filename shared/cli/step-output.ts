@@ -1,15 +1,15 @@
 // How `deploy` and `undeploy` are steered, and what they print.
 import { type Command, InvalidArgumentError } from 'commander';
 import { toMilliseconds } from '../definition/duration.ts';
-import type { RolloutOptions } from '../deploy/rollout/roll-out.ts';
-import type { Step } from '../deploy/rollout/steps.ts';
+import type { StepOptions } from '../deploy/install/carry-out.ts';
+import type { Step } from '../deploy/install/steps.ts';
 import { messageOf } from '../kube/errors.ts';
 import { formatPath } from '../kube/json.ts';
 import { describe, refOf } from '../kube/objects.ts';
 import { warn } from './install-options.ts';
 import { type ClusterChoice, withClusterOptions } from './options.ts';
 
-export interface RolloutFlags extends ClusterChoice {
+export interface StepFlags extends ClusterChoice {
   dryRun?: boolean;
   timeout?: number;
 }
@@ -25,12 +25,12 @@ function duration(value: string): number {
   }
 }
 
-export const withRolloutOptions = (command: Command): Command =>
+export const withStepOptions = (command: Command): Command =>
   withClusterOptions(command)
     .option('--dry-run', 'show the plan, and change nothing')
     .option('--timeout <duration>', 'how long to wait for readiness (default: 5m)', duration);
 
-export const rolloutOptionsOf = ({ dryRun, timeout = DEFAULT_TIMEOUT_MS }: RolloutFlags): RolloutOptions => ({
+export const stepOptionsOf = ({ dryRun, timeout = DEFAULT_TIMEOUT_MS }: StepFlags): StepOptions => ({
   dryRun,
   timeoutMs: timeout,
   onStep: (step) => console.log(describeStep(step, dryRun)),
@@ -38,7 +38,7 @@ export const rolloutOptionsOf = ({ dryRun, timeout = DEFAULT_TIMEOUT_MS }: Rollo
   onWarning: warn,
 });
 
-export function summary(changes: number, { dryRun }: RolloutFlags): string {
+export function summary(changes: number, { dryRun }: StepFlags): string {
   if (changes === 0) return 'Nothing to change.';
   const count = `${changes} ${changes === 1 ? 'change' : 'changes'}`;
   return dryRun ? `${count} planned, none made.` : `Done: ${count}.`;
