@@ -152,6 +152,14 @@ describe('--once', () => {
     expect(code).toBe(0);
   });
 
+  test('runs the Deployment host with --target kubernetes, beside an operator of webhooks alone', async () => {
+    const files = ['website', 'injector'].map((name) => path.join(ROOT, 'functions', name));
+    const { code, output } = await dev([...files, '--target', 'kubernetes', '--simulate-ready', '--once']).ended;
+    expect(output).toMatch(/the webhook sidecar changed.*All is still.*Website default\/hello is Synced and Ready/s);
+    expect(output).not.toMatch(/error:|warning:/);
+    expect(code).toBe(0);
+  });
+
   test('fails with the reason for a sample that is not Synced', async () => {
     const name = project('refusing', {
       body: "if (spec.who === 'nobody') throw new PermanentError('Name somebody.');",

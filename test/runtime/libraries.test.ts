@@ -1,16 +1,20 @@
 // What a function gets from @kubernetes/client-node and prom-client, and that one without them carries neither.
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { Exec } from '@kubernetes/client-node/dist/exec.js';
 import { AuthenticationV1Api } from '@kubernetes/client-node/dist/gen/index.js';
+import { defineFunction, PermanentError } from 'stillpoint';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { bundleOf } from '../../shared/deploy/bundle/bundle.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
 import { Connection } from '../../shared/kube/connection.ts';
 import { kubeConfigOf } from '../../shared/kube/kube-config-object.ts';
+import { createApp } from '../../shared/runtime/app.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
-import { launchIn, notify, post } from '../deploy/support/bundle.ts';
+import { denoCommand, launchIn, notify, post } from '../deploy/support/bundle.ts';
 import { useCluster } from '../support/cluster.ts';
+import { sweepEvent } from '../support/operator.ts';
 import { until } from '../support/until.ts';
 
 const cluster = useCluster();
@@ -51,9 +55,9 @@ async function probe(namespace, name) {
   return { ...PROBE, namespace, name };
 }
 
-async function launch(namespace, env) {
+async function launch(namespace, env, runtime = [process.execPath]) {
   const variables = { ...env, STILLPOINT_NAMESPACE: namespace, STILLPOINT_WATCH_NAMESPACES: namespace };
-  const instance = launchIn(path.join(folder, 'built'), [process.execPath], variables);
+  const instance = launchIn(path.join(folder, 'built'), runtime, variables);
   const url = await instance.url();
   return { ...instance, url, metrics: async () => (await fetch(`${url}/metrics`)).text() };
 }
@@ -90,6 +94,14 @@ test('on Knative, from STILLPOINT_API_*: kubeConfig, own metrics, and parents as
   expect(text).toContain(parents('True', 'Ready', 1));
   expect(text).toContain(parents('Unknown', 'NotReconciled', 1));
   await until(() => output().includes('own metrics are left out: no reading'));
+});
+
+test('kubeConfig works on Deno', async () => {
+  const namespace = await cluster.namespace();
+  const { url } = await launch(namespace, { KUBECONFIG: cluster.kubeconfig }, denoCommand());
+  const ref = await probe(namespace, 'a');
+  await notify(url, undefined, ref);
+  expect((await cluster.client.get(ref)).status).toMatchObject({ user: 'admin' });
 });
 
 test('as a Deployment, from a kubeconfig: the gauge follows the parents, and status lists them', async () => {
@@ -134,4 +146,40 @@ test("with a token file, as in a pod, kubeConfig follows the token's rotation an
   connection.expire(await connection.session());
   expect(await user()).toBe('system:serviceaccount:default:second');
   expect(config.exportConfig()).not.toContain(second.token);
+});
+
+test('exec carries the credentials', async () => {
+  const exec = new Exec(await kubeConfigOf(cluster.client.connection, 'default'));
+  const error = await exec.exec('default', 'absent', 'app', ['true'], null, null, null, false).catch((cause) => cause);
+  // Without them the answer would be 401 or 403.
+  expect(error.message).toContain('404');
+});
+
+test("someone else's kind is counted and listed by its outcome", async () => {
+  const namespace = await cluster.namespace();
+  const fn = defineFunction({
+    name: 'picky',
+    resource: { apiVersion: 'v1', kind: 'ConfigMap', labels: { picked: 'yes' } },
+    reconcile({ parent }) {
+      if (parent.metadata.name === 'bad') throw new PermanentError('No.');
+      return { children: [] };
+    },
+  });
+  for (const [name, picked] of Object.entries({ good: 'yes', bad: 'yes', other: 'no' }))
+    await cluster.client.create({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { namespace, name, labels: { picked } },
+    });
+  const app = createApp(fn, { client: cluster.client, env: { STILLPOINT_WATCH_NAMESPACES: namespace }, log() {} });
+  onTestFinished(() => app.drain());
+  for (let sweep = 0; sweep < 2; sweep++)
+    await app.fetch(new Request('http://function/', { method: 'POST', ...sweepEvent() }));
+  const text = await (await app.fetch(new Request('http://function/metrics'))).text();
+  expect(text.match(/^stillpoint_parents.*/gm)).toEqual([
+    'stillpoint_parents{function="picky",condition="Synced",status="False",reason="Refused"} 1',
+    'stillpoint_parents{function="picky",condition="Synced",status="True",reason="Synced"} 1',
+  ]);
+  const { stdout } = await stillpoint(['status', 'cm', '-n', namespace], { env: { KUBECONFIG: cluster.kubeconfig } });
+  expect(stdout).toMatch(/^NAME +SYNCED.*\nbad +False +Refused +In the function picky\.\n\n.*someone else's kind/);
 });
