@@ -11,5 +11,13 @@ export async function startAccounts() {
     else releases.delete(uid);
     return new Response(null, { status: 204 });
   });
-  return Object.assign(service, endpoint);
+  /** Returns the way back to this moment. */
+  function backUp() {
+    const saved = [...releases];
+    return () => {
+      releases.clear();
+      for (const [uid, release] of saved) releases.set(uid, release);
+    };
+  }
+  return Object.assign(service, endpoint, { backUp });
 }

@@ -25,6 +25,8 @@ export const tenantOf = (child: LiveObject) => child.metadata.name.split('-')[0]
 export interface Entry extends Change {
   /** The resourceVersion. One etcd holds every kind, so this orders them all. */
   at: number;
+  /** When it was seen. The API server has the same clock. */
+  time: number;
   /** The version before this one, of the same uid. */
   previous?: Entry;
 }
@@ -45,6 +47,21 @@ export class History {
   /** What exists now. */
   live(kind?: string) {
     return [...this.#latest.values()].map(({ object }) => object).filter((object) => !kind || object.kind === kind);
+  }
+
+  /** The API server is at least this far. */
+  get position() {
+    return this.entries.at(-1)?.at ?? 0;
+  }
+
+  /** Returns the way back to this moment, for an etcd that is restored. */
+  backUp() {
+    const [count, latest] = [this.entries.length, [...this.#latest]];
+    return () => {
+      this.entries.length = count;
+      this.#latest.clear();
+      for (const [uid, entry] of latest) this.#latest.set(uid, entry);
+    };
   }
 
   /** Also after a restart of the API server, when writes that it never announced are made up from a list. */
@@ -89,7 +106,7 @@ export class History {
 
   #add(change: Change, at = Number(change.object.metadata.resourceVersion)) {
     const { uid } = change.object.metadata;
-    const entry = { ...change, at, previous: this.#latest.get(uid) };
+    const entry = { ...change, at, time: Date.now(), previous: this.#latest.get(uid) };
     this.entries.push(entry);
     if (change.type === 'DELETED') this.#latest.delete(uid);
     else this.#latest.set(uid, entry);

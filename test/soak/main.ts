@@ -8,12 +8,11 @@ import { count } from '../support/options.ts';
 import { startControlPlane } from './control-plane.ts';
 import { soak } from './soak.ts';
 
-const MOVES_PER_RESTART = 300;
-
-const { seed, moves, tenants, runs, target } = new Command('npm run soak --')
+const { seed, moves, tenants, restarts, runs, target } = new Command('npm run soak --')
   .option('--seed <n>', 'the seed of the first run', count, randomInt(1, 1e6))
   .option('--moves <n>', 'the length of each storm, in changes that the user makes', count, 1500)
   .option('--tenants <n>', 'how many parents there are', count, 12)
+  .option('--restarts <n>', 'of the API server; at every second one, etcd is restored', count, 4)
   .option('--runs <n>', 'how many runs, each with the next seed', count, 1)
   .addOption(new Option('--target <host>', 'the host').choices(['knative', 'kubernetes']).default('knative'))
   .parse()
@@ -23,7 +22,7 @@ const plane = await startControlPlane();
 try {
   for (let run = seed; run < seed + runs; run++) {
     console.log(`Seed ${run}: ${moves} moves, ${tenants} parents`);
-    const options = { seed: run, target, moves, tenants, restarts: Math.floor(moves / MOVES_PER_RESTART) };
+    const options = { seed: run, target, moves, tenants, restarts };
     const { problems, counts, history, log } = await soak(plane, options);
     console.log(
       Object.entries(counts)

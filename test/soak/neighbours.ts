@@ -10,16 +10,17 @@ import { PLAN } from './tenant.ts';
 const BEAT_MS = 25;
 
 /** Counts up in a parent's status, faster than a reconcile can finish. Returns the way to stop. */
-export function writeStatusBusily(client: KubeClient, ref: ObjectRef, tally: Tally) {
+export function writeStatusBusily(client: KubeClient, ref: ObjectRef, tally: Tally, isHeldUp: () => boolean) {
   let isBusy = true;
   const writing = (async () => {
     while (isBusy) {
       const status = { beat: Math.round(performance.now()) };
       // The parent, or the API server, may be away.
-      await client.patch(ref, { status }, { manager: 'monitor', subresource: 'status' }).then(
-        () => tally.add('status written by another'),
-        () => {},
-      );
+      if (!isHeldUp())
+        await client.patch(ref, { status }, { manager: 'monitor', subresource: 'status' }).then(
+          () => tally.add('status written by another'),
+          () => {},
+        );
       await sleep(BEAT_MS);
     }
   })();

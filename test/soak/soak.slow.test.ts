@@ -1,11 +1,13 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { type ControlPlane, startControlPlane } from './control-plane.ts';
+import type { Replacements } from './fleet.ts';
 import { soak } from './soak.ts';
 
 const EVENT_FAULTS = ['event dropped', 'event doubled', 'event reordered'];
+const WATCH_FAULTS = ['watch of tenants lagged', 'watch of configmaps lagged', 'etcd restored'];
 const FAULTS = [
   ...['429', '500', 'reset', 'hang', 'lost reply', 'late write'],
-  ...['instance killed', 'API server restarted'],
+  ...['instance killed', 'instance paused', 'API server restarted'],
   ...['parent edited', 'parent deleted', 'parent recreated'],
   ...['restored children first', 'restored parent first', 'restored in any order', 'restored with stale owners'],
   ...['instance rolled', 'release rolled back', 'version withdrawn', 'status written by another'],
@@ -21,30 +23,52 @@ beforeAll(async () => {
 afterAll(() => plane?.stop());
 
 test.each([
-  ['knative', [...EVENT_FAULTS, ...FAULTS]],
-  ['kubernetes', FAULTS],
+  ['knative', 1, [...EVENT_FAULTS, ...FAULTS]],
+  ['kubernetes', 2, [...WATCH_FAULTS, ...FAULTS]],
 ] as const)(
   'on %s, after every kind of fault, one sweep settles everything and nothing was harmed',
-  async (target, through) => {
-    const { problems, counts } = await soak(plane, { seed: 1, target, moves: 63, tenants: 6, restarts: 1, through });
+  async (target, restarts, through) => {
+    const { problems, counts } = await soak(plane, { seed: 1, target, moves: 45, tenants: 5, restarts, through });
     expect(problems).toEqual([]);
-    expect(Object.keys(counts)).toEqual(expect.arrayContaining(through));
+    expect(Object.keys(counts)).toEqual(expect.arrayContaining([...through, 'races staged']));
   },
 );
+
+/** Without a storm, since the staged races are what finds these every time. */
+async function problemsWith(replacements: Replacements) {
+  const options = { seed: 2, target: 'kubernetes', moves: 0, tenants: 1, restarts: 0, failFast: true };
+  return (await soak(plane, { ...options, replacements })).problems;
+}
 
 test('the soak fails when writes lose their preconditions', async () => {
   const unguarded = `export * from './original';
     export const createOnly = (client, object, options) => client.apply(object, options);
     export const updateOnly = (client, object, live, options) => client.apply(object, options);`;
-  const options = { seed: 2, moves: 1200, tenants: 3, restarts: 0, failFast: true };
-  const { problems } = await soak(plane, { ...options, replacements: { 'apply/write': unguarded } });
-  expect(problems).toContainEqual(expect.stringMatching(/stale release|password replaced/));
+  expect(await problemsWith({ 'apply/write': unguarded })).toContainEqual(
+    expect.stringMatching(/stale release|password replaced/),
+  );
+});
+
+test('the soak fails when the store calls every child fenced', async () => {
+  const trusting = `import { WatchedStore as Original } from './original';
+    export class WatchedStore extends Original { isFenced = () => true; }`;
+  const problems = await problemsWith({ 'dispatch/informer/watched-store': trusting });
+  expect(problems).toContainEqual(expect.stringMatching(/stale release/));
+});
+
+test('the soak fails when a create does not wait for a read of the parent', async () => {
+  const hasty = `import { ParentWriter as Original } from './original';
+    export class ParentWriter extends Original {
+      confirmAfter = async (sighting) => (sighting === Infinity ? super.confirmAfter(sighting) : 0);
+    }`;
+  const problems = await problemsWith({ 'reconcile/writer/parent-writer': hasty });
+  expect(problems).toContainEqual(expect.stringMatching(/created for a tenant that had gone/));
 });
 
 test('the soak fails when the sweep nominates nobody', async () => {
   const blind = `export * from './original';
     export async function* sweep() {}`;
   const options = { seed: 3, moves: 0, tenants: 8, restarts: 0 };
-  const { problems } = await soak(plane, { ...options, replacements: { 'dispatch/sweep': blind } });
+  const { problems } = await soak(plane, { ...options, replacements: { 'dispatch/sweep/sweep': blind } });
   expect(problems).toContainEqual(expect.stringMatching(/is not Synced/));
 });

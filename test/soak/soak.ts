@@ -8,13 +8,16 @@ import type { Fault, Recorded } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 import { startAccounts } from './accounts.ts';
 import { apiFaults } from './api-faults.ts';
+import { Audit } from './audit.ts';
 import { Backup } from './backup.ts';
 import { FaultyBroker } from './broker.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { Dice, Tally } from './dice.ts';
 import { bundleTenant, Fleet, type Replacements } from './fleet.ts';
 import { ACCOUNT, History, TENANT } from './history.ts';
+import { Lag } from './lag.ts';
 import { servePlans, writeStatusBusily } from './neighbours.ts';
+import { outrunWatch, overtakeWrite } from './races.ts';
 import { PLAN, TIMEOUT_S } from './tenant.ts';
 import { User } from './user.ts';
 import { wrongState, wrongWrites } from './verdict.ts';
@@ -27,12 +30,12 @@ export interface SoakOptions {
   /** How often the user changes something, which is the length of the storm. */
   moves: number;
   tenants: number;
-  /** Of the API server, spread evenly over the storm. */
+  /** Of the API server, spread evenly over the storm. At every second one, etcd goes back to the one before. */
   restarts: number;
   /** On a slow machine, the storm goes on until each of these has happened. */
   through?: string[];
   replacements?: Replacements;
-  /** Ends the storm at the first wrong write, and skips the rest. */
+  /** Ends soon after the first wrong write. */
   failFast?: boolean;
 }
 
@@ -41,6 +44,10 @@ const REQUESTS_PER_MOVE = 70;
 const IDLE_MS = 100;
 const SLOW_ANSWER_MS = 1000;
 const MOVES_PER_KILL = 30;
+const MOVES_PER_PAUSE = 12;
+// In milliseconds. The longer outlasts a reconcile's timeout, and its Lease.
+const PAUSES = { 1500: 1, 7000: 1 };
+const MOVES_PER_LAG = 4;
 const MOVES_PER_RESTORE = 8;
 const PATIENCE_MS = 60_000;
 const UNANNOUNCED_MOVES = 10;
@@ -48,7 +55,7 @@ const UNANNOUNCED_MOVES = 10;
 const WATCH_LAG = 50;
 // Longer than the longest delay of a request or an event.
 const QUIET_MS = 1600;
-// The engine gives the dead holder of a Lease 15 s beyond its timeout, for clocks that differ. Here there is one clock.
+// The engine gives the dead holder of a Lease 15 s beyond its timeout. The soak cuts that short.
 const LEASE_MS = (TIMEOUT_S + 1) * 1000;
 const SWEEP = { attributes: { type: 'dev.knative.sources.ping', source: '/soak' }, body: '' };
 
@@ -65,7 +72,8 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   await client.create({ ...PLAN, metadata: { namespace, name: 'plan' } });
 
   const tally = new Tally();
-  const deleters = new Map<string, 'user' | 'function'>();
+  const audit = new Audit();
+  const { deleters } = audit;
   const log: string[] = [];
   const history = new History(client, [namespace, mirror, home]);
   const user = new User({ client, namespace, mirror, tenants, deleters, tally }, new Dice(seed, 'user'));
@@ -74,19 +82,30 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   const broker = new FaultyBroker(new Dice(seed, 'events'), tally, () => fleet.urls);
   const [sink, accounts] = await Promise.all([broker.listen(), startAccounts()]);
   const faults = apiFaults(new Dice(seed, 'api'), tally);
+  const lag = new Lag(new Dice(seed, 'lag'), tally);
+  /** Found in the times that a restore of etcd has undone. */
+  const undoneProblems: string[] = [];
+  let installed = 'old';
+  let arePlansServed = true;
   let api: 'faulty' | 'down' | 'sound' = 'faulty';
   let isAnnouncing = true;
   let writes: string[] = [];
   let lastActivity = 0;
   let requests = 0;
   let latest: Recorded | undefined;
+  let trap: { ending: string; spring(letPass: () => void): void } | undefined;
 
-  async function intercept(request: Recorded): Promise<Fault | undefined> {
+  async function intercept(request: Recorded, sender: number): Promise<Fault | undefined> {
     lastActivity = Date.now();
     requests++;
     if (request.write || request.dryRun) writes.push(`${request.method} ${request.url}`);
-    const uid = request.method === 'DELETE' && request.body?.preconditions?.uid;
-    if (uid && !deleters.has(uid)) deleters.set(uid, 'function');
+    audit.note(request, sender, history.position);
+    if (request.write && trap && request.path.endsWith(trap.ending)) {
+      const { spring } = trap;
+      trap = undefined;
+      await new Promise<void>((letPass) => spring(letPass));
+      lastActivity = Date.now();
+    }
     const fault = api === 'faulty' ? await faults(request) : undefined;
     if (!fault) latest = request;
     return api === 'down' ? 'reset' : fault;
@@ -106,6 +125,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   const fleet = new Fleet({
     embedded,
     tally,
+    lag,
     intercept,
     bundle: await bundleTenant(path.join(embedded.folder, `${home}.mjs`), replacements),
     size: isWatching ? 2 : 3,
@@ -131,8 +151,9 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     }
   }
 
-  async function restartApiServer() {
-    const restarting = plane.restart(() => history.start());
+  /** @param whileAlone Runs when only the soak can write. */
+  async function restartApiServer(whileDown: () => Promise<void>, whileAlone: () => Promise<void>) {
+    const restarting = plane.restart(whileDown, () => history.start().then(whileAlone));
     // Nothing more may be written until the history is watching again.
     api = 'down';
     history.stop();
@@ -141,20 +162,60 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     tally.add('API server restarted');
   }
 
+  /** Returns the way back. The accounts go back with etcd, since no controller could know what they have been through. */
+  async function backUpEtcd() {
+    let restore: () => Promise<void>;
+    let rewinds: (() => void)[];
+    await restartApiServer(
+      async () => {
+        restore = await plane.backUpEtcd();
+      },
+      async () => {
+        rewinds = [history.backUp(), audit.backUp(), accounts.backUp()];
+      },
+    );
+    return async () => {
+      // A process that sleeps through a restore cannot tell, once etcd has passed its position again.
+      await fleet.awake();
+      api = 'down';
+      await history.catchUp();
+      undoneProblems.push(...wrongWrites(history, audit).map((what) => `Before etcd was restored, ${what}`));
+      await restartApiServer(
+        async () => {
+          await restore();
+          for (const rewind of rewinds) rewind();
+        },
+        async () => void (await Promise.all([install(installed), setPlansServed(arePlansServed)])),
+      );
+      tally.add('etcd restored');
+    };
+  }
+
+  let restoreEtcd: (() => Promise<void>) | undefined;
+  async function backUpOrRestoreEtcd() {
+    restoreEtcd = restoreEtcd ? void (await restoreEtcd()) : await backUpEtcd();
+  }
+
   async function pause(count: number) {
     const end = requests + count;
     do await sleep(10);
     while (requests < end && Date.now() - lastActivity < (latest?.code ? IDLE_MS : SLOW_ANSWER_MS));
   }
 
+  function setPlansServed(isServed: boolean) {
+    arePlansServed = isServed;
+    return servePlans(client, isServed);
+  }
+
   function install(release: string) {
+    installed = release;
     const marks = { labels: { [FUNCTION_LABEL]: 'tenant' }, annotations: { [RELEASE_ANNOTATION]: release } };
     return client.apply({ ...ACCOUNT, metadata: { namespace: home, name: 'tenant', ...marks } }, { manager: 'user' });
   }
 
   let stopStatusWriter = async () => {};
   function startStatusWriter(name: string) {
-    stopStatusWriter = writeStatusBusily(client, { ...TENANT, namespace, name }, tally);
+    stopStatusWriter = writeStatusBusily(client, { ...TENANT, namespace, name }, tally, () => api === 'down');
   }
 
   /** What happens once, spread evenly over the storm. Two releases run together for most of it. */
@@ -164,8 +225,8 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     () => stopStatusWriter(),
     () => fleet.roll(1, 'new'),
     () => install('old').then(() => fleet.roll(0, 'old').then(() => tally.add('release rolled back'))),
-    () => servePlans(client, false).then(() => tally.add('version withdrawn')),
-    () => servePlans(client, true),
+    () => setPlansServed(false).then(() => tally.add('version withdrawn')),
+    () => setPlansServed(true),
     () => fleet.roll(1, 'old'),
   ];
 
@@ -178,17 +239,20 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   async function storm() {
     const movesPerAct = Math.floor(moves / (acts.length + 1));
     const pace = new Dice(seed, 'pace');
+    const pauses = pace.deal(PAUSES);
     await user.createAll();
     const isIncomplete = () => through.some((name) => !tally.counts[name]);
     for (let move = 1; move <= moves || (isIncomplete() && move <= 10 * moves); move++) {
+      if (move % MOVES_PER_LAG === 1) lag.shift();
+      if (move % MOVES_PER_PAUSE === 0) fleet.pauseDue = Number(pauses.next().value);
       await Promise.all([user.move(), expireLeases(LEASE_MS)]);
       if (move % movesPerAct === 0) await acts.shift()?.();
       if (move % MOVES_PER_RESTORE === 0) await backup.loseAndRestore(pickSettled(pace));
       await pause(pace.below(2 * REQUESTS_PER_MOVE));
       if (move % MOVES_PER_KILL === MOVES_PER_KILL / 2) fleet.isKillDue = true;
-      if (move < moves && move % Math.ceil(moves / (restarts + 1)) === 0) await restartApiServer();
+      if (move < moves && move % Math.ceil(moves / (restarts + 1)) === 0) await backUpOrRestoreEtcd();
       if (move % 50 === 0) broker.publish(SWEEP);
-      if (failFast && wrongWrites(history, deleters, history.entries.length - WATCH_LAG).length > 0) return;
+      if (failFast && wrongWrites(history, audit, history.entries.length - WATCH_LAG).length > 0) return;
     }
   }
 
@@ -219,7 +283,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
 
   /** For a host that has no broker to be idle: its watches and retries back off, and then nothing shows them. */
   const mended = () =>
-    until(() => wrongState(history, accounts.releases).length === 0, '', PATIENCE_MS).catch(() => {});
+    until(() => isDone() || wrongState(history, accounts.releases).length === 0, '', PATIENCE_MS).catch(() => {});
 
   /** No sweep helps here, so the edit must be noticed, and must get past the other writer. */
   async function editBesideStatusWriter() {
@@ -234,17 +298,48 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
     return starved;
   }
 
+  async function stageRaces() {
+    const name = history.live('Tenant')[0].metadata.name;
+    const holdWrite = (ending: string) =>
+      new Promise<() => void>((spring) => {
+        trap = { ending, spring };
+      });
+    const settled = async () => {
+      lastActivity = Date.now();
+      await mended();
+      await quiet();
+    };
+    const stage = { user, history, lag, holdWrite, settled };
+    await overtakeWrite(stage, name);
+    if (isWatching) await outrunWatch(stage, name);
+    tally.add('races staged');
+  }
+
+  const harm = () => [...undoneProblems, ...wrongWrites(history, audit)];
+  const isDone = () => failFast && harm().length > 0;
+  const resultWith = (problems: string[]) => ({
+    problems: [...harm(), ...problems],
+    counts: tally.counts,
+    history,
+    log,
+  });
+
   try {
     await install('old');
     await Promise.all([history.start(), fleet.start()]);
     await storm();
     await endStorm();
-    const problems = wrongWrites(history, deleters);
-    if (failFast && problems.length > 0) return { problems, counts: tally.counts, history, log };
+    if (isDone()) return resultWith([]);
     await sweep();
     if (isWatching) await mended();
     const unsettled = wrongState(history, accounts.releases);
     if (unsettled.length === 0) unsettled.push(...(await editBesideStatusWriter()));
+    if (unsettled.length === 0) {
+      await stageRaces();
+      await history.catchUp();
+      unsettled.push(...wrongState(history, accounts.releases).map((what) => `After the races, ${what}`));
+    }
+    if (isDone()) return resultWith(unsettled);
 
     const [versions, calls] = [history.entries.length, accounts.calls];
     writes = [];
@@ -257,12 +352,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
         .map(({ object }) => `A further sweep changed ${object.kind} ${object.metadata.name}`),
     ];
     const mishaps = ['instance crashed', 'answer 500', 'answer 400'].filter((name) => tally.counts[name]);
-    return {
-      problems: [...wrongWrites(history, deleters), ...unsettled, ...noise, ...mishaps],
-      counts: tally.counts,
-      history,
-      log,
-    };
+    return resultWith([...unsettled, ...noise, ...mishaps]);
   } finally {
     await stopStatusWriter();
     history.stop();

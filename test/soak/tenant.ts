@@ -26,7 +26,7 @@ export default defineFunction({
     { apiVersion: 'apps/v1', kind: 'Deployment' },
   ],
   reads: [PLAN],
-  settings: { timeout: `${TIMEOUT_S}s` },
+  settings: { timeout: `${TIMEOUT_S}s`, rollout: { soak: '1s' } },
   async effect({ parent: { metadata, spec }, signal }) {
     await account('PUT', metadata.uid, signal, String(spec.release));
     return { status: { account: metadata.uid } };

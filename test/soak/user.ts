@@ -46,7 +46,7 @@ export class User {
     const name = `t${Math.min(this.#dice.below(tenants), this.#dice.below(tenants))}`;
     const page = { ...CONFIG_MAP, namespace, name: `${name}-${PAGES[this.#dice.below(PAGES.length)]}` };
     try {
-      if (move === 'parent deleted' || move === 'parent recreated') await this.#delete(name);
+      if (move === 'parent deleted' || move === 'parent recreated') await this.delete(name);
       if (move === 'parent edited') await this.edit(name);
       if (move === 'parent recreated') this.#awaited.add(name);
       if (move === 'child edited') await client.patch(page, { data: { text: 'edited' } }, { manager: 'user' });
@@ -67,11 +67,16 @@ export class User {
     await this.edit(name);
   }
 
-  async #delete(name: string) {
+  async delete(name: string, cascade = CASCADES[this.#dice.below(CASCADES.length)]) {
     const { client, namespace } = this.#stage;
     const path = await client.pathOf({ ...TENANT, namespace, name });
-    const cascade = CASCADES[this.#dice.below(CASCADES.length)];
     await client.request({ method: 'DELETE', path: `${path}?propagationPolicy=${cascade}` });
+  }
+
+  /** An edit after which the tenant wants the same children. */
+  editRelease(name: string) {
+    const { client, namespace } = this.#stage;
+    return client.patch({ ...TENANT, namespace, name }, { spec: { release: ++this.#release } });
   }
 
   async edit(name: string) {

@@ -2,10 +2,11 @@
 import { RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { sameJson } from '../../shared/kube/json.ts';
 import { conditionOf, describe, type LiveObject, refOf } from '../../shared/kube/objects.ts';
-import { type Entry, type History, LOST, RESTORED, tenantOf } from './history.ts';
+import type { Audit, Create } from './audit.ts';
+import { CHILD_KINDS, type Entry, type History, LOST, RESTORED, tenantOf } from './history.ts';
 
 const label = (object: LiveObject) => describe(refOf(object));
-const isChild = ({ kind }: LiveObject) => !['Tenant', 'Lease', 'ServiceAccount'].includes(kind);
+const isChild = ({ kind }: LiveObject) => CHILD_KINDS.some((type) => type.kind === kind);
 const ownerOf = (child: LiveObject) => child.metadata.ownerReferences?.[0]?.uid;
 
 const installedBy = (account?: LiveObject) => account?.metadata.annotations?.[RELEASE_ANNOTATION];
@@ -28,29 +29,33 @@ function wantedBy({ metadata: { namespace, name, deletionTimestamp }, spec }: Li
   return refs.map(describe);
 }
 
-/** @param deleters Who asked to delete each uid. Whatever else was deleted, the garbage collector took. */
-export function wrongWrites(
-  { entries }: History,
-  deleters: Map<string, 'user' | 'function'>,
-  count = Infinity,
-): string[] {
+/** The first of the versions up to this one that agree in `part`. */
+function firstWithSame(entry: Entry, part: (object: LiveObject) => unknown) {
+  let first = entry;
+  while (first.previous && sameJson(part(first.previous.object), part(entry.object))) first = first.previous;
+  return first;
+}
+
+/** @param count How many of the entries to judge. */
+export function wrongWrites({ entries }: History, { deleters, creates }: Audit, count = Infinity): string[] {
   const named = (kind: string, child: LiveObject) =>
     entries.filter(({ object }) => object.kind === kind && object.metadata.name === tenantOf(child));
 
-  /** Each state of the child's tenant between the child's version before and this one. Undefined is "absent". */
-  const statesDuring = ({ object, at, previous }: Entry) => {
-    const timeline = named('Tenant', object).filter((entry) => entry.at <= at);
-    const first = timeline.findLastIndex((entry) => entry.at < (previous?.at ?? 0));
+  /** Each state of the child's tenant between two versions. Undefined is "absent". */
+  const statesDuring = (child: LiveObject, from: number, to: number) => {
+    const timeline = named('Tenant', child).filter((entry) => entry.at <= to);
+    const first = timeline.findLastIndex((entry) => entry.at <= from);
     return timeline.slice(Math.max(first, 0)).map((entry) => (entry.type === 'DELETED' ? undefined : entry.object));
   };
 
-  const deletionHasCause = (entry: Entry) => {
-    const { object, at } = entry;
+  const deletionHasCause = ({ object, at, previous }: Entry) => {
     const deleter = deleters.get(object.metadata.uid);
+    // A password outlives its tenant.
+    if (object.kind === 'Secret') return deleter === 'user';
     // A restored child must wait for its parent.
     const isUnwanted = (tenant?: LiveObject) =>
       tenant ? !wantedBy(tenant).includes(label(object)) : !isUnclaimed(object);
-    if (deleter === 'user' || statesDuring(entry).some(isUnwanted)) return true;
+    if (deleter === 'user' || statesDuring(object, previous?.at ?? 0, at).some(isUnwanted)) return true;
     // The collector may act on an owner that the child had before a new tenant of the same name took it over, or on
     // the stale owner with which it was restored.
     const owners = entries
@@ -63,47 +68,93 @@ export function wrongWrites(
   };
 
   /**
-   * Whether there has been more than one password since the edit that the workload shows. A Secret may have been
-   * collected, or restored after its parent, which has made a new one by then.
+   * Whether there has been more than one Secret since the edit that the workload shows. One that was restored counts
+   * though its password is the same, since the digest in the template is salted with its uid.
    */
-  const hasNewPassword = ({ object, at }: Entry) => {
+  const hasNewSecret = ({ object, at }: Entry) => {
     const edit = named('Tenant', object).find((one) => one.object.spec.release === releaseOf(object));
     const secrets = named('Secret', object).filter((one) => one.at < at);
     const first = secrets.findLastIndex((one) => one.at < (edit?.at ?? 0));
-    return new Set(secrets.slice(Math.max(first, 0)).map((one) => one.object.data.password)).size > 1;
+    return new Set(secrets.slice(Math.max(first, 0)).map((one) => one.object.metadata.uid)).size > 1;
   };
 
   /** Whether a release wrote over another's page, though it has not been installed since that one wrote. */
   const undoesRelease = ({ object, previous, at }: Entry) => {
     const by = object.data?.by;
     if (by === previous.object.data?.by) return false;
-    let since = previous;
-    while (since.previous && since.previous.object.data.by === previous.object.data.by) since = since.previous;
+    const since = firstWithSame(previous, ({ data }) => data.by);
     const installs = entries.filter((one) => one.object.kind === 'ServiceAccount' && one.at < at);
     const first = installs.findLastIndex((one) => one.at < since.at);
     return !installs.slice(Math.max(first, 0)).some((one) => installedBy(one.object) === by);
   };
 
   const faultOf = (entry: Entry): string | false => {
-    const { type, object, previous } = entry;
+    const { type, object, previous, at } = entry;
     if (type === 'DELETED') return !deletionHasCause(entry) && 'was deleted without cause';
     if (!previous) return false;
     if (undoesRelease(entry)) return `was taken back by release ${object.data.by}, which was not installed,`;
     if (object.kind === 'Secret') return !sameJson(object.data, previous.object.data) && 'had its password replaced';
     const [before, after] = [releaseOf(previous.object), releaseOf(object)];
     if (before !== after) {
-      const wasWanted = statesDuring(entry).some((tenant) => tenant?.spec.release === after);
+      // The spec that wrote it must be no older than what it overwrote. A new status overwrites nothing.
+      const written = firstWithSame(previous, ({ data, spec }) => data ?? spec);
+      const wasWanted = statesDuring(object, written.at, at).some((tenant) => tenant?.spec.release === after);
       return !wasWanted && `went from release ${before} to the stale release ${after}`;
     }
     const hasRolled = object.kind === 'Deployment' && !sameJson(object.spec.template, previous.object.spec.template);
-    return hasRolled && !hasNewPassword(entry) && 'was rolled without cause';
+    return hasRolled && !hasNewSecret(entry) && 'was rolled without cause';
   };
 
-  return entries.slice(0, Math.max(count, 0)).flatMap((entry) => {
-    const fault = isChild(entry.object) ? faultOf(entry) : losesBeat(entry) && "lost another's status";
-    return fault ? `${label(entry.object)} ${fault} at version ${entry.at}` : [];
-  });
+  /**
+   * No precondition ties a create to its parent, which may go while the request is on its way. But the parent must have
+   * wanted the child at some time after that process found it missing.
+   */
+  const wasUnwanted = ({ object, lookedAt, sentAt }: Create) => {
+    // A sweep looks too, so the last look may be no part of this reconcile.
+    const went = entries.findLast(
+      (one) => one.type === 'DELETED' && one.at <= sentAt && label(one.object) === label(object),
+    );
+    return !statesDuring(object, Math.min(lookedAt, went?.at ?? 0), Infinity).some(
+      (tenant) =>
+        tenant &&
+        wantedBy(tenant).includes(label(object)) &&
+        (object.kind === 'Secret' || tenant.spec.release === releaseOf(object)),
+    );
+  };
+
+  const judged = entries.slice(0, Math.max(count, 0));
+  const created = creates.filter(
+    ({ object, request, sentAt }) => isChild(object) && request.code === 201 && sentAt <= (judged.at(-1)?.at ?? 0),
+  );
+  return [
+    ...judged.flatMap((entry) => {
+      const fault = isChild(entry.object)
+        ? faultOf(entry)
+        : (losesBeat(entry) && "lost another's status") || (showsSkew(entry) && "was dated by a process's own clock");
+      return fault ? `${label(entry.object)} ${fault} at version ${entry.at}` : [];
+    }),
+    ...created
+      .filter(wasUnwanted)
+      .map(
+        ({ object, sentAt }) =>
+          `${label(object)} was created for a tenant that had gone or moved on, after version ${sentAt}`,
+      ),
+  ];
 }
+
+// Far more than a write can take, and far less than the clocks are off by.
+const TOLERANCE_MS = 600_000;
+
+const timesIn = (object?: LiveObject): string[] => [
+  ...(object?.status?.conditions ?? []).flatMap(({ lastTransitionTime }) => lastTransitionTime ?? []),
+  // The soak itself expires a Lease by dating it 1970.
+  ...(Date.parse(object?.spec?.renewTime) > 0 ? [object.spec.renewTime] : []),
+];
+
+const showsSkew = ({ object, previous, time }: Entry) =>
+  timesIn(object).some(
+    (text) => !timesIn(previous?.object).includes(text) && Math.abs(Date.parse(text) - time) > TOLERANCE_MS,
+  );
 
 const losesBeat = ({ object, previous }: Entry) => (object.status?.beat ?? 0) < (previous?.object.status?.beat ?? 0);
 
@@ -139,14 +190,16 @@ export function wrongState(history: History, accounts: Map<string, number>): str
     (uid) => ![...tenants, ...lost].some(({ metadata }) => metadata.uid === uid),
   );
   const isLeftOnPurpose = (child: LiveObject) =>
-    isUnclaimed(child) && !tenants.some(({ metadata }) => metadata.name === tenantOf(child));
+    (child.kind === 'Secret' || isUnclaimed(child)) &&
+    !tenants.some(({ metadata }) => metadata.name === tenantOf(child));
   const left = [...rest.values()].filter((child) => !isLeftOnPurpose(child)).map(label);
   return [...problems, ...[...left, ...closed.map((uid) => `Account ${uid}`)].map((name) => `${name} is an orphan`)];
 }
 
 function isAsDesired(child: LiveObject, tenant: LiveObject) {
   const { kind, metadata, data } = child;
-  const owner = metadata.namespace === tenant.metadata.namespace ? tenant.metadata.uid : undefined;
+  const isCollected = kind !== 'Secret' && metadata.namespace === tenant.metadata.namespace;
+  const owner = isCollected ? tenant.metadata.uid : undefined;
   if (ownerOf(child) !== owner || metadata.deletionTimestamp) return false;
   if (kind === 'Secret') return !!data.password;
   return releaseOf(child) === tenant.spec.release && (kind === 'Deployment' || data.text === metadata.name);

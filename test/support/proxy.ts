@@ -4,7 +4,7 @@ import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import path from 'node:path';
-import { pipeline } from 'node:stream';
+import { pipeline, type Transform } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, beforeAll, beforeEach } from 'vitest';
 import { KubeClient } from '../../shared/kube/client.ts';
@@ -44,6 +44,8 @@ export type Intercept = (request: Recorded) => Fault | undefined | Promise<Fault
 export class FaultProxy {
   requests: Recorded[] = [];
   intercept?: Intercept;
+  /** A stream for the answer to pass through, which is how to make a watch lag. */
+  relay?: (request: Recorded) => Transform | undefined;
   url = '';
   kubeconfig = '';
   client!: KubeClient;
@@ -117,7 +119,7 @@ export class FaultProxy {
       recorded.code = answer.statusCode;
       if (fault === 'lose-reply') return void answer.resume().on('close', () => response.destroy());
       response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
-      pipeline(answer, response, () => {});
+      pipeline([answer, this.relay?.(recorded) ?? [], response].flat(), () => {});
     });
     outgoing.on('error', () => response.destroy()).end(bytes);
   }
