@@ -348,7 +348,6 @@ describe('a refused change names its field and leaves every child as it was', ()
       workload('StatefulSet', 'x', { spec: { podManagementPolicy: 'Parallel' } }),
     ],
     ['spec.template', workload('Job', 'x'), workload('Job', 'x', { container: { image: 'other' } })],
-    ['spec.storageClassName', claim('1Gi', { storageClassName: 'a' }), claim('1Gi', { storageClassName: 'b' })],
     ['spec.clusterIPs[0]', service('x'), service('x', { clusterIP: 'None' })],
     ['type', object('Secret', 'x'), object('Secret', 'x', { type: 'example.com/other' })],
     ['spec.clusterIP', service('x', { clusterIP: 'None' }), service('x')],
@@ -364,6 +363,14 @@ describe('a refused change names its field and leaves every child as it was', ()
     expect([status, synced.reason, stalled.status, childWrites]).toEqual([204, 'ImmutableField', 'True', []]);
     expect(synced.message).toContain(`${first.kind} ${it.namespace}/x cannot be changed in ${field} (`);
     expect(synced.message.length).toBeLessThan(500);
+  });
+
+  test('a claim fails alone, since a cluster must be operable while one volume cannot be changed', async () => {
+    const it = await scene(cluster, proxy, fn);
+    await it.desire([configMap('beside', { a: '1' }), claim('1Gi', { storageClassName: 'a' })]);
+    const { synced } = await it.desire([configMap('beside', { a: '2' }), claim('1Gi', { storageClassName: 'b' })]);
+    expect([synced.reason, (await it.get('ConfigMap', 'beside')).data]).toEqual(['ImmutableField', { a: '2' }]);
+    expect(synced.message).toContain('cannot be changed in spec.storageClassName (');
   });
 
   test('unless the child is safe to recreate', async () => {

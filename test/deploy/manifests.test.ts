@@ -185,6 +185,7 @@ describe('rights', () => {
   test('a plain function may do no more than this', () => {
     expect(generate([functionNamed('a')], { watchNamespaces: ['shop'] }).rights('a')).toEqual([
       'ops: get,patch pingsources a-alarm',
+      'ops: get,create,patch configmaps a-rollout',
       'ops: get serviceaccounts a',
       'ops: get services a',
       'shop: get,list,watch,patch things',
@@ -249,6 +250,7 @@ describe('rights', () => {
       '*: get,list,create,patch,delete configmaps',
       'default: create events',
       'ops: get,patch pingsources a-alarm',
+      'ops: get,create,patch configmaps a-rollout',
       'ops: get serviceaccounts a',
       'ops: get services a',
     ]);

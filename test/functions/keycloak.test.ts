@@ -82,9 +82,10 @@ describe('in a cluster', () => {
 
     await cluster.delete('Secret', 'extra');
     expect((await settled('rolled')).synced.message).toContain('Secret extra does not exist');
-    expect(await generation(secret('extra', { token: 'b' }))).toBe(4);
+    // The stamp is salted with the Secret's uid, so one that is made anew counts as another.
+    expect(await generation(secret('extra', { token: 'b' }))).toBe(5);
     await cluster.sweep();
-    expect(await generation()).toBe(4);
+    expect(await generation()).toBe(5);
   });
 
   test('a Secret without the label wakes nothing, and is found by the timer or the sweep', async () => {
