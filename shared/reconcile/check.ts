@@ -13,8 +13,8 @@ import { dueOf, PAUSED } from './parent/ledger.ts';
 import { lifecycleOf } from './parent/lifecycle.ts';
 import { inventoryState, isStored, ledgerOf, parentKindOf } from './parent/parent-kind.ts';
 import { removalsOnLeaving } from './plan/stale.ts';
-import { rolloutOf, type Survey } from './rollout/rollout.ts';
 import { Stage } from './rollout/stage.ts';
+import type { Survey } from './rollout/survey.ts';
 import { nextStatus } from './status/next-status.ts';
 import { reportOf, reportWithout } from './status/report.ts';
 
@@ -67,7 +67,7 @@ async function checkSettled(
   const heldBack = effectCondition(observed);
   const rendered = await renderAfterEffect(
     observed,
-    new Stage(rolloutOf(controller)),
+    new Stage(survey),
     { ...moment, signal, build: controller.build },
     heldBack,
   );

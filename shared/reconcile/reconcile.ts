@@ -106,15 +106,21 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
   const { controller, request, deadline, steps } = run;
   const { fn } = controller;
   const reader = new ClusterReader(clientOf(run), controller.store, request.readsLive || run.conflicts.length > 0);
-  const lifecycle = lifecycleOf(fn, await reader.get(parentRef(fn, request)));
+  const found = await reader.get(parentRef(fn, request));
+  const lifecycle = lifecycleOf(fn, found);
+  const followUp = async (latest = found): Promise<boolean | undefined> =>
+    rolloutOf(controller)?.followUp(request, latest, found && ledgerOf(fn, found)?.rollout);
 
-  if (lifecycle.state === 'ignored') return { warning: lifecycle.warning };
+  if (lifecycle.state === 'ignored') {
+    await followUp();
+    return { warning: lifecycle.warning };
+  }
   if (lifecycle.state === 'gone') {
     const mayHaveLeftSome = request.thorough || steps.length > 0 || fn.owns.some(({ anywhere }) => anywhere);
     const changes = mayHaveLeftSome ? await pruneAbandoned(controller, reader, request) : undefined;
     steps.push(...(changes?.steps ?? []));
     if (changes?.failure) throw changes.failure.error;
-    await rolloutOf(controller)?.followUp(request, undefined);
+    await followUp();
     return {};
   }
   if (lifecycle.state === 'leaving' && lifecycle.isBystander && !request.thorough && !request.candidates?.length)
@@ -138,14 +144,14 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
       if (isInterruption(error)) throw error;
       return { ...reportWithout(await withoutChildren(), conditionFor(error, [parent])), error };
     });
+    if (!report && state === 'leaving') await followUp();
     if (!report) return state === 'leaving' ? {} : { parent };
 
     const outcome = await saveStatus(parentWriter, report, request.cause, actionsOf(steps));
     // Only now that their completion is on record may Jobs be cleared away.
     await startTtls(childWriterFor(access), report.observed, report.finishedJobs ?? []);
     // Its own news may have begun its wave.
-    const before = ledgerOf(fn, parent)?.rollout;
-    if (await rolloutOf(controller)?.followUp(request, outcome.parent, before)) throw new Conflict();
+    if (await followUp(outcome.parent)) throw new Conflict();
     return outcome;
   } finally {
     run.wake = parentWriter.wake ?? run.wake;

@@ -1,102 +1,10 @@
 // What a staged rollout holds of one parent, and what it lets through.
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
-import { useCluster } from '../support/cluster.ts';
-import {
-  configMap,
-  installThings,
-  kind,
-  manualClock,
-  object,
-  startInstance,
-  sweepEvent,
-  THING,
-  thingFunction,
-  workload,
-} from '../support/operator.ts';
-import { useProxy } from '../support/proxy.ts';
+import { configMap, kind, workload } from '../support/operator.ts';
+import { useFleets } from './support.ts';
 
-const cluster = useCluster();
-const proxy = useProxy(cluster);
-beforeAll(() => installThings(cluster));
-
-const TYPE = { apiVersion: `${THING.group}/v1`, kind: 'Thing' };
-
-/** A release is its `command`. Parents are Ready unless the live command is "bad". */
-const releaseOf = (command, overrides = {}) =>
-  thingFunction({
-    owns: [kind('Deployment'), kind('ConfigMap'), kind('Secret')],
-    reads: [kind('Secret')],
-    settings: { rollout: { maxWave: 2, soak: '10s', deadline: '30s' } },
-    async reconcile({ parent: { metadata, spec }, get }) {
-      const { name } = metadata;
-      const password = (await get('Secret', 'vault'))?.data.password ?? '';
-      const envFrom = [{ configMapRef: { name } }, { secretRef: { name } }];
-      const server = workload('Deployment', name, {
-        container: { command: [command], image: spec.image ?? 'db:1', envFrom },
-        spec: { replicas: spec.replicas ?? 1 },
-        stillpoint: { rollOnChange: spec.rolls, readyWhen: (live) => commandIn(live) !== 'bad' },
-      });
-      return {
-        children: [
-          server,
-          configMap(name, { command }),
-          object('Secret', name, { data: { password, format: btoa(command) } }),
-          configMap(`${name}-notes`, { command }),
-        ],
-      };
-    },
-    ...overrides,
-  });
-const commandIn = ({ spec }) => spec.template.spec.containers[0].command[0];
-
-async function fleetOf(names, spec = {}) {
-  const [namespace, clock] = [await cluster.namespace(), manualClock(Date.now() + 5000)];
-  const { client } = cluster;
-  const env = { STILLPOINT_NAMESPACE: namespace, STILLPOINT_WATCH_NAMESPACES: namespace };
-  let instance = null;
-  const get = (type, name) => client.get({ ...(type === 'Thing' ? TYPE : kind(type)), namespace, name });
-  const self = {
-    get,
-    clock,
-    namespace,
-    /** With no sweep yet. */
-    install(command, build = command) {
-      instance = startInstance(releaseOf(command), proxy, { env, clock, build, isStaged: true });
-    },
-    sweep: () => instance.send(sweepEvent()),
-    async deploy(command, build) {
-      self.install(command, build);
-      await self.sweep();
-    },
-    async pass(seconds) {
-      clock.advance(seconds * 1000);
-      await self.sweep();
-      await self.sweep();
-    },
-    edit: async (name, patch) => instance.notify(await client.patch({ ...TYPE, namespace, name }, patch)),
-    async rotate(password) {
-      await client.apply(object('Secret', 'vault', { metadata: { namespace }, stringData: { password } }));
-      await self.sweep();
-    },
-    commands: async () => `${await Promise.all(names.map(async (name) => commandIn(await get('Deployment', name))))}`,
-    why: async (name) => conditionOf(await get('Thing', name), 'RolloutPending'),
-  };
-  for (const name of names) await client.create({ ...TYPE, metadata: { namespace, name }, spec });
-  // As an earlier format left them: with no word of a release.
-  await startInstance(releaseOf('v1'), proxy, { env, clock }).send(sweepEvent());
-  return self;
-}
-
-/** The first parent to be reconciled is the first wave, so that one is made to come first. */
-async function halted(spec) {
-  const it = await fleetOf(['a', 'b', 'c'], spec);
-  it.install('bad');
-  await it.edit('a', {});
-  await it.pass(0);
-  await it.pass(31);
-  return it;
-}
+const { cluster, proxy, fleetOf, halted } = useFleets();
 
 test('a good release goes in waves, and holds what the pods use with them', async () => {
   const it = await fleetOf(['a', 'b', 'c', 'd']);
@@ -214,4 +122,39 @@ test('a state from a backup allows no more than one', async () => {
   await cluster.client.patch(refOf({ ...kind('ConfigMap'), metadata }), { data: { state } }, { manager: 'restore' });
   await it.pass(11);
   expect(await it.commands()).toBe('v2,v2,v1,v1');
+});
+
+test('what held pods use stays as it is, though the release renames it or has no more use for it', async () => {
+  const reconcileFor =
+    (command) =>
+    ({ parent: { metadata } }) => {
+      const { name } = metadata;
+      const used = [`${name}-${command}`, ...(command === 'v1' ? [`${name}-extra`] : [])];
+      const container = { command: [command], envFrom: used.map((one) => ({ configMapRef: { name: one } })) };
+      const server = workload('Deployment', name, { container, stillpoint: { readyWhen: () => true } });
+      const maps = [used[0], `${name}-extra`, `${name}-unused-${command}`].map((one) => configMap(one, { command }));
+      return { children: [server, ...maps] };
+    };
+  const it = await fleetOf(['a', 'b'], {}, (command) => ({ reconcile: reconcileFor(command) }));
+  const mapsOfB = async () =>
+    (await cluster.client.list(kind('ConfigMap'), { namespace: it.namespace }))
+      .filter(({ metadata }) => metadata.name.startsWith('b-'))
+      .map(({ metadata, data }) => `${metadata.name}: ${data.command}`);
+  await it.begin('v2');
+  await it.edit('b', {});
+  expect([await mapsOfB(), conditionOf(await it.get('Thing', 'b'), 'Ready').status]).toEqual([
+    ['b-extra: v1', 'b-unused-v2: v2', 'b-v1: v1', 'b-v2: v2'],
+    'True',
+  ]);
+  await it.pass(11);
+  expect(await mapsOfB()).toEqual(['b-extra: v2', 'b-unused-v2: v2', 'b-v2: v2']);
+});
+
+test('a sweep of a halted fleet writes nothing, and does not read the state for each parent', async () => {
+  const it = await halted({}, ['a', 'b', 'c', 'd', 'e', 'f']);
+  proxy.reset();
+  await it.sweep();
+  const reads = (pattern) => proxy.requests.filter(({ path }) => pattern.test(path)).length;
+  // For the checks, for the end of the survey, and for the look at the fleet.
+  expect([proxy.writes, reads(/things-rollout$/), reads(/\/things\/\w$/)]).toEqual([[], 3, 0]);
 });

@@ -2,6 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { controlOf, nextOpening } from '../../shared/reconcile/rollout/controls.ts';
+import { forecast } from '../../shared/reconcile/rollout/forecast.ts';
 import { judged, movingRecord } from '../../shared/reconcile/rollout/standing.ts';
 import { concernsFleet, gateFor, initialState, nextState } from '../../shared/reconcile/rollout/waves.ts';
 import { thingFunction } from '../support/operator.ts';
@@ -45,6 +46,10 @@ test.each([{ maxWave: 0 }, { maxWave: '0%' }, { maxWave: '120%' }, { soak: 5 }, 
 );
 
 describe('a member', () => {
+  const PROOF = [
+    ['ready', 0],
+    ['ready', 1],
+  ];
   const moved = (wasReady) => movingRecord('r', { standing: 'waiting', wasReady }, NOW);
   test.each([
     [
@@ -78,6 +83,15 @@ describe('a member', () => {
       ],
       'failed',
     ],
+    [
+      'is on trial again if it falters soon after its proof',
+      true,
+      [...PROOF, ['unready', 14], ['unready', 28]],
+      'moving',
+    ],
+    ['and fails if it does not recover', true, [...PROOF, ['unready', 14], ['unready', 29]], 'failed'],
+    ['is not watched after its deadline', true, [...PROOF, ['stalled', 15]], 'proved'],
+    ['is not watched after an edit', true, [...PROOF, ['unready', 2, false, true], ['stalled', 3]], 'proved'],
     ['proves nothing if it is paused', true, [['paused', 0]], 'inconclusive'],
     [
       'proves nothing if it was not Ready',
@@ -107,8 +121,8 @@ describe('a member', () => {
       'inconclusive',
     ],
   ])('%s', (_, wasReady, story, standing) => {
-    const step = (record, [state, minutes, isHolding]) =>
-      judged(record, { state, isHolding }, SETTINGS, NOW + minutes * 60_000);
+    const step = (record, [state, minutes, isHolding, isEdited]) =>
+      judged(record, { state, isHolding, isEdited }, SETTINGS, NOW + minutes * 60_000);
     expect(story.reduce(step, moved(wasReady)).standing).toBe(standing);
   });
 });
@@ -174,4 +188,61 @@ describe('waves', () => {
     const { state, standings } = play(20, SETTINGS, [...inTurn(20, 3), 'lost', ...inTurn(20, 3)], () => 'stalled');
     expect([state.halt.parent, standings.filter((one) => one !== 'waiting')]).toEqual(['p0', ['failed']]);
   });
+});
+
+test('the forecast has the waves that a rollout takes, after those that do not wait for one', () => {
+  const one = (name, { annotations, record, isReady = true } = {}) => ({
+    parent: { metadata: { name, annotations } },
+    record,
+    isReady,
+  });
+  const plain = Array.from({ length: 50 }, (_, index) => one(`p${index}`));
+  expect(forecast(plain, 50, SETTINGS, NOW).waves.map(({ length }) => length)).toEqual(
+    play(50, SETTINGS, inTurn(50, 30)).waves,
+  );
+  const mixed = [
+    one('down', { isReady: false }),
+    one('hurt', { record: { release: 'bad', standing: 'failed' } }),
+    one('now', { annotations: { 'stillpoint.dev/rollout': 'now' } }),
+    one('later', { annotations: { 'stillpoint.dev/window': 'Sat 02:00-06:00' } }),
+    one('well'),
+  ];
+  expect(forecast(mixed, 5, SETTINGS, NOW)).toMatchObject({
+    atOnce: ['hurt', 'now'],
+    waves: [['well'], ['down']],
+    held: [{ parent: 'later', reason: 'OutsideWindow' }],
+  });
+  expect(forecast(mixed, 5, false, NOW).atOnce).toHaveLength(5);
+});
+
+/** How often the fleet is listed, when the members of each wave become Ready in any order. */
+function looksAt(size) {
+  const parents = Array.from({ length: size }, (_, index) => ({
+    name: `p${index}`,
+    record: { standing: 'waiting', wasReady: true },
+    isEligible: true,
+  }));
+  const byName = new Map(parents.map((parent) => [parent.name, parent]));
+  let [state, looks] = [initialState('r', SETTINGS), 0];
+  const look = () => {
+    const before = state;
+    state = nextState(state, parents, SETTINGS);
+    looks += state.wave === before.wave && state.awaiting === before.awaiting ? 1 : 2;
+  };
+  for (look(); state.members.length > 0; ) {
+    const members = state.members.map((name) => byName.get(name));
+    for (const member of members) Object.assign(member, { isEligible: false, record: { standing: 'moving' } });
+    const keys = fc.sample(fc.noBias(fc.nat()), { seed: state.wave, numRuns: members.length });
+    for (const index of [...members.keys()].sort((a, b) => keys[a] - keys[b])) {
+      members[index].record = { standing: 'proved' };
+      if (concernsFleet(state, members[index])) look();
+    }
+  }
+  return { looks, waves: state.wave, proofs: state.proofs };
+}
+
+test('a fleet of 10,000 is listed a few times for each wave, and not for each parent', () => {
+  const { looks, waves, proofs } = looksAt(10_000);
+  expect([waves, proofs]).toEqual([15, 10_000]);
+  expect(looks).toBeLessThan(15 * waves);
 });

@@ -78,6 +78,10 @@ export interface RolloutRecord {
   /** Since when it has been Ready on the release. */
   readyAt?: string;
   decidedAt?: string;
+  /** Having proved the release, it is `moving` again if it is not Ready before this time. */
+  watchedUntil?: string;
+  /** When that last happened. */
+  falteredAt?: string;
   due?: string;
   failure?: string;
 }

@@ -109,7 +109,17 @@ const FIELDS: Record<keyof Ledger, Shape> = {
   rendered: text,
   rollout: recordOf(
     { release: text, standing: text },
-    { wasReady: flag, isHurt: flag, movedAt: time, readyAt: time, decidedAt: time, due: time, failure: text },
+    {
+      wasReady: flag,
+      isHurt: flag,
+      movedAt: time,
+      readyAt: time,
+      decidedAt: time,
+      watchedUntil: time,
+      falteredAt: time,
+      due: time,
+      failure: text,
+    },
   ),
   changes: listOf(recordOf({ at: time, cause: text, actions: listOf(action) }, { more: count })),
 };

@@ -122,6 +122,7 @@ export function inventoryOf(current: Plan): { children: ChildEntry[]; finished: 
   const stays = (entry: ChildEntry): boolean =>
     !mayPrune(entry) ||
     pending.has(objectKey(entry)) ||
+    !!current.desired.rollout?.inUse?.has(objectKey(entry)) ||
     observed.forbidden.has(objectKey(entry)) ||
     isLingering(observed, objectKey(entry)) ||
     (!!entry.generated && usedByEffect.has(objectKey(entry)));

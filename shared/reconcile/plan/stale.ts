@@ -39,7 +39,7 @@ export function staleObjects(observed: Observed, desired: Desired, wanted: Reado
     observed,
     (child, isDistant) => !child.keep && !(isDistant && wasPassedOver(child)) && 'pruned',
   );
-  return removals.filter(({ ref }) => !wanted.has(objectKey(ref)));
+  return removals.filter(({ ref }) => !wanted.has(objectKey(ref)) && !desired.rollout?.inUse?.has(objectKey(ref)));
 }
 
 /** For a parent that is being deleted, or is no longer selected. */

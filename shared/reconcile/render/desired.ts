@@ -34,11 +34,13 @@ export interface Desired {
 
 export interface Staging {
   release: string;
-  /** The function has returned every child, and nothing else holds them back. */
+  /** The function has returned every child that runs pods, and nothing else holds them back. */
   isWhole: boolean;
   /** Set if the release has a restart for this parent, and that has not gone with an edit. */
   gate?: Gate;
   hasHeldEdit?: boolean;
+  /** The keys of what held pods use. None of it is pruned, even if the release does not return it. */
+  inUse?: ReadonlySet<string>;
 }
 
 /** Whether a parent may take what a new release would restart. A member is watched after it has. */

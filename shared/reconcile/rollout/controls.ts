@@ -33,12 +33,12 @@ export function controlOf({ metadata: { annotations = {} } }: KubeObject, now: n
 /** Now, if the window is open. Undefined if it is malformed. One that passes midnight belongs to the day on which it opens. */
 export function nextOpening(window: string, now: number): number | undefined {
   const [, dayList = '', ...times] =
-    /^\s*([^\d]*?)\s*(\d\d?):([0-5]\d)\s*[-–]\s*(\d\d?):([0-5]\d)\s*(?:UTC)?\s*$/i.exec(window.slice(0, 200)) ?? [];
+    /^(\D*)(\d\d?):([0-5]\d)\s*[-–]\s*(\d\d?):([0-5]\d)\s*(?:UTC)?$/i.exec(window.trim()) ?? [];
   const [from, to] = [0, 2].map((at) => (Number(times[at]) * 60 + Number(times[at + 1])) * MINUTE_MS) as [
     number,
     number,
   ];
-  const days = daysIn(dayList);
+  const days = daysIn(dayList.trim());
   if (!days || !(from < DAY_MS && to <= DAY_MS) || from === to) return undefined;
   const length = to > from ? to - from : to + DAY_MS - from;
   for (let midnight = now - (now % DAY_MS) - DAY_MS; ; midnight += DAY_MS) {

@@ -1,37 +1,36 @@
 // Finds what a new release alone would restart, and holds that until the parent's turn. All else about the pass stays.
-import { digest, receiptFor, sameDesire } from '../../apply/digest.ts';
-import type { Hold } from '../../apply/hold.ts';
-import { runningPodsPath } from '../../apply/pod-template.ts';
-import { MOUNTS_ANNOTATION } from '../../definition/names.ts';
+import { digest } from '../../apply/digest.ts';
+import { podTemplatePath } from '../../apply/pod-template.ts';
 import type { ObjectClient } from '../../kube/client.ts';
-import { type JsonObject, sameJson, valueAt, withValueAt } from '../../kube/json.ts';
+import { valueAt } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { wouldRestart } from '../execute/would-restart.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
-import type { ChildEntry, RolloutRecord } from '../parent/ledger.ts';
+import type { RolloutRecord } from '../parent/ledger.ts';
 import type { Plan } from '../plan/plan.ts';
 import { contentDigest, type PlannedChild, planChild } from '../plan/planned-child.ts';
-import { type Desired, type DesiredChild, type Gate, mayRestart } from '../render/desired.ts';
+import { type Desired, type DesiredChild, type Gate, isAmong, mayRestart } from '../render/desired.ts';
 import { mountedKeys } from '../render/mounts.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
-import type { Rollout } from './rollout.ts';
+import type { FleetView } from './fleet.ts';
+import { holdFor, isRotation, neededKeys, type Parts, partsOf } from './parts.ts';
 import { movingRecord } from './standing.ts';
+import { isSurveyed } from './survey.ts';
 import { gateFor, type RolloutState } from './waves.ts';
 
 const DATA_FIELDS = ['data', 'binaryData'];
-const STAMP_PATH = ['metadata', 'annotations', MOUNTS_ANNOTATION];
 
-type Parts = NonNullable<ChildEntry['staged']>;
+type Held = Pick<DesiredChild, 'hold' | 'staged'>;
 
 /** One pass's questions about restarts, with or without a rollout. */
 export class Stage {
-  readonly #rollout: Rollout | undefined;
+  readonly #rollout: FleetView | undefined;
   readonly #client: ObjectClient | undefined;
   #state?: Promise<RolloutState>;
 
   /** @param client For dry runs. Left out where none may be made. */
-  constructor(rollout: Rollout | undefined, client?: ObjectClient) {
+  constructor(rollout: FleetView | undefined, client?: ObjectClient) {
     this.#rollout = rollout;
     this.#client = client;
   }
@@ -57,26 +56,18 @@ export class Stage {
     });
     const pending = found.flat();
     const { release } = this.#rollout.fleet;
-    const isWhole = desired.isComplete && !desired.isRepairOnly && !desired.invalid?.length;
+    const isWhole = hasAllWorkloads(observed, desired);
     if (pending.length === 0) return { ...desired, rollout: { release, isWhole } };
 
     const gate = await this.#gate(observed);
-    const held = new Map<string, Pick<DesiredChild, 'hold' | 'staged'>>();
-    const going = pending.filter(({ planned, staged }) => {
-      const hold = holdFor(planned, staged, gate);
-      if (hold) held.set(planned.desired.key, { hold, staged });
-      return !hold;
-    });
-    const hasHeldEdit = pending.some(
-      ({ planned, staged }) => held.has(planned.desired.key) && staged.pods !== partsOf(planned).pods,
-    );
-    const isHolding = held.size > 0;
+    const judged = pending.map((one) => ({ ...one, hold: holdFor(one.planned, one.staged, gate) }));
+    const [staying, going] = [judged.filter(({ hold }) => hold), judged.filter(({ hold }) => !hold)];
+    const inUse = await this.#usedBy(observed, desired, staying);
+    // A pod that restarts must find what its new template expects.
     const needed = new Set(going.flatMap(({ planned }) => mountedKeys(planned.desired)));
-    const used = new Set(
-      pending.flatMap(({ planned }) => mountedKeys(planned.desired)).filter((key) => !needed.has(key)),
-    );
+    const held = new Map<string, Held>(staying.map(({ planned, ...rest }) => [planned.desired.key, rest]));
     await inParallel(
-      desired.children.filter(({ key }) => used.has(key)),
+      desired.children.filter(({ key }) => inUse.has(key) && !needed.has(key)),
       async (child) => {
         const staged = await this.#stagedKeys(observed, child);
         const fields = Object.keys(staged).flatMap((key) => DATA_FIELDS.map((field) => [field, key]));
@@ -84,18 +75,38 @@ export class Stage {
           held.set(child.key, { hold: { fields }, staged: { ...held.get(child.key)?.staged, ...staged } });
       },
     );
+    const hasHeldEdit = staying.some(({ planned, staged }) => staged.pods !== partsOf(planned).pods);
     return {
       ...desired,
       children: desired.children.map((child) => ({ ...child, ...held.get(child.key) })),
-      rollout: { release, isWhole, gate: gate.isOpen || isHolding ? gate : undefined, hasHeldEdit },
+      rollout: { release, isWhole, gate: gate.isOpen || staying.length > 0 ? gate : undefined, hasHeldEdit, inUse },
     };
+  }
+
+  /** The keys of what the pods of held children use, as they run and as they are wanted. */
+  async #usedBy(observed: Observed, { children }: Desired, held: { planned: PlannedChild }[]): Promise<Set<string>> {
+    const workloads = held.map(({ planned }) => planned.desired);
+    const wanted = new Set(workloads.flatMap(mountedKeys));
+    const returned = new Set(children.map(({ key }) => key));
+    const mayBeUsedToo = (key: string): boolean => {
+      const { staged } = observed.inventory.get(key) ?? {};
+      return !returned.has(key) || (!!staged && !staged.pods && !wanted.has(key));
+    };
+    // Nearly always so in a sweep, which then reads no child for this.
+    if (this.#isRendered(observed) && ![...observed.children].some(([key, child]) => child && mayBeUsedToo(key)))
+      return wanted;
+    const running = await inParallel(workloads, async (child) => {
+      const live = await observed.reader.get(child.ref);
+      return live ? neededKeys(child, live) : [];
+    });
+    return new Set([...wanted, ...running.flat()]);
   }
 
   #isRendered({ ledger }: Observed): boolean {
     return ledger.rendered === this.#rollout?.fleet.release;
   }
 
-  #readState(rollout: Rollout): Promise<RolloutState> {
+  #readState(rollout: FleetView): Promise<RolloutState> {
     this.#state ??= rollout.state();
     return this.#state;
   }
@@ -121,9 +132,7 @@ export class Stage {
     if (this.#isRendered(observed)) return stored?.staged?.pods ? stored.staged : undefined;
     if (!stored?.staged && (child.isSameDesire || stored?.content === contentDigest(child.desired))) return undefined;
     if (!(await restarts())) return undefined;
-    return !stored?.staged && rollout.isSurveyed(await this.#readState(rollout), observed.parent)
-      ? undefined
-      : partsOf(child);
+    return !stored?.staged && isSurveyed(await this.#readState(rollout), observed.parent) ? undefined : partsOf(child);
   }
 
   /** The keys of a ConfigMap or Secret that the release changes. One that has changed again since, as in a rotation, is not. */
@@ -149,6 +158,12 @@ export class Stage {
   }
 }
 
+/** Whether the release has had its say about every child that could restart. */
+function hasAllWorkloads({ children }: Observed, { isComplete, isRepairOnly, invalid = [] }: Desired): boolean {
+  const isLeftOut = [...children.values()].some((one) => one && podTemplatePath(one.ref) && isAmong(invalid, one.ref));
+  return isComplete && !isRepairOnly && !isLeftOut;
+}
+
 /** That a member moves is on record before it does, so that it is judged, and mended, even if this instance dies. */
 export async function joinWave(
   parentWriter: ParentWriter,
@@ -159,39 +174,4 @@ export async function joinWave(
   const rollout = movingRecord(release, observed.ledger.rollout, now);
   await parentWriter.amend({ rollout });
   return rollout;
-}
-
-/** Digests of what a restart would be for. `pods` leaves out the stamp of `rollOnChange`, which is `mounts`. */
-function partsOf({ desired, observed }: PlannedChild): Parts {
-  const { metadata: _metadata, ...content } = desired.object;
-  const path = runningPodsPath(desired.object);
-  if (!path) return { pods: digest(content, observed?.uid) };
-  const pods = valueAt(content, path) as JsonObject;
-  const mounts = valueAt(pods, STAMP_PATH) as string | undefined;
-  const claims = valueAt(content, ['spec', 'volumeClaimTemplates']);
-  return { pods: digest([withValueAt(pods, STAMP_PATH, undefined), claims], observed?.uid), ...(mounts && { mounts }) };
-}
-
-/** Whether all that has changed is the content of something that its pods mount, and that the function does not return. */
-function isRotation(
-  observed: Observed,
-  { desired, observed: live, entry }: PlannedChild,
-  { children }: Desired,
-): boolean {
-  const path = runningPodsPath(desired.object);
-  if (!path || !desired.mounts || !live || entry?.held) return false;
-  const before = withValueAt(desired.object, [...path, ...STAMP_PATH], live.mountsStamp);
-  const mounted = new Set(desired.mounts.map(({ key }) => key));
-  const isUnchanged = (child: DesiredChild): boolean =>
-    !mounted.has(child.key) || !!child.generated || !!planChild(observed, child).isSameDesire;
-  return sameDesire(receiptFor(before, live), entry?.receipt) && children.every(isUnchanged);
-}
-
-/** Undefined if the child goes. */
-function holdFor(child: PlannedChild, staged: Parts, gate: Gate): Hold | undefined {
-  if (gate.isOpen) return undefined;
-  const now = partsOf(child);
-  if (gate.letsEditsThrough && !sameJson([now.pods, now.mounts], [staged.pods, staged.mounts])) return undefined;
-  // A rotation does not wait: the old pods are restarted for it. The suffix makes them restart again for what is held.
-  return { mountsStamp: now.mounts !== staged.mounts && now.pods === staged.pods ? `${now.mounts}.held` : undefined };
 }

@@ -8,6 +8,8 @@ export interface Health {
   message?: string;
   /** The function itself still holds a restart back, so the release has not been tried in full. */
   isHolding: boolean;
+  /** Its spec has changed since its last reconcile. */
+  isEdited?: boolean;
 }
 
 /** It counts as hurt until it is seen to be Ready. */
@@ -19,17 +21,27 @@ export const movingRecord = (release: string, before: RolloutRecord | undefined,
   isHurt: before?.wasReady || before?.isHurt,
 });
 
+/** Pods often fail some minutes after they start. So one that has proved the release is on trial again if it falters. */
+function relapsed(record: RolloutRecord, { state, isEdited }: Health, now: number): RolloutRecord {
+  if (record.standing !== 'proved' || !record.watchedUntil || now >= timeOf(record.watchedUntil)) return record;
+  // What follows an edit says nothing about the release.
+  if (isEdited) return { ...record, watchedUntil: undefined };
+  const isWell = state === 'ready' || state === 'paused';
+  return isWell ? record : { ...record, standing: 'moving', falteredAt: toStoredTime(now) };
+}
+
 export function judged(
-  record: RolloutRecord,
+  stored: RolloutRecord,
   health: Health,
   { soakMs, deadlineMs }: RolloutSettings,
   now: number,
 ): RolloutRecord {
-  const { release, movedAt, wasReady, standing } = record;
+  const record = relapsed(stored, health, now);
+  const { release, movedAt, falteredAt, wasReady, standing } = record;
   const isReady = health.state === 'ready';
   if (standing !== 'moving') return isReady ? { ...record, isHurt: undefined } : record;
 
-  const base = { release, movedAt, wasReady, isHurt: isReady ? undefined : wasReady || record.isHurt };
+  const base = { release, movedAt, falteredAt, wasReady, isHurt: isReady ? undefined : wasReady || record.isHurt };
   const decide = (verdict: RolloutRecord['standing'], failure?: string): RolloutRecord => ({
     ...base,
     standing: verdict,
@@ -38,7 +50,7 @@ export function judged(
   });
   const until = (due: number, verdict: () => RolloutRecord, readyAt?: string): RolloutRecord =>
     now >= due ? verdict() : { ...base, standing, readyAt, due: toStoredTime(due) };
-  const deadline = timeOf(movedAt) + deadlineMs;
+  const deadline = timeOf(falteredAt ?? movedAt) + deadlineMs;
 
   if (health.state === 'paused') return decide('inconclusive');
   if (!wasReady) return until(timeOf(movedAt) + soakMs, () => decide('inconclusive'));
@@ -46,5 +58,6 @@ export function judged(
   if (!isReady) return until(deadline, () => decide('failed', `It was not Ready in time. ${health.message}`));
   if (health.isHolding) return until(deadline, () => decide('inconclusive'));
   const readyAt = record.readyAt ?? toStoredTime(now);
-  return until(timeOf(readyAt) + soakMs, () => decide('proved'), readyAt);
+  const watchedUntil = toStoredTime(timeOf(movedAt) + deadlineMs);
+  return until(timeOf(readyAt) + soakMs, () => ({ ...decide('proved'), watchedUntil }), readyAt);
 }

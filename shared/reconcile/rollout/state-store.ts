@@ -1,7 +1,7 @@
 // A rollout's state is a ConfigMap beside the function. Each write is conditional, so no instance needs to lead.
 import { createOnly, updateOnly } from '../../apply/write.ts';
 import { fieldManagerOf, rolloutStateOf } from '../../definition/names.ts';
-import { isRecord, tryParseJson, valueAt } from '../../kube/json.ts';
+import { isRecord, sameJson, tryParseJson, valueAt } from '../../kube/json.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
 import type { Controller } from '../context/controller.ts';
 import type { RolloutState } from './waves.ts';
@@ -25,6 +25,9 @@ export async function readState(place: Place): Promise<StoredState> {
   const live = await place.client.get({ apiVersion, kind, ...metadata });
   return { live, state: live && stateIn(live, fieldManagerOf(place.fn.name)) };
 }
+
+/** Whether a ConfigMap of that name is a rollout's state, trusted or not, and no one else's. */
+export const holdsState = ({ data }: KubeObject): boolean => sameJson(Object.keys(data ?? {}).sort(), ['state', 'uid']);
 
 /** One from a backup has another uid, or was written by someone else. It may allow a wave that is far too large. */
 function stateIn(live: LiveObject, manager: string): RolloutState | undefined {

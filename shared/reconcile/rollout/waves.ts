@@ -19,16 +19,20 @@ export interface RolloutState {
   /** Those that had failed when someone resumed. */
   excused?: string[];
   isPaused?: boolean;
+  /** A person has paused it, and not the settings, so the next release begins paused too. */
+  staysPaused?: true;
   /** A sweep found that the release alone changes nothing of the parents that then existed, but for these ids. */
   survey?: { at: string; except: string[] };
 }
 
-export const initialState = (release: string, { paused }: RolloutSettings): RolloutState => ({
+export const NO_ROLLOUT: RolloutState = { release: '', wave: 0, members: [], proofs: 0 };
+
+/** @param earlier Of the release before. */
+export const initialState = (release: string, settings: RolloutSettings, earlier?: RolloutState): RolloutState => ({
+  ...NO_ROLLOUT,
   release,
-  wave: 0,
-  members: [],
-  proofs: 0,
-  isPaused: paused || undefined,
+  isPaused: settings.paused || earlier?.staysPaused,
+  staysPaused: earlier?.staysPaused,
 });
 
 /** Whether a parent with a change from the release may take it now. */
@@ -46,9 +50,11 @@ export function gateFor(parent: KubeObject, record: RolloutRecord | undefined, s
   const isHurt = record?.isHurt || record?.standing === 'failed';
   if (control.says === 'wait' && !(isHurt && control.reason === 'OutsideWindow')) return { ...control, isOpen: false };
   if (isHurt) return { isOpen: true, isMember: true };
-  if (state.halt)
-    return closed('Halted', `The rollout has halted at ${state.halt.parent}: ${state.halt.reason}`, false);
-  if (state.isPaused) return closed('Paused', 'The rollout is paused.');
+  if (state.halt) {
+    const until = 'The rollout has halted until another release, or `stillpoint rollout resume`.';
+    return closed('Halted', `${until} ${state.halt.parent} has failed: ${state.halt.reason}`, false);
+  }
+  if (state.isPaused) return closed('Paused', 'The rollout is paused until `stillpoint rollout resume`.');
   return state.members.includes(qualifiedName(parent.metadata))
     ? { isOpen: true, isMember: true }
     : closed('Waiting', 'It waits for its wave.');
@@ -61,6 +67,19 @@ export interface Participant {
   record?: RolloutRecord;
   /** It waits, and its own annotations do not hold it. */
   isEligible: boolean;
+  /** It waits, and they do. */
+  held?: { reason: string; message: string };
+}
+
+export interface Progress {
+  state: RolloutState;
+  parents: Participant[];
+}
+
+export function countStandings(parents: readonly Participant[]): Record<RolloutRecord['standing'], number> {
+  const counts = { waiting: 0, moving: 0, proved: 0, inconclusive: 0, failed: 0 };
+  for (const { record } of parents) if (record && record.standing in counts) counts[record.standing]++;
+  return counts;
 }
 
 // So that the state stays far below the size of a ConfigMap.
@@ -103,6 +122,17 @@ export function nextState(
   const waiting = inWaveOrder(parents.filter(({ isEligible }) => isEligible));
   const next = waiting.slice(0, waveSize(settings, proofs, parents.length)).map(({ name }) => name);
   return { ...state, proofs, wave: state.wave + Number(next.length > 0), members: next, awaiting: next.at(-1) };
+}
+
+export const paused = ({ state }: Progress): RolloutState => ({ ...state, isPaused: true, staysPaused: true });
+
+/** Those that have failed so far do not halt it again. With nobody awaited, any parent that waits moves it on. */
+export function resumed({ state, parents }: Progress): RolloutState {
+  const { halt, isPaused, staysPaused: _stays, awaiting: _awaiting, ...rest } = state;
+  if (!halt && !isPaused) return state;
+  const failed = parents.flatMap(({ name, record }) => (record?.standing === 'failed' ? name : []));
+  // One that is paused just now shows no record.
+  return { ...rest, excused: [...new Set([...(state.excused ?? []), ...(halt ? [halt.parent, ...failed] : [])])] };
 }
 
 /** A guess. A wrong one costs one more look at the fleet. */

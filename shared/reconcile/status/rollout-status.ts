@@ -32,7 +32,12 @@ export function nextRolloutRecord(report: Report, now: number): RolloutRecord | 
   const isHolding = !!report.record.children?.some(({ held }) => held);
   return judged(
     before,
-    { state, isHolding, message: main && shorten(main.message, MAX_FAILURE_LENGTH) },
+    {
+      state,
+      isHolding,
+      isEdited: !observed.isSameRevision,
+      message: main && shorten(main.message, MAX_FAILURE_LENGTH),
+    },
     settings,
     now,
   );
