@@ -9,6 +9,7 @@ import { addMigrate } from './commands/migrate.ts';
 import { addNew } from './commands/new.ts';
 import { addPlan } from './commands/plan.ts';
 import { addRender } from './commands/render.ts';
+import { addRollout } from './commands/rollout.ts';
 import { addServe } from './commands/serve.ts';
 import { addStatus } from './commands/status.ts';
 import { addTypes } from './commands/types.ts';
@@ -46,6 +47,7 @@ addManifests(program);
 addChart(program);
 addBuild(program);
 addDeploy(program);
+addRollout(program);
 addMigrate(program);
 addUndeploy(program);
 

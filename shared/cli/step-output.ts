@@ -30,10 +30,17 @@ export const withStepOptions = (command: Command): Command =>
     .option('--dry-run', 'show the plan, and change nothing')
     .option('--timeout <duration>', 'how long to wait for readiness (default: 5m)', duration);
 
-export const stepOptionsOf = ({ dryRun, timeout = DEFAULT_TIMEOUT_MS }: StepFlags): StepOptions => ({
+/** @param taken Is given each step that is taken. */
+export const stepOptionsOf = (
+  { dryRun, timeout = DEFAULT_TIMEOUT_MS }: StepFlags,
+  taken: Step[] = [],
+): StepOptions => ({
   dryRun,
   timeoutMs: timeout,
-  onStep: (step) => console.log(describeStep(step, dryRun)),
+  onStep(step) {
+    if (!dryRun) taken.push(step);
+    console.log(describeStep(step, dryRun));
+  },
   onProgress: console.log,
   onWarning: warn,
 });

@@ -12,6 +12,7 @@ const RBAC = 'rbac.authorization.k8s.io/v1';
 export const NAMESPACE: TypeRef = { apiVersion: 'v1', kind: 'Namespace' };
 export const ACCOUNT: TypeRef = { apiVersion: 'v1', kind: 'ServiceAccount' };
 export const SECRET: TypeRef = { apiVersion: 'v1', kind: 'Secret' };
+export const CONFIG_MAP: TypeRef = { apiVersion: 'v1', kind: 'ConfigMap' };
 export const CLUSTER_ROLE: TypeRef = { apiVersion: RBAC, kind: 'ClusterRole' };
 export const CLUSTER_ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'ClusterRoleBinding' };
 export const ROLE: TypeRef = { apiVersion: RBAC, kind: 'Role' };
@@ -40,6 +41,7 @@ export const INSTALL_ORDER: readonly TypeRef[] = [
   POLICY_BINDING,
   ACCOUNT,
   SECRET,
+  CONFIG_MAP,
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
   ROLE,

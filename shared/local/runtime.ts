@@ -52,6 +52,7 @@ export class LocalRuntime {
   readonly #environment = new SharedEnvironment();
   #operators: readonly OperatorDefinition[] = [];
   #builds?: Builds;
+  #isStaged = false;
   #activity = 0;
 
   constructor(site: Site, options: RuntimeOptions = {}) {
@@ -80,12 +81,13 @@ export class LocalRuntime {
   }
 
   /** Replaces the functions that run, and causes a sweep. Returns the manifests' warnings. */
-  async deploy(definitions: readonly Definition[], builds?: Builds): Promise<string[]> {
+  async deploy(definitions: readonly Definition[], builds?: Builds, isStaged = false): Promise<string[]> {
     const { objects, warnings } = await this.#manifestsOf(definitions);
     const operators = definitions.map(operatorOf);
     await this.#site.install(objects, operators, this.#options.log);
     this.#operators = operators;
     this.#builds = builds;
+    this.#isStaged = isStaged;
     this.#environment.clear();
     for (const pod of objects.filter((object) => sameKind(object, DEPLOYMENT) && webhooksServedBy(object)))
       this.#environment.add(await containerVariables(pod, this.#site.client));
@@ -183,6 +185,7 @@ export class LocalRuntime {
     if (!operator) throw new Error(`The workload ${name} is not one of the functions.`);
     this.#environment.add(env);
     const build = this.#builds?.get(name);
-    return { functions: operator.functions, client, env, clock: this.clock, log: this.#options.log, build };
+    const { log } = this.#options;
+    return { functions: operator.functions, client, env, clock: this.clock, log, build, isStaged: this.#isStaged };
   };
 }

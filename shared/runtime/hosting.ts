@@ -74,7 +74,9 @@ function hostFunction(
     // A release also stands for the variables that the code runs with.
     build: `${code} ${release?.id}`,
     hasExactTimers: target === 'kubernetes',
-    staging: options.isStaged ? { release: stagedRelease(fn, code, config, env) } : undefined,
+    staging: options.isStaged
+      ? { release: stagedRelease(fn, code, config, env), onProgress: rolloutGauges(metrics) }
+      : undefined,
     brakes: new BrakeMemory(),
     admit:
       fn.admit && !config.hasWebhooks
@@ -99,6 +101,14 @@ function hostFunction(
         : new KnativeHost(instance, config),
   };
 }
+
+const rolloutGauges =
+  (metrics: Metrics): NonNullable<Controller['staging']>['onProgress'] =>
+  ({ isHalted, standings }) => {
+    const series = Object.entries(standings).map(([standing, count]) => [{ standing }, count] as const);
+    metrics.setGauge('stillpoint_rollout_parents', series);
+    metrics.setGauge('stillpoint_rollout_halted', [[{}, Number(isHalted)]]);
+  };
 
 /** A swapped image shows in the code, and `kubectl set env` in the variables. A restart of the function shows in neither. */
 function stagedRelease(

@@ -11,6 +11,11 @@ const FAMILIES = {
   stillpoint_child_changes_total: ['counter', 'Writes to children, by action and kind.'],
   stillpoint_api_requests_total: ['counter', 'Requests to the API server. Code 0 is one that got no answer.'],
   stillpoint_parents: ['gauge', 'Parents, by condition, status and reason. On Knative, as of the last sweep here.'],
+  stillpoint_rollout_parents: [
+    'gauge',
+    'Parents in the rollout of this release, by standing, as of the last look here.',
+  ],
+  stillpoint_rollout_halted: ['gauge', '1 if the rollout of this release has halted, as of the last look here.'],
   stillpoint_sweep_nominees_total: ['counter', 'Parents that a sweep found in need of a reconcile, by reason.'],
 } as const;
 

@@ -3,21 +3,26 @@ import { unlessKindIsMissing } from '../kube/errors.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
 import { dueOf } from '../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
-import { settle } from './settle.ts';
+import { type SettleOptions, settle } from './settle.ts';
 
 // A day of a function that polls would otherwise take an hour.
 const MAX_STOPS = 100;
 
-export async function advance(runtime: LocalRuntime, client: KubeClient, ms: number): Promise<void> {
+export async function advance(
+  runtime: LocalRuntime,
+  client: KubeClient,
+  ms: number,
+  options?: SettleOptions,
+): Promise<void> {
   const { clock } = runtime;
-  await settle(runtime, client);
+  await settle(runtime, client, options);
   const end = clock.now() + ms;
   for (let stop = 1, time = 0; time < end; stop++) {
     time = stop < MAX_STOPS ? Math.min(await nextDue(runtime, client), end) : end;
     clock.forwardTo(time);
     // The alarm goes by the real time, and the sweep finds what is due.
     await runtime.sweep();
-    await settle(runtime, client);
+    await settle(runtime, client, options);
   }
 }
 

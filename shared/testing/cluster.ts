@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { KindName } from '../definition/definition.ts';
 import { type Duration, toMilliseconds } from '../definition/duration.ts';
 import type { Definition } from '../definition/operator.ts';
@@ -6,6 +7,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import { describe, type ObjectRef, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
+import { remembered } from '../kube/remembered.ts';
 import { applyOne, ensureNamespace, placed } from '../local/apply-all.ts';
 import { EmbeddedCluster } from '../local/cluster/cluster.ts';
 import { LocalRuntime, type LocalTarget } from '../local/runtime.ts';
@@ -43,6 +45,7 @@ export class TestCluster {
   readonly #client: KubeClient;
   readonly #runtime: LocalRuntime;
   readonly #appliedKinds: TypeRef[] = [];
+  #releases = new WeakMap<Definition, string>();
 
   private constructor(embedded: EmbeddedCluster, target: LocalTarget) {
     this.#embedded = embedded;
@@ -76,9 +79,16 @@ export class TestCluster {
     return this.#embedded.kubeconfig;
   }
 
-  /** Replaces the functions, as an upgrade would, and causes a sweep. */
-  async deploy(functions: Definition | readonly Definition[]): Promise<void> {
-    await this.#runtime.deploy([functions].flat());
+  /**
+   * Replaces the functions, as an upgrade would, and causes a sweep.
+   * With `staged`, what they would restart goes in waves, as it does once deployed.
+   */
+  async deploy(functions: Definition | readonly Definition[], { staged = false } = {}): Promise<void> {
+    const definitions = [functions].flat();
+    // No rollout has a record of what a plain deploy changes, so after one all code counts as a new release.
+    if (!staged) this.#releases = new WeakMap();
+    const builds = definitions.map((one) => [one.name, remembered(this.#releases, one, randomUUID)] as const);
+    await this.#runtime.deploy(definitions, staged ? new Map(builds) : undefined, staged);
   }
 
   /** Server-side apply, in order. A namespace that is missing is created. */
@@ -145,11 +155,12 @@ export class TestCluster {
 
   /**
    * Moves the functions' clock on, stopping to settle at each time that a parent has asked for.
+   * With `ready`, it marks everything ready at each stop, which takes a staged rollout from wave to wave.
    *
    * @example await cluster.advance('24h');
    */
-  advance(duration: Duration): Promise<void> {
-    return advance(this.#runtime, this.#client, toMilliseconds(duration, 'The duration'));
+  advance(duration: Duration, options?: SettleOptions): Promise<void> {
+    return advance(this.#runtime, this.#client, toMilliseconds(duration, 'The duration'), options);
   }
 
   /** No function hears of what changes during `work`, as if the events had been lost. */

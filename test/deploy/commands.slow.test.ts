@@ -148,7 +148,7 @@ describe('with a cluster and a registry', () => {
     expect(await deploy()).toMatchObject({
       code: 0,
       stderr: '',
-      stdout: expect.stringContaining('created Service ops/note'),
+      stdout: expect.stringMatching(/created Service ops\/note.*\nDone: \d+ changes.\n$/s),
     });
     const first = await service();
     const { image } = first.spec.template.spec.containers[0];
@@ -162,12 +162,20 @@ describe('with a cluster and a registry', () => {
     );
     expect(pushes()).toBe(pushed);
     expect(await service()).toEqual(first);
+    expect((await deploy()).stdout).toMatch(
+      /\nA rollout of note has begun.*\nFollow it with: stillpoint rollout status note.ts --namespace ops\n$/,
+    );
+    // It finds the namespace by the operator's account, and so has nothing to warn of.
+    expect(await stillpoint(['rollout', 'pause', 'note.ts'], { env: env() })).toMatchObject({ code: 0, stderr: '' });
+    const state = () =>
+      cluster.client.get({ apiVersion: 'v1', kind: 'ConfigMap', namespace: 'ops', name: 'note-rollout' });
+    expect(await state()).toBeDefined();
 
     expect(await stillpoint(['undeploy', 'note.ts', '-n', 'ops'], { env: env() })).toMatchObject({
       code: 0,
       stderr: '',
     });
-    expect(await service()).toBeUndefined();
+    expect([await service(), await state()]).toEqual([undefined, undefined]);
     expect(await cluster.client.list(TRIGGER, { namespace: 'ops' })).toEqual([]);
   });
 });

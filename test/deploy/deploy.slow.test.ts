@@ -40,8 +40,14 @@ test('without Knative, --target kubernetes installs a Deployment, waits for it, 
   expect((await get(DEPLOYMENT, 'plain')).status.availableReplicas).toBe(1);
   expect(await addAsDeployment([operator])).toBe(0);
   expect(writes()).toEqual([]);
+  const maps = { 'plain-a-rollout': { uid: '', state: '{}' }, 'plain-b-rollout': { note: "someone else's" } };
+  for (const [name, data] of Object.entries(maps))
+    await cluster.client.create({ ...kinds.CONFIG_MAP, metadata: { namespace: 'plain', name }, data });
+  expect(await addAsDeployment([operator])).toBe(0);
   await remove(['plain']);
   expect(await get(DEPLOYMENT, 'plain')).toBeUndefined();
+  const left = await cluster.client.list(kinds.CONFIG_MAP, { namespace: 'plain' });
+  expect(left.map(({ metadata }) => metadata.name)).toEqual(['plain-b-rollout']);
 });
 
 test('a function is installed in a second namespace only if the two watch different ones', async (context) => {

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import type { Image } from '../../deploy/image.ts';
+import type { Step } from '../../deploy/install/steps.ts';
 import { baseOption, findCrane } from '../image-options.ts';
 import {
   type InstallFlags,
@@ -11,6 +12,7 @@ import {
   withInstallOptions,
 } from '../install-options.ts';
 import { connect, examples } from '../options.ts';
+import { rolloutNote } from '../rollout-command.ts';
 import { type StepFlags, stepOptionsOf, summary, withStepOptions } from '../step-output.ts';
 
 type DeployFlags = InstallFlags & StepFlags & { base: string };
@@ -36,9 +38,11 @@ export function addDeploy(program: Command): void {
         image: options.url ? undefined : () => imageFor(file, operator, flags),
       }));
       const client = await connect(flags);
-      const changes = await deploy(client, deployables, options, stepOptionsOf(flags));
+      const taken: Step[] = [];
+      const changes = await deploy(client, deployables, options, stepOptionsOf(flags, taken));
       client.connection.close();
-      console.log(summary(changes, flags));
+      const notes = loaded.flatMap(({ operator }, index) => rolloutNote(operator, files[index] ?? '', taken, flags));
+      console.log([summary(changes, flags), ...notes].join('\n'));
       await printDenoVariables(loaded[0]?.operator, options);
     });
 }

@@ -1,5 +1,6 @@
 // A preview as it is shown: Secrets masked, and restarts marked. `plan -o json` prints these shapes.
-import { podTemplatePath } from '../../apply/pod-template.ts';
+import type { Difference } from '../../apply/diff.ts';
+import { podTemplatePath, runningPodsPath } from '../../apply/pod-template.ts';
 import { isSecret } from '../../apply/secrets.ts';
 import { formatPath, type JsonPath, valueAt } from '../../kube/json.ts';
 import { type KubeObject, type ObjectRef, refOf } from '../../kube/objects.ts';
@@ -16,8 +17,12 @@ export interface FieldChange {
 export interface ChildPlan extends ObjectRef {
   action: PreviewStep['action'];
   restartsPods: boolean;
+  /** It is recreated, or its running pods become outdated, even under `OnDelete`. A new release does that in waves. */
+  needsRestart?: true;
   message?: string;
   changes: FieldChange[];
+  /** What is not written, because of `hold` or an effect that fails. */
+  held?: FieldChange[];
   /** What would be created. */
   object?: KubeObject;
 }
@@ -59,7 +64,7 @@ export function reportOf(
 function childPlan(step: PreviewStep, ofOld: Secrecy, ofNew: Secrecy): ChildPlan {
   const { ref, action, desired, differences = [] } = step;
   const message = step.message && maskedMessage(step.message, ofNew);
-  const changes = differences.map(({ path, ...values }): FieldChange => {
+  const fieldChange = ({ path, ...values }: Difference): FieldChange => {
     const [before, after] = [masked(values.before, path, ref, ofOld), masked(values.after, path, ref, ofNew)];
     // Both may have been masked to the same text.
     const isHidden = typeof before === 'string' && before === after && before.includes(MASK);
@@ -69,7 +74,10 @@ function childPlan(step: PreviewStep, ofOld: Secrecy, ofNew: Secrecy): ChildPlan
       after: isHidden ? `${after} (after)` : after,
       restartsPods: rollsPods(step, path),
     };
-  });
+  };
+  const changes = differences.map(fieldChange);
+  const pods = desired && runningPodsPath(desired);
+  const outdatesPods = !!pods && differences.some(({ path }) => pods.every((name, index) => path[index] === name));
   const endsPods =
     !!podTemplatePath(ref) &&
     ref.kind !== 'PodTemplate' &&
@@ -79,8 +87,10 @@ function childPlan(step: PreviewStep, ofOld: Secrecy, ofNew: Secrecy): ChildPlan
     ...ref,
     action,
     restartsPods: endsPods || changes.some(({ restartsPods }) => restartsPods),
+    needsRestart: action === 'recreate' || (action === 'update' && outdatesPods) || undefined,
     message,
     changes,
+    held: step.held?.length ? step.held.map(fieldChange) : undefined,
     object,
   };
 }

@@ -2,6 +2,7 @@ import { structuredPatch } from 'diff';
 import { toYaml } from '../../files/to-yaml.ts';
 import { describe } from '../../kube/objects.ts';
 import type { ChildPlan, FieldChange, ParentPlan } from './plan-report.ts';
+import { type RolloutPlan, waveLines } from './plan-waves.ts';
 import { type Colour, indented, oneLine, paint } from './terminal.ts';
 
 const MARKS: Record<ChildPlan['action'], [string, Colour]> = {
@@ -19,8 +20,8 @@ const SHORT_VALUE = 60;
 /** Beyond this many changed lines, matching them up costs more than it helps. */
 const MOST_EDITS = 2000;
 
-export function planLines(kind: string, parents: ParentPlan[]): string[] {
-  return [...parents.flatMap(parentLines), summary(kind, parents)];
+export function planLines(kind: string, parents: ParentPlan[], rollouts: RolloutPlan[] = []): string[] {
+  return [...parents.flatMap(parentLines), ...rollouts.flatMap(waveLines), summary(kind, parents)];
 }
 
 function parentLines(parent: ParentPlan): string[] {
@@ -33,21 +34,23 @@ function parentLines(parent: ParentPlan): string[] {
     ...(hindrance
       ? [paint(hindrance.failed ? 'red' : 'yellow', oneLine(`${hindrance.reason}: ${hindrance.message}`))]
       : []),
-    ...children.filter(({ action, message }) => action !== 'none' || message).flatMap(childLines),
+    ...children.filter(({ action, message, held }) => action !== 'none' || message || held).flatMap(childLines),
     ...(isRefused ? [paint('red', 'A refusal holds back the other changes too.')] : []),
   ];
   return lines.length > 0 ? [paint('bold', oneLine(describe(parent))), ...indented(lines), ''] : [];
 }
 
 function childLines(child: ChildPlan): string[] {
-  const { action, message, changes, object, restartsPods } = child;
+  const { action, message, changes, held, object, restartsPods } = child;
   const [mark, colour] = MARKS[action];
-  const heading = paint(colour, oneLine(`${mark} ${action === 'none' ? 'wait for' : action} ${describe(child)}`));
+  const verb = action !== 'none' ? action : held ? 'hold' : 'wait for';
+  const heading = paint(colour, oneLine(`${mark} ${verb} ${describe(child)}`));
   const { apiVersion: _version, kind: _kind, ...body } = object ?? {};
   const details = [
     ...(message ? [oneLine(message)] : []),
     ...(object ? linesOf(body).map((line) => coloured(`+${line}`)) : []),
     ...changes.flatMap(changeLines),
+    ...(held ? [paint('dim', 'Held, and so not written:'), ...indented(held.flatMap(changeLines))] : []),
   ];
   return [heading + restartNote(restartsPods), ...indented(details, 4)];
 }
@@ -104,6 +107,10 @@ function summary(kind: string, parents: ParentPlan[]): string {
     ...counted(
       children.filter(({ restartsPods }) => restartsPods),
       'restarting pods',
+    ),
+    ...counted(
+      children.filter(({ held }) => held),
+      'held',
     ),
     ...counted(
       children.filter(({ action }) => action === 'refuse'),

@@ -16,6 +16,7 @@ import { type InstalledVersion, installedVersion } from './installed-version.ts'
 import { planParent } from './plan-parent.ts';
 import { type ParentPlan, type Verdict, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
+import { planWaves, type RolloutPlan } from './plan-waves.ts';
 import { planInterception } from './plan-webhooks.ts';
 import { toJson } from './terminal.ts';
 
@@ -32,15 +33,19 @@ export async function printPlan(file: string, options: PlanOptions): Promise<Ver
   const client = await connect(options);
   try {
     const { filename, namespace } = options;
-    const parents = await (filename
-      ? planFiles(operator, client, filename, namespace)
-      : planLive(operator, client, namespace));
+    // An edit is never staged.
+    const { parents, rollouts } = filename
+      ? { parents: await planFiles(operator, client, filename, namespace), rollouts: [] }
+      : await planLive(operator, client, namespace);
     const [first, ...further] = [...operator.functions, ...operator.webhooks];
     const isOneKind = first && further.length === 0;
     const noun = isOneKind ? first.resource.kind : `resource${parents.length > 1 ? 's' : ''}`;
     if (!filename && operator.webhooks.length > 0)
       console.error('Webhooks act only on later writes. To see what they make of an object, give it with -f.');
-    process.stdout.write(options.output === 'json' ? toJson({ parents }) : `${planLines(noun, parents).join('\n')}\n`);
+    if (namespace && rollouts.some(({ waves }) => waves.length > 0))
+      console.error(`The waves are those of ${namespace} alone. A rollout spans all namespaces.`);
+    const text = (): string => `${planLines(noun, parents, rollouts).join('\n')}\n`;
+    process.stdout.write(options.output === 'json' ? toJson({ parents, rollouts }) : text());
     return verdictOn(parents);
   } finally {
     client.connection.close();
@@ -51,7 +56,7 @@ async function planLive(
   { functions }: OperatorDefinition,
   client: KubeClient,
   namespace?: string,
-): Promise<ParentPlan[]> {
+): Promise<{ parents: ParentPlan[]; rollouts: RolloutPlan[] }> {
   // Read to the end first, since the token for the next page would expire during a long plan.
   const lists = functions.map(async (fn) => {
     const installed = await installedVersion(client, fn);
@@ -70,7 +75,18 @@ async function planLive(
       .map((parent) => ({ fn, parent }));
   });
   const all = (await Promise.all(lists)).flat();
-  return inParallel(all, async ({ fn, parent }) => planParent(fn, client, parent), PARENTS_AT_ONCE);
+  const planned = await inParallel(
+    all,
+    async (one) => ({ ...one, plan: await planParent(one.fn, client, one.parent) }),
+    PARENTS_AT_ONCE,
+  );
+  const wavesOf = (fn: FunctionDefinition): RolloutPlan | undefined =>
+    planWaves(
+      fn,
+      planned.filter((one) => one.fn === fn),
+      client.serverTime(),
+    );
+  return { parents: planned.map(({ plan }) => plan), rollouts: functions.flatMap((fn) => wavesOf(fn) ?? []) };
 }
 
 async function planFiles(

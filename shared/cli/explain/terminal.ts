@@ -11,3 +11,9 @@ export const oneLine = (text: unknown): string => String(text).replace(/\p{Cc}+/
 export const indented = (lines: string[], spaces = 2): string[] => lines.map((line) => ' '.repeat(spaces) + line);
 
 export const toJson = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
+
+const FEW = 8;
+
+/** The first of many names, and the number of the rest. */
+export const few = (names: readonly string[]): string =>
+  names.slice(0, FEW).join(', ') + (names.length > FEW ? ` and ${names.length - FEW} more` : '');

@@ -24,6 +24,7 @@ import { finalizerWarnings } from './finalizers.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
 import { refuseRivals } from './rivals.ts';
+import { rolloutStatesOf } from './rollout-states.ts';
 import { objectOf, planStep, type Step } from './steps.ts';
 import { servedKey, servedKinds, survey } from './survey.ts';
 import { stageOf, strandedCrds } from './webhooks.ts';
@@ -70,9 +71,13 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
     throw new UsageError(`${describe(sharedBroker)} does not exist. Create it, or leave out --broker.`);
   }
   const kept = new Set([...wanted, ...sweepSources].map(keyOf).concat(sharedBroker ? objectKey(sharedBroker) : []));
-  const stale = installed.objects
+  const leaving = installed.members.filter(({ name }) => touched.includes(name));
+  const arriving = functionsOf(add).map(({ name }) => name);
+  const dropped = leaving.flatMap(functionsIn).flatMap(({ name }) => (arriving.includes(name) ? [] : name));
+  const unwanted = installed.objects
     .filter((object) => [undefined, ...touched].includes(operatorServedBy(object)))
-    .filter((object) => !kept.has(keyOf(object)))
+    .filter((object) => !kept.has(keyOf(object)));
+  const stale = [...unwanted, ...(await rolloutStatesOf(client, dropped, installation.namespace))]
     .sort(byInstallOrder)
     .reverse();
   await requireRights(client, { applied: [...wanted, ...sweepSources], deleted: [...stale, ...sweepSources] });
@@ -87,8 +92,6 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
     planStep(client, object, installation, await isTestable(object));
   const changes = (await Promise.all(wanted.map(plan))).filter(({ action }) => action !== 'none');
   const [sweep] = await Promise.all(sweepSources.map(plan));
-  const leaving = installed.members.filter(({ name }) => touched.includes(name));
-  const arriving = functionsOf(add).map(({ name }) => name);
   const losesWebhooks = ({ name }: Member): boolean =>
     installed.objects.some((object) => webhooksServedBy(object) === name);
   return {
