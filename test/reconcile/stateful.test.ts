@@ -135,6 +135,26 @@ test('`wouldRestart` knows a change from a respelling, and costs a settled paren
   ]).toEqual([false, ['2']]);
 });
 
+test('a pod is replaced for a new image, and keeps its turn until it has gone', async () => {
+  const names = ['db-0', 'db-1'];
+  const reconcile = async ({ parent, live, wouldRestart }) => {
+    const spec = { nodeName: 'node', containers: [{ name: 'db', image: parent.spec.image }] };
+    const pods = names.map((name) => object('Pod', name, { spec, stillpoint: { recreate: true } }));
+    const next = (await live('Pod')).length === 2 ? (await Promise.all(pods.map(wouldRestart))).indexOf(true) : -1;
+    return { children: pods.map((one, index) => ({ ...one, stillpoint: { recreate: true, hold: index !== next } })) };
+  };
+  const it = await podScene({ reconcile });
+  await it.want({ image: 'db:1' });
+  await it.want({ image: 'db:2' });
+  await it.reconcile();
+  // A pod that has a node waits for its kubelet.
+  const pods = await Promise.all(names.map((name) => it.get('Pod', name)));
+  expect(pods.map(({ metadata, spec }) => [!!metadata.deletionTimestamp, spec.containers[0].image])).toEqual([
+    [true, 'db:1'],
+    [false, 'db:1'],
+  ]);
+});
+
 describe("an effect's", () => {
   const reconcile = async ({ get }) => ({
     children: [configMap('copy', { keys: `${Object.keys((await get('Secret', 'login'))?.data ?? {})}` })],

@@ -7,6 +7,7 @@ import type { Plan } from '../plan/plan.ts';
 import { applyChild } from './actions.ts';
 import { intentOf } from './dry-run.ts';
 import type { Journal } from './journal.ts';
+import { isReplaceablePod } from './replace-pod.ts';
 
 /** Does nothing if the change is not that simple, or is refused. A dry run then finds the reason, or a way around. */
 export async function applyIfAlone(client: ObjectClient, plan: Plan, journal: Journal): Promise<void> {
@@ -17,6 +18,7 @@ export async function applyIfAlone(client: ObjectClient, plan: Plan, journal: Jo
   if (hold || child.entry?.held) return;
   if (options.replaces?.length && plan.replaceable.length > 0) return;
   const intent = await intentOf(plan.observed, child);
+  if (isReplaceablePod(intent)) return;
   const replaced = !options.patch && intent.live && replacedValues(object, intent.live, intent.manager, receipt);
   if (!replaced) return;
   try {

@@ -17,6 +17,7 @@ import type { Plan } from '../plan/plan.ts';
 import type { PlannedChild } from '../plan/planned-child.ts';
 import { type Predecessor, predecessorFinder, withReplacesHint } from './handover.ts';
 import { despiteStatusWrites } from './journal.ts';
+import { replacingPod } from './replace-pod.ts';
 
 export interface DryRun {
   ref: ObjectRef;
@@ -91,9 +92,11 @@ const attempt = (
   intent: Intent,
   hold?: Hold,
 ): Promise<Pick<DryRun, 'change' | 'held' | 'error'>> =>
-  despiteStatusWrites(client, intent.live, async (live) =>
-    hold ? planHolding(client, { ...intent, live }, hold) : { change: await planChange(client, { ...intent, live }) },
-  ).catch((error: unknown) => ({ error }));
+  despiteStatusWrites(client, intent.live, async (live) => {
+    const current = { ...intent, live };
+    if (hold) return planHolding(client, current, hold);
+    return { change: await replacingPod(client, current, await planChange(client, current)) };
+  }).catch((error: unknown) => ({ error }));
 
 /** Ports are allocated before a Service is validated, so a refusal for one hides whatever else is wrong. */
 async function tryWithout(client: ObjectClient, dryRun: DryRun, from: Predecessor[]): Promise<DryRun> {

@@ -18,7 +18,9 @@ export async function wouldRestart(
   child: PlannedChild,
 ): Promise<boolean> {
   const { desired, observed: live, refusal } = child;
-  if (!live || live.terminating || refusal || !mayRestart(desired)) return false;
+  if (!live || refusal || !mayRestart(desired)) return false;
+  // A Pod says that it is ready for some time after its deletion. Its turn lasts until it has gone.
+  if (live.terminating) return true;
   const stored = observed.inventory.get(desired.key);
   const isSameContent =
     stored?.receipt === receiptFor(desired.object, live) || stored?.content === contentDigest(desired);
