@@ -7,7 +7,14 @@ import type { FieldSet, KubeObject, LiveObject } from '../kube/objects.ts';
 import { type Change, type Intent, planChange } from './change.ts';
 import { type Difference, differences } from './diff.ts';
 import { contentOf } from './digest.ts';
-import { appliedFields, elementOf, membersOf, withClientSideFields } from './managed-fields.ts';
+import {
+  allManagedFields,
+  appliedEntry,
+  appliedFields,
+  elementOf,
+  membersOf,
+  withClientSideFields,
+} from './managed-fields.ts';
 import { runningPodsPath } from './pod-template.ts';
 
 /** Held even where the server would take it, or written although the rest of its template is held. */
@@ -86,26 +93,31 @@ function stamped(object: KubeObject, stamp: string | undefined): KubeObject {
 
 /** The fields that we manage, with their live values. To apply all of the live object would take over others' too. */
 function appliedPart(live: LiveObject, manager: string): unknown {
-  const managedFields = withClientSideFields(live, manager) ?? live.metadata.managedFields;
+  // What `kubectl apply` set becomes ours only when the object does.
+  const adopted = appliedEntry(live, manager) ? undefined : withClientSideFields(live, manager);
+  const managedFields = adopted ?? live.metadata.managedFields;
   const fields = appliedFields({ ...live, metadata: { ...live.metadata, managedFields } }, manager);
-  return Object.keys(fields).length > 0 ? partOf(live, fields) : {};
+  return Object.keys(fields).length > 0 ? partOf(live, fields, allManagedFields(live)) : {};
 }
 
-function partOf(value: unknown, set: FieldSet): unknown {
-  // A set without members stands for the whole of an atomic value, or with "." for only the holder.
-  if (Object.keys(set).length === 0) return value;
+/** @param anyones What all managers have of this value. */
+function partOf(value: unknown, set: FieldSet, anyones: FieldSet = {}): unknown {
+  // An empty set stands for an atomic value, or for one that we left empty and that others may have filled.
+  if (Object.keys(set).length === 0 && membersOf(anyones).length === 0) return value;
   if (isRecord(value)) {
     const members = membersOf(set).map(([element, inner]) => [
       element.slice(2),
-      partOf(value[element.slice(2)], inner),
+      partOf(value[element.slice(2)], inner, anyones[element]),
     ]);
     return Object.fromEntries(members.filter(([, member]) => member !== undefined));
   }
   if (!Array.isArray(value)) return value;
   return value.flatMap((item) => {
     const element = isRecord(item) ? elementOf(item, set) : undefined;
-    if (element)
-      return [{ ...JSON.parse(element.slice(2)), ...(partOf(item, { '.': {}, ...set[element] }) as object) }];
+    if (element) {
+      const fields = partOf(item, { '.': {}, ...set[element] }, anyones[element]) as object;
+      return [{ ...JSON.parse(element.slice(2)), ...fields }];
+    }
     return Object.keys(set).some((one) => one.startsWith('v:') && sameJson(item, JSON.parse(one.slice(2))))
       ? [item]
       : [];

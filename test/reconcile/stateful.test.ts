@@ -72,6 +72,40 @@ describe('`hold`', () => {
     expect([image, env]).toEqual(['app:2', [{ name: 'THEIRS', value: 'a' }]]);
   });
 
+  test("leaves others' fields theirs, inside an empty one of ours and after a `kubectl apply`", async () => {
+    const sized = (image, hold) =>
+      workload('Deployment', 'app', { container: { image, resources: {} }, stillpoint: { hold } });
+    const it = await podScene();
+    await it.desire([sized('app:1')]);
+    const add = (field, value) => [{ op: 'add', path: `/spec/template/spec/containers/0/${field}`, value }];
+    const theirs = { resources: { limits: { memory: '1Gi' } }, workingDir: '/theirs' };
+    await it.tamper('Deployment', 'app', add('resources', theirs.resources));
+    await it.tamper('Deployment', 'app', add('workingDir', theirs.workingDir), 'kubectl-client-side-apply');
+    await it.desire([{ ...sized('app:2', true), metadata: { name: 'app', labels: { written: 'yes' } } }]);
+    await it.desire([sized('app:2')]);
+    expect((await it.get('Deployment', 'app')).spec.template.spec.containers).toMatchObject([
+      { image: 'app:2', ...theirs },
+    ]);
+  });
+
+  test('keeps what only the held pods use, and prunes the rest', async () => {
+    const children = (version, hold) => [
+      configMap(`config-${version}`),
+      configMap(`unused-${version}`),
+      workload('Deployment', 'app', {
+        container: { envFrom: [{ configMapRef: { name: `config-${version}` } }] },
+        stillpoint: { hold },
+      }),
+    ];
+    const it = await podScene();
+    const left = () => Promise.all(['config-1', 'unused-1'].map(async (name) => !!(await it.get('ConfigMap', name))));
+    await it.desire(children(1));
+    const { synced } = await it.desire(children(2, true));
+    expect([synced.status, (await it.reconcile()).writes, await left()]).toEqual(['True', [], [true, false]]);
+    await it.desire(children(2));
+    expect(await left()).toEqual([false, false]);
+  });
+
   test('keeps a StatefulSet from being recreated, and still scales it', async () => {
     const set = (serviceName, replicas, hold) =>
       workload('StatefulSet', 'db', { spec: { serviceName, replicas }, stillpoint: { recreate: true, hold } });

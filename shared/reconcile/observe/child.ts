@@ -1,5 +1,6 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import { podTemplatePath } from '../../apply/pod-template.ts';
+import { usedByPods } from '../../apply/pod-uses.ts';
 import { type Readiness, readinessOf } from '../../apply/readiness.ts';
 import type { ChildOptions } from '../../definition/definition.ts';
 import {
@@ -50,6 +51,8 @@ export interface ObservedChild extends Marks {
   traits?: Traits;
   /** On its pod template, for `rollOnChange`. */
   mountsStamp?: string;
+  /** The keys of the objects that its pods need. */
+  uses?: string[];
 }
 
 export const RETAINED = 'retained';
@@ -81,6 +84,7 @@ export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Observ
   origin: originOf(live),
   traits: controllerOf(live) ? undefined : traitsOf(live),
   mountsStamp: mountsStampOf(live),
+  uses: usedByPods(live),
 });
 
 function mountsStampOf(live: LiveObject): string | undefined {

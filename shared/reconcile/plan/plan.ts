@@ -1,4 +1,5 @@
 // What to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
+import { usedByPods } from '../../apply/pod-uses.ts';
 import { objectKey, qualifiedName } from '../../kube/objects.ts';
 import { isBraked } from '../brake/brake.ts';
 import { type ObservedChild, RETAINED } from '../observe/child.ts';
@@ -68,6 +69,7 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   const isPruning = isComplete && !isRepairOnly && !isChurning;
   const mayPrune = (entry?: ChildEntry): boolean => isPruning && !isBusy(entry) && !isUndecided(entry);
   const stale = staleObjects(observed, desired, children).filter(({ entry }) => !isUndecided(entry));
+  const inUse = new Set(all.flatMap(usedOnlyWhileHeld));
   return {
     observed,
     desired,
@@ -78,10 +80,17 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     apply: unsettled.filter(mayGo),
     missing: unsettled.filter((child) => isMissing(child) && isAllowed(child)),
     stale,
-    prune: stale.filter(({ entry }) => mayPrune(entry)),
+    prune: stale.filter(({ ref, entry }) => mayPrune(entry) && !inUse.has(objectKey(ref))),
     replaceable: stale.filter(({ action }) => isPruning && action === 'pruned'),
     mayPrune,
   };
+}
+
+/** What the function has left out because the new pods do without it, though the held ones cannot. */
+function usedOnlyWhileHeld({ desired, entry, observed }: PlannedChild): string[] {
+  if (!entry?.held) return [];
+  const stillUsed = usedByPods(desired.object);
+  return observed?.uses?.filter((key) => !stillUsed?.includes(key)) ?? [];
 }
 
 /** Whether writing it would only put back what was there. */

@@ -1,45 +1,16 @@
 // Finds the ConfigMaps and Secrets that the pods of a workload with `rollOnChange` use.
 import { digest } from '../../apply/digest.ts';
-import { containersOf, podSpecOf } from '../../apply/pod-template.ts';
+import { podSpecOf } from '../../apply/pod-template.ts';
+import { type Mount, mountsOf } from '../../apply/pod-uses.ts';
 import type { Context } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
-import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
+import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
 import type { Observed } from '../observe/observe.ts';
 import type { DesiredChild, Mounted } from './desired.ts';
 import { findKind } from './reach.ts';
 
 type Looker = Pick<Context, 'get'> & { observed: Observed };
-
-interface Mount {
-  kind: 'ConfigMap' | 'Secret';
-  name: string;
-  /** All of them, if left out. */
-  keys?: string[];
-  optional: boolean;
-}
-
-function mountsOf(podSpec: JsonObject): Mount[] {
-  const volumes = recordsAt(podSpec, ['volumes']);
-  const sources = [
-    ...volumes,
-    ...volumes.flatMap((volume) => recordsAt(volume, ['projected', 'sources'])),
-    ...containersOf(podSpec).flatMap((container) => [
-      ...recordsAt(container, ['envFrom']),
-      ...recordsAt(container, ['env']).map(({ valueFrom }) => valueFrom),
-    ]),
-  ];
-  return sources.flatMap((source) =>
-    Object.entries(source ?? {}).flatMap(([field, reference]): Mount[] => {
-      const kind = /^(configMap|secret)(Ref|KeyRef)?$/.exec(field)?.[1];
-      const name = reference?.name ?? reference?.secretName;
-      if (!kind || !name) return [];
-      const keys = reference.key ? [reference.key] : recordsAt(reference, ['items']).map(({ key }) => String(key));
-      const optional = !!reference.optional;
-      return [{ kind: kind === 'secret' ? 'Secret' : 'ConfigMap', name, optional, ...(keys.length > 0 && { keys }) }];
-    }),
-  );
-}
 
 function mountedContent(object: KubeObject | undefined, { keys }: Mount): unknown {
   const data: JsonObject = { ...(object?.data as JsonObject), ...(object?.binaryData as JsonObject) };
