@@ -9,6 +9,7 @@ import {
   manualClock,
   object,
   refEvent,
+  resourceEvent,
   scene,
   service,
   startInstance,
@@ -221,6 +222,38 @@ describe("an effect's", () => {
     expect(atob((await it.get('Secret', 'login')).data.token)).toBe('only once');
   });
 
+  test('`secrets` replace no value of `once`, and one that is refused costs no other', async () => {
+    const it = await podScene({
+      effect: ({ parent }) => parent.spec.clashes && { secrets: { login: { password: 'new' }, other: { token: 'a' } } },
+      reconcile: async ({ once }) => {
+        await once('login', () => ({ password: 'first' }), { retain: false });
+        return { children: [] };
+      },
+    });
+    await it.want({ clashes: null });
+    const { stalled } = await it.want({ clashes: true });
+    const [login, other] = [await it.get('Secret', 'login'), await it.get('Secret', 'other')];
+    expect([stalled.message, atob(login.data.password), atob(other.data.token)]).toEqual([
+      expect.stringContaining('Use another name'),
+      'first',
+      'a',
+    ]);
+  });
+
+  test('lookup of a child brings it back when `reconcile` writes that child', async () => {
+    const effect = async ({ get }) => ({ status: { seen: (await get('ConfigMap', 'config'))?.data.version } });
+    const it = await podScene({
+      effect,
+      reconcile: ({ parent }) => ({ children: [configMap('config', parent.spec)] }),
+    });
+    await it.want({ version: '1' });
+    await it.reconcile();
+    const instance = it.instance();
+    await instance.send(refEvent(await it.setSpec({ version: '2' })));
+    await instance.send(resourceEvent(await it.get('ConfigMap', 'config')));
+    expect((await it.parent()).status.seen).toBe('2');
+  });
+
   test('`failed` is reported and retried, and holds back no spec', async () => {
     const clock = manualClock();
     const effect = vi.fn(({ parent }) => ({ failed: 'The vault answered 429.', requeueAfter: parent.spec.wait }));
@@ -325,6 +358,13 @@ test('a list reaches all namespaces only for a kind that is declared so', async 
     refEvent(await near.given(object('ServiceAccount', 'a', { metadata: { labels: { listed: 'yes' } } })), 'add'),
   );
   expect((await far.parent()).status.found).toBe(1);
+});
+
+test.each([
+  ['no option `allNamespace`', async ({ list }) => ({ delete: await list('Secret', { allNamespace: true }) })],
+  ['cannot `rollOnChange`', () => ({ children: [pod('1', { rollOnChange: true })] })],
+])('a mistake that would pass in silence is named: %s', async (words, reconcile) => {
+  expect((await (await podScene({ reconcile })).want({})).stalled.message).toContain(words);
 });
 
 describe('an emergency', () => {

@@ -3,25 +3,25 @@ import { planChange } from '../../apply/change.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { isRecord } from '../../kube/json.ts';
-import { describe, objectKey } from '../../kube/objects.ts';
+import { describe } from '../../kube/objects.ts';
 import { nextInSequence } from '../context/sequence.ts';
 import { applyChild, secureCleanUp } from '../execute/actions.ts';
 import { intentOf } from '../execute/dry-run.ts';
 import type { Step } from '../observe/change-set.ts';
+import { RETAINED } from '../observe/child.ts';
 import { ClusterReader } from '../observe/cluster-reader.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
 import { parseName } from '../parent/identity.ts';
 import { planChild } from '../plan/planned-child.ts';
 import type { DesiredChild } from '../render/desired.ts';
 import { toDesiredChild } from '../render/desired-child.ts';
-import type { Lookups } from '../render/lookups.ts';
 import type { Access } from '../writer/access.ts';
 import { ChildWriter, type Fence } from '../writer/child-writer.ts';
 
 const ATTEMPTS = 5;
 
 /** Each is named `name`, or `namespace/name`. It goes with its parent, and is never pruned before. */
-export async function toSecrets(lookups: Lookups, secrets: unknown = {}): Promise<DesiredChild[]> {
+export async function toSecrets(observed: Observed, secrets: unknown = {}): Promise<DesiredChild[]> {
   if (!isRecord(secrets)) throw invalidResult("`secrets` must be an object, such as { 'db-login': { password } }.");
   const toSecret = async ([name, stringData]: [string, unknown]): Promise<DesiredChild> => {
     const [stray] =
@@ -33,10 +33,7 @@ export async function toSecrets(lookups: Lookups, secrets: unknown = {}): Promis
       );
     const generated = { keys: Object.keys(stringData as object).sort(), calls: [], retain: false };
     const source = { apiVersion: 'v1', kind: 'Secret', metadata: parseName(name), stringData };
-    const secret = await toDesiredChild(lookups.observed, source, { generated });
-    if (lookups.generated.has(objectKey(secret.ref)))
-      throw invalidResult(`${describe(secret.ref)} is made by \`once\` too.`);
-    return secret;
+    return toDesiredChild(observed, source, { generated });
   };
   return Promise.all(Object.entries(secrets).map(toSecret));
 }
@@ -57,6 +54,7 @@ export async function storeIssued(
       const observed = await withChildren({ ...before, reader: own }, [secret.ref]);
       const planned = planChild(observed, secret);
       if (planned.refusal) throw planned.refusal;
+      assertReplaceable(observed, secret);
       if (planned.isSettled) return { ref: secret.ref, entry: planned.entry, child: planned.observed };
       await secureCleanUp(parentWriter, writer, observed, [secret]);
       const intent = await intentOf(observed, planned);
@@ -68,4 +66,12 @@ export async function storeIssued(
       if (attempt === ATTEMPTS || !(hasCode(error, 409) || hasCode(error, 0) || hasCode(error, 503))) throw error;
     }
   }
+}
+
+/** A value of `once` is never replaced, whichever hook or earlier parent made it. */
+function assertReplaceable({ inventory, children }: Observed, { key, ref }: DesiredChild): void {
+  if (!inventory.get(key)?.generated?.calls.length && children.get(key)?.keep !== RETAINED) return;
+  throw invalidResult(
+    `${describe(ref)} is retained or made by \`once\`, so the effect's \`secrets\` cannot replace it. Use another name.`,
+  );
 }

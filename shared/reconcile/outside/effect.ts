@@ -114,11 +114,18 @@ async function callEffect(
   };
   try {
     const result = await withTools(controller, lookups, (tools) => callAuthor(lookups, hook(tools)));
-    for (const secret of await toSecrets(lookups, result.secrets)) {
+    // One that is refused must not cost the others their values.
+    const refusals: unknown[] = [];
+    for (const secret of await toSecrets(observed, result.secrets)) {
       lookups.generated.set(secret.key, secret);
-      lookups.steps.push(await storeIssued(access, observed, secret));
-      issued.add(qualifiedName(secret.ref));
+      try {
+        lookups.steps.push(await storeIssued(access, after(observed, lookups.steps), secret));
+        issued.add(qualifiedName(secret.ref));
+      } catch (error) {
+        refusals.push(error);
+      }
     }
+    if (refusals.length > 0) throw refusals[0];
     const fields = await toStatusFields(fn, result.status);
     const failure = result.failed ? shorten(redact(messageWithCauses(result.failed), lookups.objects)) : undefined;
     const [wait, failures] = [toWait(result.requeueAfter), failure ? (ledger.effect?.failures ?? 0) + 1 : undefined];

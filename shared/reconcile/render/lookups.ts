@@ -45,6 +45,7 @@ export interface HookOptions {
 
 // Beyond this a list is not recorded by name, and any object of its kind wakes the parent.
 const MAX_FOUND = 100;
+const LIST_OPTIONS = ['labels', 'namespace', 'allNamespaces'];
 const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 
 /** Answers the questions of one call of a hook, and notes what it asked. */
@@ -105,11 +106,13 @@ export class Lookups {
     return digest([...this.#givens(), Object.fromEntries(seen), othersStatus]);
   }
 
-  /** Whether a write to this object could change what the function returns. */
+  /** Whether a write to this object could change what the function returns, or make its effect due. */
   mayDependOn(object: LiveObject): boolean {
-    const { fn, parent } = this.observed;
+    const { fn, parent, ledger } = this.observed;
     if (object.metadata.uid === parent.metadata.uid && findKind(fn.reads, object)?.patch) return true;
-    return this.seen.has(objectKey(refOf(object))) || this.reads.some((read) => !read.name && sameKind(read, object));
+    const isOfIt = (read: Read): boolean =>
+      sameKind(read, object) && (!read.name || read.name === object.metadata.name);
+    return this.seen.has(objectKey(refOf(object))) || [...this.reads, ...(ledger.effect?.reads ?? [])].some(isOfIt);
   }
 
   live(kindName: KindName): Promise<LiveObject[]> {
@@ -152,6 +155,9 @@ export class Lookups {
 
   list(kindName: KindName, options: LookupOptions = {}): Promise<LiveObject[]> {
     return this.#answer(kindName, async (kind, isNamespaced) => {
+      // With one misspelt, the list would be of other objects, and the function would prune or delete by it.
+      const unknown = Object.keys(options).find((option) => !LIST_OPTIONS.includes(option));
+      if (unknown) throw invalidResult(`\`list\` has no option \`${unknown}\`. Use ${LIST_OPTIONS.join(', ')}.`);
       const namespace = isNamespaced ? namespaceToList(this.observed, kind, options) : undefined;
       const labels = { ...options.labels, ...kind.labels };
       const invalid = invalidLabel(labels) ?? Object.entries(labels).find(([, value]) => typeof value !== 'string');

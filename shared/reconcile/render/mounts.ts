@@ -35,7 +35,8 @@ export async function withMounts(
   if (!options.rollOnChange) return workload;
   const { reads, owns } = lookups.observed.fn;
   const podSpec = podSpecOf(object);
-  if (!podSpec) throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
+  if (!podSpec || ref.kind === 'Pod')
+    throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
   const resolve = async (mount: Mount): Promise<Mounted> => {
     const { kind, name, optional } = mount;
     const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
