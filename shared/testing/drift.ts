@@ -1,8 +1,9 @@
 // Damages children as a careless person might, and sees whether they come back.
+import { runningPodsPath } from '../apply/pod-template.ts';
 import { KEEP_ANNOTATION } from '../definition/names.ts';
 import type { KubeClient, PatchOperation } from '../kube/client.ts';
 import { KubeError } from '../kube/errors.ts';
-import { formatPath, type JsonPath, toPointer, valueAt } from '../kube/json.ts';
+import { formatPath, type JsonPath, toPointer, valueAt, withValueAt } from '../kube/json.ts';
 import { describe, type KubeObject, type LiveObject, refOf } from '../kube/objects.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
 import type { DesiredChild } from '../reconcile/render/desired.ts';
@@ -36,7 +37,7 @@ export async function unrepaired(
 
   const edits = new Map<DesiredChild, Field[]>();
   for (const child of children)
-    edits.set(child, await withCurrent(client, child.ref, (live) => edit(client, live, child.object)));
+    edits.set(child, await withCurrent(client, child.ref, (live) => edit(client, live, unheldPart(child))));
   await recover();
   for (const [{ ref }, fields] of edits) {
     const live = await client.get(ref);
@@ -51,6 +52,12 @@ export async function unrepaired(
     if (!(await client.get(ref))) faults.push(`${describe(ref)} was deleted and did not come back`);
   }
   return faults;
+}
+
+/** To put back what is held would restart the pods, which the function has forbidden. */
+function unheldPart({ object, hold }: DesiredChild): KubeObject {
+  const pods = hold && runningPodsPath(object);
+  return pods ? withValueAt(object, pods, undefined) : object;
 }
 
 async function edit(client: KubeClient, live: LiveObject, desired: KubeObject): Promise<Field[]> {

@@ -1,6 +1,6 @@
 // What to apply now, what waits, and what to prune. It is pure, and is asked again as work gets done.
 import { usedByPods } from '../../apply/pod-uses.ts';
-import { objectKey, qualifiedName } from '../../kube/objects.ts';
+import { type ObjectRef, objectKey, qualifiedName } from '../../kube/objects.ts';
 import { isBraked } from '../brake/brake.ts';
 import { type ObservedChild, RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
@@ -67,9 +67,13 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
   const isBusy = (entry?: ChildEntry): boolean =>
     entry?.group === undefined ? busyGroups.size > 0 : busyGroups.has(entry.group);
   const isPruning = isComplete && !isRepairOnly && !isChurning;
-  const mayPrune = (entry?: ChildEntry): boolean => isPruning && !isBusy(entry) && !isUndecided(entry);
-  const stale = staleObjects(observed, desired, children).filter(({ entry }) => !isUndecided(entry));
   const inUse = new Set(all.flatMap(usedOnlyWhileHeld));
+  const isInUse = (ref?: ObjectRef): boolean => !!ref && inUse.has(objectKey(ref));
+  const mayPrune = (entry?: ChildEntry): boolean =>
+    isPruning && !isBusy(entry) && !isUndecided(entry) && !isInUse(entry);
+  const stale = staleObjects(observed, desired, children).filter(
+    ({ ref, entry }) => !isUndecided(entry) && !isInUse(ref),
+  );
   return {
     observed,
     desired,
@@ -80,15 +84,15 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     apply: unsettled.filter(mayGo),
     missing: unsettled.filter((child) => isMissing(child) && isAllowed(child)),
     stale,
-    prune: stale.filter(({ ref, entry }) => mayPrune(entry) && !inUse.has(objectKey(ref))),
+    prune: stale.filter(({ entry }) => mayPrune(entry)),
     replaceable: stale.filter(({ action }) => isPruning && action === 'pruned'),
     mayPrune,
   };
 }
 
 /** What the function has left out because the new pods do without it, though the held ones cannot. */
-function usedOnlyWhileHeld({ desired, entry, observed }: PlannedChild): string[] {
-  if (!entry?.held) return [];
+function usedOnlyWhileHeld({ desired, observed }: PlannedChild): string[] {
+  if (!desired.hold) return [];
   const stillUsed = usedByPods(desired.object);
   return observed?.uses?.filter((key) => !stillUsed?.includes(key)) ?? [];
 }
