@@ -58,7 +58,7 @@ export async function elect(members: Member[]): Promise<{ members: Member[]; fai
 
   const state = await winner.ask('lead', { term });
   return {
-    members: fenced.map((member) => (member === winner ? { ...winner, state } : member)),
+    members: await follow(fenced.map((member) => (member === winner ? { ...winner, state } : member))),
     failed: state ? undefined : `${winner.name} was elected, but did not answer.`,
   };
 }

@@ -22,7 +22,7 @@ export default defineFunction({
     const { parent, live, wouldRestart, signal, emit } = context;
     const { password } = await login(context);
     const pods = await live('Pod');
-    let members = await Promise.all(
+    const found = await Promise.all(
       membersOf(parent).map(async (name): Promise<Member> => {
         const pod = pods.find(({ metadata }) => metadata.name === name);
         const ask = connect({ name, ip: pod?.status?.podIP, port: parent.spec.port, password, signal });
@@ -31,10 +31,10 @@ export default defineFunction({
       }),
     );
 
-    let failed: string | undefined;
     const isRunning = pods.some((pod) => pod.status?.podIP);
-    if (isRunning && (!primaryOf(members) || mustHandOver(members))) ({ members, failed } = await elect(members));
-    members = await follow(members);
+    const before = await follow(found);
+    const needsElection = isRunning && (!primaryOf(before) || mustHandOver(before));
+    const { members, failed } = needsElection ? await elect(before) : { members: before };
 
     // While nobody can be elected, clients stay with the last primary: the fault may be in our own network.
     const primary = primaryOf(members)?.name ?? parent.status?.primary;
