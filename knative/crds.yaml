@@ -2,6 +2,146 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: databases.database.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: database.stillpoint.dev
+  names:
+    kind: Database
+    listKind: DatabaseList
+    plural: databases
+    singular: database
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Synced
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Synced")].status
+        - name: Primary
+          jsonPath: .status.primary
+          type: string
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 55
+                  pattern: "^[a-z][a-z0-9-]*$"
+            spec:
+              type: object
+              properties:
+                image:
+                  type: string
+                  description: A server that speaks the protocol of the members.
+                members:
+                  type: integer
+                  minimum: 3
+                  maximum: 9
+                  default: 3
+                  description: How many copies there are.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot be changed
+                port:
+                  type: integer
+                  minimum: 1
+                  maximum: 65535
+                  default: 7000
+                  description: Where each member listens.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot be changed
+                storage:
+                  x-kubernetes-int-or-string: true
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  pattern: "^[+-]?(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$"
+                  default: 1Gi
+                  description: The size of each claim.
+              required:
+                - image
+            status:
+              type: object
+              properties:
+                primary:
+                  type: string
+                  description: The member that was last elected.
+                waitingFor:
+                  type: array
+                  items:
+                    type: string
+                  description: The members that are not ready, or not in step with a primary.
+                mayRestart:
+                  type: string
+                  description: The uid of the one Pod that can be spared for an update.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                conditions:
+                  type: array
+                  description: "Synced: the children are as desired. Ready: they are healthy too."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                stillpoint:
+                  type: object
+                  description: Stillpoint's bookkeeping. Read it with `stillpoint status`.
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-preserve-unknown-fields: true
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: kafkaclusters.kafka.stillpoint.dev
   annotations:
     helm.sh/resource-policy: keep
@@ -10159,6 +10299,68 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: keep-fields.databases.database.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        resources:
+          - customresourcedefinitions
+        operations:
+          - UPDATE
+        resourceNames:
+          - databases.database.stillpoint.dev
+        apiVersions:
+          - v1
+        scope: "*"
+  matchConditions:
+    - name: changed
+      expression: object.spec.versions != oldObject.spec.versions
+    - name: not-allowed
+      expression: oldObject.metadata.?annotations[?'stillpoint.dev/allow-loss'].orValue('') != string(oldObject.metadata.generation)
+  variables:
+    - name: open
+      expression: "'x-kubernetes-preserve-unknown-fields'"
+    - name: elements
+      expression: "['items', 'additionalProperties']"
+    - name: lost
+      expression: |-
+        dyn(oldObject).spec.versions.map(old, old.name in oldObject.status.storedVersions, dyn(object).spec.versions.map(new, new.name == old.name,
+        ['spec', 'status'].map(k, old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)) != null, {'was': old.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), 'is': new.schema.openAPIV3Schema.?properties[?k].orValue(dyn(null)), 'at': dyn(k)}).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : f.is == null || variables.open in f.was && !(variables.open in f.is || has(f.is.additionalProperties)) ? ' ' + f.at :
+        (has(f.was.properties) ? f.was.properties.map(k, {'was': f.was.properties[k], 'is': has(f.is.properties) && k in f.is.properties ? f.is.properties[k] : has(f.is.additionalProperties) ? f.is.additionalProperties : variables.open in f.is ? f.was.properties[k] : dyn(null), 'at': dyn(f.at + '.' + k)}) : variables.elements.map(k, k in f.was, {'was': f.was[k], 'is': k in f.is ? f.is[k] : variables.open in f.is ? f.was[k] : dyn(null), 'at': dyn(f.at + '[]')})).map(f, f.was == f.is ? '' : ' ' + f.at).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')).join('')
+    - name: named
+      expression: "variables.lost.size() > 1000 ? variables.lost.substring(0, 1000) + '…' : variables.lost"
+  validations:
+    - expression: variables.lost == ''
+      messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io databases.database.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: keep-fields.kafkaclusters.kafka.stillpoint.dev
   annotations:
     helm.sh/resource-policy: keep
@@ -10713,6 +10915,19 @@ spec:
   validations:
     - expression: variables.lost == ''
       messageExpression: "'Resources would lose what they have stored in' + variables.named + \". To go back to an older release, run its image with the CRD that is installed. If the loss is meant, first run: kubectl annotate customresourcedefinition.apiextensions.k8s.io websites.website.stillpoint.dev --overwrite stillpoint.dev/allow-loss=\" + string(oldObject.metadata.generation)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-fields.databases.database.stillpoint.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: keep-fields.databases.database.stillpoint.dev
+  validationActions:
+    - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -6,6 +6,7 @@ resources:
   - crds.yaml
   - injector.yaml
   - schedule.yaml
+  - database.yaml
   - kafka.yaml
   - keycloak.yaml
   - tenant.yaml

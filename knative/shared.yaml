@@ -52,6 +52,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - database.stillpoint.dev
+    resources:
+      - databases
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - kafka.stillpoint.dev
     resources:
       - kafkaclusters
@@ -296,6 +304,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -332,6 +341,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -348,6 +358,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -364,6 +375,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -373,6 +385,8 @@ spec:
               - schedule
               - tenant
               - website
+    - apiVersion: database.stillpoint.dev/v1alpha1
+      kind: Database
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
     - apiVersion: kafka.stillpoint.dev/v1alpha1
@@ -392,6 +406,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -408,6 +423,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -424,6 +440,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -440,6 +457,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -460,6 +478,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -476,6 +495,41 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - keycloak-client
+              - keycloak-realm
+              - schedule
+              - tenant
+              - website
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - database
+              - kafka
+              - kafka-topic
+              - kafka-user
+              - keycloak
+              - keycloak-client
+              - keycloak-realm
+              - schedule
+              - tenant
+              - website
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+          - key: stillpoint.dev/function
+            operator: In
+            values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -492,6 +546,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
@@ -508,6 +563,7 @@ spec:
           - key: stillpoint.dev/function
             operator: In
             values:
+              - database
               - kafka
               - kafka-topic
               - kafka-user
