@@ -17,6 +17,8 @@ export class Audit {
   readonly deleters = new Map<string, 'user' | 'function'>();
   /** Of children, by the function. */
   creates: Create[] = [];
+  /** The versions at which the soak had just deleted or restored the state of a rollout. */
+  readonly stateLosses: number[] = [];
   readonly #looks = new Map<string, number>();
 
   /** @param at How far the history has come. The API server is at least that far. */

@@ -23,8 +23,8 @@ export async function startControlPlane() {
   if (!program) throw new Error('The soak needs kube-controller-manager, for its garbage collector.');
   await installCrd(embedded.client, tenant);
   await servePlans(embedded.client, true);
-  // Deployments get their status, and so race with the function, but no pods.
-  const startManager = () => startControllerManager(program, embedded.folder, ['replicaset']);
+  // Deployments get their status from `runPods`.
+  const startManager = () => startControllerManager(program, embedded.folder, ['deployment', 'replicaset']);
   let manager = startManager();
   let etcd: { folder: string; daemon?: Daemon } = { folder: embedded.folder };
   return {

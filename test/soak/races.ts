@@ -1,17 +1,10 @@
 // Races that a storm meets only now and then, staged one by one once all has settled. The verdict judges their writes.
 import { until } from '../support/until.ts';
-import type { History } from './history.ts';
-import type { Lag } from './lag.ts';
-import type { User } from './user.ts';
+import type { World } from './world.ts';
 
-interface Stage {
-  user: User;
-  history: History;
-  lag: Lag;
-  /** Keeps the next write to a path with this ending from the API server. Resolves, once it has come, with the way to let it pass. */
-  holdWrite(ending: string): Promise<() => void>;
+interface Stage extends World {
   /** Resolves when all is as the tenants want it, and nothing more happens. */
-  settled(): Promise<void>;
+  settled(): Promise<unknown>;
 }
 
 /** It creates and prunes nothing, since either has the parent read again, which would mend what is staged here. */

@@ -34,9 +34,26 @@ test.each([
   },
 );
 
+test('through a bad release, going back, two good ones and the loss of their state, no wave is too large', async () => {
+  const { problems, counts } = await soak(plane, { seed: 1, target: 'kubernetes', tenants: 8, rollouts: true });
+  expect(problems).toEqual([]);
+  // Edits take releases along, and the bound says nothing of those.
+  expect(counts['restarted in a wave']).toBeGreaterThan(4);
+});
+
+test('the soak fails when a wave has no bound', async () => {
+  const unbounded = `export * from './original';
+    import { nextState as original } from './original';
+    export const nextState = (state, parents, settings) =>
+      original({ ...state, proofs: 100 }, parents, { ...settings, maxWave: { count: 100 } });`;
+  const options = { seed: 1, target: 'kubernetes', tenants: 4, rollouts: true, failFast: true };
+  const { problems } = await soak(plane, { ...options, replacements: { 'reconcile/rollout/waves': unbounded } });
+  expect(problems).toContainEqual(expect.stringMatching(/made a wave of/));
+});
+
 /** Without a storm, since the staged races are what finds these every time. */
 async function problemsWith(replacements: Replacements) {
-  const options = { seed: 2, target: 'kubernetes', moves: 0, tenants: 1, restarts: 0, failFast: true };
+  const options = { seed: 2, target: 'kubernetes', tenants: 1, failFast: true };
   return (await soak(plane, { ...options, replacements })).problems;
 }
 
@@ -68,7 +85,7 @@ test('the soak fails when a create does not wait for a read of the parent', asyn
 test('the soak fails when the sweep nominates nobody', async () => {
   const blind = `export * from './original';
     export async function* sweep() {}`;
-  const options = { seed: 3, moves: 0, tenants: 8, restarts: 0 };
+  const options = { seed: 3, tenants: 8 };
   const { problems } = await soak(plane, { ...options, replacements: { 'dispatch/sweep/sweep': blind } });
   expect(problems).toContainEqual(expect.stringMatching(/is not Synced/));
 });

@@ -3,9 +3,17 @@
 import { randomUUID } from 'node:crypto';
 import { defineFunction } from 'stillpoint';
 import * as z from 'zod';
+import type { KubeObject } from '../../shared/kube/objects.ts';
 
 export const TIMEOUT_S = 4;
 export const PLAN = { apiVersion: 'plans.example.com/v1', kind: 'Plan' };
+export const MAX_WAVE = 3;
+/** The release whose pods never get ready. */
+export const BAD = 'bad';
+
+/** What the pods of a release run. The step from `old` to `new` restarts none. */
+export const commandFor = (release: string) => (release === 'new' ? 'old' : release);
+export const commandOf = (workload: KubeObject): string => workload.spec.template.spec.containers[0].command?.[0];
 
 async function account(method: string, uid: string, signal: AbortSignal, body?: string) {
   const { status } = await fetch(`${process.env.ACCOUNTS_URL}/${uid}`, { method, body, signal });
@@ -26,7 +34,7 @@ export default defineFunction({
     { apiVersion: 'apps/v1', kind: 'Deployment' },
   ],
   reads: [PLAN],
-  settings: { timeout: `${TIMEOUT_S}s`, rollout: { soak: '1s' } },
+  settings: { timeout: `${TIMEOUT_S}s`, rollout: { maxWave: MAX_WAVE, soak: '1s' } },
   async effect({ parent: { metadata, spec }, signal }) {
     await account('PUT', metadata.uid, signal, String(spec.release));
     return { status: { account: metadata.uid } };
@@ -45,7 +53,8 @@ export default defineFunction({
     // The plan always exists, so a page goes only if a lookup has lied.
     const pages = (await get('Plan', 'plan')) ? spec.pages : [];
     const labels = { tenant: name };
-    const app = { name: 'app', image: `app:${release}`, envFrom: [{ secretRef: { name } }] };
+    const command = [commandFor(process.env.STILLPOINT_RELEASE)];
+    const app = { name: 'app', image: `app:${release}`, command, envFrom: [{ secretRef: { name } }] };
     const template = { metadata: { labels }, spec: { containers: [app] } };
     return {
       children: [

@@ -11,6 +11,14 @@ const MOVES = {
   'child edited': 1,
   'child deleted': 1,
 };
+// Most leave the pods alone, since an edit that restarts them takes a new release along.
+const GENTLE_MOVES = {
+  'pages edited': 12,
+  'parent edited': 1,
+  'parent recreated': 1,
+  'child edited': 2,
+  'child deleted': 2,
+};
 const CASCADES = ['Background', 'Background', 'Foreground'];
 
 interface Stage {
@@ -29,10 +37,10 @@ export class User {
   readonly #moves;
   #release = 0;
 
-  constructor(stage: Stage, dice: Dice) {
+  constructor(stage: Stage, dice: Dice, isGentle = false) {
     this.#stage = stage;
     this.#dice = dice;
-    this.#moves = dice.deal(MOVES);
+    this.#moves = dice.deal<string>(isGentle ? GENTLE_MOVES : MOVES);
   }
 
   async createAll() {
@@ -46,9 +54,11 @@ export class User {
     const name = `t${Math.min(this.#dice.below(tenants), this.#dice.below(tenants))}`;
     const page = { ...CONFIG_MAP, namespace, name: `${name}-${PAGES[this.#dice.below(PAGES.length)]}` };
     try {
+      if (move === 'parent recreated') this.#awaited.add(name);
       if (move === 'parent deleted' || move === 'parent recreated') await this.delete(name);
       if (move === 'parent edited') await this.edit(name);
-      if (move === 'parent recreated') this.#awaited.add(name);
+      if (move === 'pages edited')
+        await client.patch({ ...TENANT, namespace, name }, { spec: { pages: this.#pages() } });
       if (move === 'child edited') await client.patch(page, { data: { text: 'edited' } }, { manager: 'user' });
       const victim = move === 'child deleted' && (await client.get(page));
       if (victim) deleters.set(victim.metadata.uid, 'user');
@@ -73,6 +83,10 @@ export class User {
     await client.request({ method: 'DELETE', path: `${path}?propagationPolicy=${cascade}` });
   }
 
+  #pages() {
+    return PAGES.filter(() => this.#dice.below(3) > 0);
+  }
+
   /** An edit after which the tenant wants the same children. */
   editRelease(name: string) {
     const { client, namespace } = this.#stage;
@@ -83,7 +97,7 @@ export class User {
     const { client, namespace, mirror, tenants, tally } = this.#stage;
     const spec = {
       release: ++this.#release,
-      pages: PAGES.filter(() => this.#dice.below(3) > 0),
+      pages: this.#pages(),
       mirror: this.#dice.below(4) > 0 ? mirror : undefined,
     };
     const ref = { ...TENANT, namespace, name };

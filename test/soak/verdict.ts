@@ -4,6 +4,7 @@ import { sameJson } from '../../shared/kube/json.ts';
 import { conditionOf, describe, type LiveObject, refOf } from '../../shared/kube/objects.ts';
 import type { Audit, Create } from './audit.ts';
 import { CHILD_KINDS, type Entry, type History, LOST, RESTORED, tenantOf } from './history.ts';
+import { commandFor, commandOf } from './tenant.ts';
 
 const label = (object: LiveObject) => describe(refOf(object));
 const isChild = ({ kind }: LiveObject) => CHILD_KINDS.some((type) => type.kind === kind);
@@ -17,6 +18,9 @@ const isUnclaimed = ({ metadata: { annotations, managedFields = [] } }: LiveObje
 
 const releaseOf = ({ kind, data, spec }: LiveObject) =>
   Number(kind === 'ConfigMap' ? data.release : spec.template.spec.containers[0].image.split(':')[1]);
+
+/** The release of the function that it shows. */
+const authorOf = (child: LiveObject) => (child.kind === 'Deployment' ? commandOf(child) : child.data?.by);
 
 function wantedBy({ metadata: { namespace, name, deletionTimestamp }, spec }: LiveObject): string[] {
   if (deletionTimestamp) return [];
@@ -78,11 +82,11 @@ export function wrongWrites({ entries }: History, { deleters, creates }: Audit, 
     return new Set(secrets.slice(Math.max(first, 0)).map((one) => one.object.metadata.uid)).size > 1;
   };
 
-  /** Whether a release wrote over another's page, though it has not been installed since that one wrote. */
+  /** Whether a release wrote over another's page or pods, though it has not been installed since that one wrote. */
   const undoesRelease = ({ object, previous, at }: Entry) => {
-    const by = object.data?.by;
-    if (by === previous.object.data?.by) return false;
-    const since = firstWithSame(previous, ({ data }) => data.by);
+    const by = authorOf(object);
+    if (by === authorOf(previous.object)) return false;
+    const since = firstWithSame(previous, authorOf);
     const installs = entries.filter((one) => one.object.kind === 'ServiceAccount' && one.at < at);
     const first = installs.findLastIndex((one) => one.at < since.at);
     return !installs.slice(Math.max(first, 0)).some((one) => installedBy(one.object) === by);
@@ -92,7 +96,7 @@ export function wrongWrites({ entries }: History, { deleters, creates }: Audit, 
     const { type, object, previous, at } = entry;
     if (type === 'DELETED') return !deletionHasCause(entry) && 'was deleted without cause';
     if (!previous) return false;
-    if (undoesRelease(entry)) return `was taken back by release ${object.data.by}, which was not installed,`;
+    if (undoesRelease(entry)) return `was taken back by release ${authorOf(object)}, which was not installed,`;
     if (object.kind === 'Secret') return !sameJson(object.data, previous.object.data) && 'had its password replaced';
     const [before, after] = [releaseOf(previous.object), releaseOf(object)];
     if (before !== after) {
@@ -102,7 +106,10 @@ export function wrongWrites({ entries }: History, { deleters, creates }: Audit, 
       return !wasWanted && `went from release ${before} to the stale release ${after}`;
     }
     const hasRolled = object.kind === 'Deployment' && !sameJson(object.spec.template, previous.object.spec.template);
-    return hasRolled && !hasNewSecret(entry) && 'was rolled without cause';
+    // Whether a release may restart it yet is for `wrongWaves` to say.
+    return (
+      hasRolled && authorOf(object) === authorOf(previous.object) && !hasNewSecret(entry) && 'was rolled without cause'
+    );
   };
 
   /**
@@ -180,8 +187,8 @@ export function wrongState(history: History, accounts: Map<string, number>): str
       rest.delete(name);
       if (!child) problems.push(`${name} is missing`);
       else if (!isAsDesired(child, tenant)) problems.push(`${name} is not as its tenant wants it`);
-      else if (child.kind === 'ConfigMap' && child.data.by !== installed)
-        problems.push(`${name} is of release ${child.data.by}, not the installed one`);
+      else if (child.kind !== 'Secret' && authorOf(child) !== (child.data ? installed : commandFor(installed)))
+        problems.push(`${name} is of release ${authorOf(child)}, not the installed one`);
     }
   }
   // Known limits: nobody closes the account of a tenant that vanished, nor removes a backup's child that has no tenant.
