@@ -170,6 +170,25 @@ test('`wouldRestart` knows a change from a respelling, and costs a settled paren
   ]).toEqual([false, ['2']]);
 });
 
+test("`wouldRestart`'s no holds although the same result changes what the pods mount", async () => {
+  const app = (hold) =>
+    workload('Deployment', 'app', {
+      container: { envFrom: [{ configMapRef: { name: 'config' } }] },
+      stillpoint: { rollOnChange: true, hold },
+    });
+  const reconcile = async ({ parent: { spec }, wouldRestart }) => ({
+    children: [configMap('config', { version: spec.version }), app((await wouldRestart(app())) && !spec.goes)],
+  });
+  const it = await podScene({ reconcile });
+  const generations = [];
+  for (const spec of [{ version: '1' }, { version: '2' }, { version: '2', goes: true }, { version: '3', goes: true }]) {
+    await it.want(spec);
+    await it.reconcile();
+    generations.push((await it.get('Deployment', 'app')).metadata.generation);
+  }
+  expect(generations).toEqual([1, 1, 2, 3]);
+});
+
 test('a pod is replaced for a new image, and keeps its turn until it has gone', async () => {
   const names = ['db-0', 'db-1'];
   const reconcile = async ({ parent, live, wouldRestart }) => {
@@ -238,6 +257,30 @@ describe("an effect's", () => {
       'first',
       'a',
     ]);
+  });
+
+  test('`secrets` that cannot be stored yet back off, and do not call it again for each event', async () => {
+    const clock = manualClock();
+    const effect = vi.fn(() => ({ secrets: { ours: { token: `${Math.random()}` }, theirs: { token: 'a' } } }));
+    const it = await podScene({ effect }, { clock });
+    const theirs = await it.given(object('Secret', 'theirs'));
+    await it.want({});
+    const { synced } = await it.reconcile();
+    expect([synced.message, effect.mock.calls.length]).toEqual([expect.stringContaining('stillpoint.dev/adopt'), 1]);
+    await it.allowAdoption(theirs);
+    clock.advance(2000);
+    expect((await it.reconcile()).synced.status).toBe('True');
+  });
+
+  test("`failed` masks a value of its earlier `secrets`, and hides no child's refusal", async () => {
+    const it = await podScene({
+      effect: ({ parent }) =>
+        parent.spec.port === 80 ? { secrets: { login: { token: 'hunter22' } } } : { failed: 'hunter22 is revoked.' },
+      reconcile: ({ parent }) => ({ children: [service('db', { ports: [parent.spec] })] }),
+    });
+    await it.want({ port: 80 });
+    const { stalled } = await it.want({ port: 80_000 });
+    expect(stalled.message).toMatch(/^Service .* is invalid.* \*\*\* is revoked\.$/);
   });
 
   test('lookup of a child brings it back when `reconcile` writes that child', async () => {

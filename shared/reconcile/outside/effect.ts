@@ -5,7 +5,7 @@ import type { EffectResult, Tools } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { messageWithCauses } from '../../kube/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import { type LiveObject, objectKey, qualifiedName } from '../../kube/objects.ts';
+import { type LiveObject, type ObjectRef, objectKey, qualifiedName } from '../../kube/objects.ts';
 import { LOOPING } from '../brake/brake.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict, isInterruption } from '../context/interruptions.ts';
@@ -40,6 +40,12 @@ export interface EffectRun {
 
 /** These, unlike the effect's own "no", can be mended without a change to anything that it read. */
 const PASSING_REFUSALS = ['AdoptionRefused', 'SecretLost', LOOPING];
+
+const isFinal = (error: unknown): boolean =>
+  isPermanent(error) && !PASSING_REFUSALS.includes(conditionFor(error, []).reason);
+
+/** The outside has been called, so this must back off as a throw does. Else each Secret that was stored would call it again. */
+const toRecordable = (error: unknown): unknown => (isFinal(error) ? error : new Error(messageWithCauses(error)));
 
 /** What stops it before it is called is thrown if it is an interruption. So must be an `error` that is one. */
 export async function runEffect(
@@ -96,11 +102,12 @@ async function callEffect(
     keys: ['status', 'requeueAfter', 'secrets', 'failed'],
   });
   const issued = new Set(ledger.effect?.secrets);
+  const issuedRefs = (): ObjectRef[] =>
+    [...issued].map((name) => ({ apiVersion: 'v1', kind: 'Secret', ...parseName(name) }));
   const basis = async (): Promise<EffectRecord> => {
     // A Secret is among its reads for good, so that its loss runs the effect again.
-    const secrets = [...issued].map((name) => ({ apiVersion: 'v1', kind: 'Secret', ...parseName(name) }));
     const own = new Map(
-      [...secrets, ...[...lookups.generated.values()].map(({ ref }) => ref)].map((ref) => [objectKey(ref), ref]),
+      [...issuedRefs(), ...[...lookups.generated.values()].map(({ ref }) => ref)].map((ref) => [objectKey(ref), ref]),
     );
     const reads = [...lookups.reads, ...own.values()];
     return {
@@ -113,6 +120,9 @@ async function callEffect(
     };
   };
   try {
+    // The outside may quote a value that it gave before, which must then be masked.
+    for (const ref of issuedRefs().filter((one) => observed.children.get(objectKey(one))))
+      lookups.seen.set(objectKey(ref), await observed.reader.get(ref));
     const result = await withTools(controller, lookups, (tools) => callAuthor(lookups, hook(tools)));
     // One that is refused must not cost the others their values.
     const refusals: unknown[] = [];
@@ -125,7 +135,7 @@ async function callEffect(
         refusals.push(error);
       }
     }
-    if (refusals.length > 0) throw refusals[0];
+    if (refusals.length > 0) throw toRecordable(refusals[0]);
     const fields = await toStatusFields(fn, result.status);
     const failure = result.failed ? shorten(redact(messageWithCauses(result.failed), lookups.objects)) : undefined;
     const [wait, failures] = [toWait(result.requeueAfter), failure ? (ledger.effect?.failures ?? 0) + 1 : undefined];
@@ -147,7 +157,7 @@ async function callEffect(
     const condition = conditionFor(error, lookups.objects);
     const [{ reason }, message] = [condition, shorten(condition.message)];
     const isThrow = (reason === 'FunctionError' || reason === 'Timeout') && !isInterruption(error);
-    const isRefusal = isPermanent(error) && !PASSING_REFUSALS.includes(reason);
+    const isRefusal = isFinal(error);
     if (!isThrow && !isRefusal) throw error;
     const record = { ...(await basis()), succeeded: lastSuccess(observed) };
     if (isRefusal) return { record: { ...record, refusal: { reason, message } } };

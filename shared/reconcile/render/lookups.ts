@@ -60,8 +60,8 @@ export class Lookups {
   /** By key, the objects that the function was shown. Undefined for one that it asked for in vain. */
   readonly seen = new Map<string, LiveObject | undefined>();
   readonly liveKinds = new Set<string>();
-  /** The keys of the children that `wouldRestart` was called for. */
-  readonly askedAbout = new Set<string>();
+  /** By key, the children that `wouldRestart` was called for, and its answers. */
+  readonly askedAbout = new Map<string, { child: DesiredChild; restarts: boolean }>();
   readonly generated = new Map<string, DesiredChild>();
   /** What `once` wrote. */
   readonly steps: Step[] = [];
@@ -178,10 +178,11 @@ export class Lookups {
       await toDesiredAlone(this.observed, given, 'The child given to `wouldRestart`'),
     );
     const { apiVersion, kind, name, namespace } = child.ref;
-    this.askedAbout.add(child.key);
     // So that its change brings the function back.
     await this.get({ apiVersion, kind }, name, { namespace });
-    return this.options.wouldRestart(after(this.observed, this.steps), child);
+    const restarts = await this.options.wouldRestart(after(this.observed, this.steps), child);
+    this.askedAbout.set(child.key, { child, restarts });
+    return restarts;
   }
 
   /** One at a time, since each may write to the parent. */

@@ -111,8 +111,8 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
   ]);
   assertNotIssued(observed, children);
   const own = new Map(children.flatMap((child) => (child.options.patch ? [] : [[child.key, child]])));
-  const completed = (child: DesiredChild): Promise<DesiredChild> =>
-    withMounts(lookups, lookups.askedAbout.has(child.key) ? { ...child, isAskedAbout: true } : child, own);
+  const completed = async (child: DesiredChild): Promise<DesiredChild> =>
+    asAnswered(lookups, await withMounts(lookups, child, own));
   const mounting = await Promise.all(children.map(completed));
   const inPlay = [...lookups.objects, ...children.map(({ object }) => object)];
   return {
@@ -134,6 +134,20 @@ async function callReconcile(lookups: Lookups): Promise<Desired> {
     waitMs: toWait(result.requeueAfter),
     wakeAt: toWakeTime(result.requeueAt, lookups.options.now),
   };
+}
+
+/**
+ * `wouldRestart` goes by what is mounted now, and cannot know that this very result changes it. Its "no" is kept true by a
+ * hold, until that write brings the function back to ask again.
+ */
+function asAnswered({ askedAbout }: Lookups, child: DesiredChild): DesiredChild {
+  const asked = askedAbout.get(child.key);
+  if (!asked) return child;
+  const isOvertaken = asked.child.mounts?.some(
+    (was) =>
+      child.mounts?.some(({ key }) => key === was.key) && !child.mounts.some(({ content }) => content === was.content),
+  );
+  return { ...child, isAskedAbout: true, hold: isOvertaken && !asked.restarts ? {} : child.hold };
 }
 
 function assertNotIssued({ ledger }: Observed, children: DesiredChild[]): void {

@@ -75,7 +75,7 @@ export function reportOf(done: Done, moment: Moment): Report {
   const isSpecHeld = heldBack && heldBack.kind !== 'waiting' && desired?.isRepairOnly;
   const unsynced = isSpecHeld
     ? { ...heldBack, message: `The new spec waits until the effect succeeds for it. ${heldBack.message}` }
-    : (heldBack ?? report.unsynced);
+    : together(heldBack, report.unsynced);
   const isSteady = !heldBack && unsynced?.kind !== 'retrying';
   return {
     ...report,
@@ -88,6 +88,12 @@ export function reportOf(done: Done, moment: Moment): Report {
       ? inertWrites(rendered, [...(done.earlier ?? []), ...lookups.steps, ...changes.steps], report.record.reads)
       : undefined,
   };
+}
+
+/** An effect's `failed` hides neither a child's refusal nor its retry. */
+function together(effect: ParentCondition | undefined, rest: ParentCondition | undefined): ParentCondition | undefined {
+  if (!effect?.hasTimer || !rest || rest.kind === 'waiting') return effect ?? rest;
+  return { ...rest, message: `${rest.message.replace(/\.$/, '')}. The effect has failed too: ${effect.message}` };
 }
 
 function reportOnThrow({ observed, lookups, error }: Rendered): Report {
