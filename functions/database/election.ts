@@ -6,9 +6,13 @@ const answers = (member: Member): member is Voter => member.state !== undefined;
 
 const latestTerm = (members: Member[]): number => Math.max(0, ...members.map(({ state }) => state?.term ?? 0));
 
-/** One that leads in an earlier term has been deposed, and has not heard yet. */
+const hasMajority = (members: Member[]): boolean => members.filter(answers).length * 2 > members.length;
+
+/** One that leads may have been deposed without hearing of it. Only a majority is sure to know of the later term. */
 export const primaryOf = (members: Member[]): Member | undefined =>
-  members.find(({ name, state }) => state?.primary === name && state.term === latestTerm(members));
+  members.find(
+    ({ name, state }) => state?.primary === name && state.term === latestTerm(members) && hasMajority(members),
+  );
 
 export const isWell = ({ isReady, state }: Member, members: Member[]): boolean =>
   isReady && !!state?.isInStep && state.term === primaryOf(members)?.state?.term;
@@ -29,7 +33,7 @@ function objectionTo(members: Member[]): string | undefined {
   const silent = members.filter((member) => !answers(member));
   const ready = silent.find(({ isReady }) => isReady);
   if (ready) return `No primary is elected: ${ready.name} is ready but does not answer, and it may be ahead.`;
-  if (silent.length * 2 < members.length) return undefined;
+  if (hasMajority(members)) return undefined;
   return `No primary is elected: there is no majority without ${silent.map(({ name }) => name).join(', ')}.`;
 }
 

@@ -1,5 +1,6 @@
 import { readObjects, startCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { primaryOf } from '../../functions/database/election.ts';
 import database from '../../functions/database/index.ts';
 import { startMembers } from './database-stand-in.ts';
 import { conditionIn } from './support.ts';
@@ -51,6 +52,15 @@ async function running(cluster, name) {
   expect([await db.served(), db.write(names[0], 'first')]).toEqual([names[0], true]);
   return db;
 }
+
+test('a member that says that it leads is believed only if a majority knows of no later term', () => {
+  const given = (...terms) =>
+    primaryOf([
+      { name: 'a', state: { term: 1, primary: 'a' } },
+      ...terms.map((term) => ({ name: 'other', state: term && { term } })),
+    ])?.name;
+  expect([given(1, undefined), given(2, undefined), given(undefined, undefined)]).toEqual(['a', undefined, undefined]);
+});
 
 describe.each(['knative', 'kubernetes'])('on %s', (target) => {
   let cluster = null;
