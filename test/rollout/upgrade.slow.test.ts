@@ -21,8 +21,7 @@ const releaseOf = (command, settings) =>
     }),
   });
 
-const tally = (words) =>
-  Object.fromEntries(Object.entries(Object.groupBy(words, String)).map(([word, all]) => [word, all.length]));
+const tally = (words) => Object.fromEntries(words.map((word) => [word, words.filter((one) => one === word).length]));
 
 describe.each(['knative', 'kubernetes'])('on %s', (target) => {
   const cluster = useCluster();
