@@ -99,10 +99,6 @@ test('plan foretells the waves, status shows a halt, and resume and pause steer 
   const hurt = async () => (await client.list(kind('StatefulSet'))).filter((one) => commandIn(one) === 'bad');
   const [{ metadata }] = await hurt();
   const status = await rollout('status');
-  console.log(
-    status.stdout,
-    (await client.list(DATABASE)).map((one) => conditionOf(one, 'RolloutPending')),
-  );
   expect(status).toMatchObject({ code: 0, stderr: '' });
   expect(status.stdout.split('\n')).toEqual([
     expect.stringMatching(/^database: the rollout of release \w+ has halted, in wave 1\.$/),

@@ -36,7 +36,11 @@ export function rolloutOf(controller: Controller): Rollout | undefined {
   const { staging, fn } = controller;
   const settings = fn.settings.rollout;
   if (!staging || !settings) return undefined;
-  return remembered(rollouts, staging, () => new Rollout({ controller, settings, release: staging.release }));
+  return remembered(rollouts, staging, () => {
+    // It outlasts the request that first asks for it, and must not carry that one's trace on.
+    const client = controller.client.within({ headers: undefined });
+    return new Rollout({ controller: { ...controller, client }, settings, release: staging.release });
+  });
 }
 
 export class Rollout implements FleetView {
