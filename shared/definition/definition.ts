@@ -232,6 +232,8 @@ export interface ChildOptions {
   group?: string;
   /** Neither pruned nor deleted with the parent. The default for claims, volumes, Namespaces and CRDs. */
   retain?: boolean;
+  /** What to do when a retained claim that had a volume has gone. By default the parent stalls until it is back. */
+  ifLost?: OnceOptions['ifLost'];
   /** Deleted and created again when an immutable field changes. */
   recreate?: boolean;
   /** What would restart the pods of the live child, or recreate it, is not written. All else is. */

@@ -67,6 +67,7 @@ interface Run {
   controller: Controller;
   request: Request;
   deadline: Deadline;
+  beganAt: number;
   /** The conflicts that have ended its passes so far. */
   conflicts: unknown[];
   steps: Step[];
@@ -81,7 +82,7 @@ const MAX_PASSES = 8;
 /** Makes the cluster match one parent. It never throws. */
 export function reconcile(controller: Controller, request: Request): Promise<Outcome> {
   return withDeadline(controller.fn.settings.timeoutMs, async (deadline) => {
-    const run: Run = { controller, request, deadline, conflicts: [], steps: [] };
+    const run: Run = { controller, request, deadline, beganAt: controller.now(), conflicts: [], steps: [] };
     const ending = await untilNoConflict(run);
     const isOwed = run.wake && run.wake.due < Infinity && (ending.parent || ending.interruption);
     return { ...ending, actions: actionsOf(run.steps), wake: isOwed ? run.wake : undefined };
@@ -147,7 +148,11 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
     if (!report && state === 'leaving') await followUp();
     if (!report) return state === 'leaving' ? {} : { parent };
 
-    const outcome = await saveStatus(parentWriter, report, request.cause, actionsOf(steps));
+    const outcome = await saveStatus(parentWriter, report, {
+      cause: request.cause,
+      beganAt: run.beganAt,
+      actions: actionsOf(steps),
+    });
     // Only now that their completion is on record may Jobs be cleared away.
     await startTtls(childWriterFor(access), report.observed, report.finishedJobs ?? []);
     // Its own news may have begun its wave.
@@ -184,6 +189,8 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
     storeSecret: (known, result) => (result.hasNewValues ? storeSecret(access, known, result) : undefined),
   };
   const rendered = await renderAfterEffect(observed, stageFor(run, access), options, heldBack);
+  const { postponed } = run.effect ?? {};
+  if (!rendered && postponed) throw postponed;
   if (!rendered) return heldBack && { ...reportWithout(observed, heldBack), error: run.effect?.error };
   steps.push(...rendered.lookups.steps);
   if (isInterruption(rendered.error)) throw rendered.error;
@@ -199,6 +206,7 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
   // In the end, a child that keeps changing is news about the parent.
   const isReported = hasCode(error, 409) && ref && run.conflicts.length === MAX_PASSES - 1;
   if (isInterruption(error) && !isReported) throw error;
+  if (postponed) throw postponed;
 
   // Status.
   const evidence = await gatherEvidence(rendered, plan, changes);

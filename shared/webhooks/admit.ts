@@ -5,9 +5,9 @@ import { PermanentError } from '../definition/permanent-error.ts';
 import { convertedVersion } from '../definition/versions.ts';
 import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH, sameJson } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { merge } from '../kube/three-way-merge.ts';
 import { usersAnnotations } from '../reconcile/parent/identity.ts';
 import { convert } from './conversion/convert.ts';
-import { merge } from './conversion/merge.ts';
 
 export type OwnFunction = FunctionDefinition & { resource: OwnResource };
 

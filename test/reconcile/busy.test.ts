@@ -134,7 +134,10 @@ describe('a status', () => {
         pointersIn(inner, `${at}/${key}`),
       ),
     ];
-    const pointers = pointersIn({ ...stillpoint, rewrites: {}, admitted: {}, finished: [] }, '/status/stillpoint').slice(1);
+    const pointers = pointersIn(
+      { ...stillpoint, rewrites: {}, admitted: {}, finished: [] },
+      '/status/stillpoint',
+    ).slice(1);
     const junk = fc.constantFrom(7, 'x/y', [[]], [7], { a: 1 }, true);
     for (const [path, value] of fc.sample(fc.tuple(fc.constantFrom(...pointers), junk), { seed: 5, numRuns: 30 })) {
       const damage = [

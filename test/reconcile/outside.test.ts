@@ -83,6 +83,28 @@ describe('an effect', () => {
     expect(effect).toHaveBeenCalledTimes(2);
   });
 
+  test('repairs children, and applies no new spec, while a dead holder has the Lease', async () => {
+    const reconcile = ({ parent }) => ({ children: [configMap('kept'), configMap('spec', parent.spec)] });
+    const it = await scene(cluster, proxy, thingFunction({ effect: () => ({}), reconcile }));
+    proxy.intercept = ({ method }) => (method === 'DELETE' ? 'reset' : undefined);
+    await it.want({ a: '1' });
+    proxy.intercept = undefined;
+    await it.remove('ConfigMap', 'kept');
+    expect([(await it.want({ a: '2' })).status, !!(await it.get('ConfigMap', 'kept'))]).toEqual([503, true]);
+    expect((await it.get('ConfigMap', 'spec')).data).toEqual({ a: '1' });
+    await ageLeases(80_000);
+    expect((await it.reconcile()).synced.status).toBe('True');
+  });
+
+  test('keeps its time when that comes during a pass', async () => {
+    const clock = manualClock();
+    const effect = vi.fn(() => ({ requeueAfter: '2s' }));
+    const reconcile = () => clock.advance(3000) ?? { children: [] };
+    const it = await scene(cluster, proxy, thingFunction({ effect, reconcile }), { clock });
+    await it.send((await it.want({})).reply);
+    expect(effect).toHaveBeenCalledTimes(2);
+  });
+
   test("takes over a dead holder's Lease when it expires by the server's clock, whatever its own says", async () => {
     const clock = manualClock();
     const it = await scene(cluster, proxy, thingFunction({ effect: () => ({}) }), { clock });

@@ -53,6 +53,16 @@ describe('an object that exists', () => {
       configMap('a', { k: '' }, labelled({ app: 'x' })),
       configMap('a', { k: '' }, labelled({ app: 'y' })),
     ],
+    [
+      'has the same keys, and names an app',
+      configMap('a', { k: '' }, labelled({ app: 'x' })),
+      configMap('a', { k: '' }),
+    ],
+    [
+      'has our one label, and names an app',
+      configMap('a', {}, labelled({ team: 't', app: 'x' })),
+      configMap('a', {}, labelled({ team: 't' })),
+    ],
     ['has nothing but the name', configMap('a'), configMap('a')],
     ['is a claim without our labels', claim(), claim()],
     [
@@ -278,6 +288,15 @@ describe('`admit`, where no webhook is installed,', () => {
     await cluster.client.delete(await it.parent());
     await it.reconcile();
     expect(finalized).toEqual([{ size: 5, zone: 'a' }]);
+  });
+
+  test('keeps what it filled in through later edits, and when a webhook takes over', async () => {
+    const zones = ['a', 'b', 'c'];
+    const fn = guarded({ admit: ({ parent: { spec } }) => ({ spec: { zone: zones.shift(), ...spec } }) });
+    const it = await scene(cluster, proxy, fn);
+    for (const size of [1, 2]) await it.want({ size });
+    await startInstance(guarded({ admit: undefined }), proxy).notify(await it.setSpec({ size: 3 }));
+    expect((await it.get('ConfigMap', 'a')).data).toEqual({ size: '3', zone: 'a' });
   });
 
   test('gives no defaults to a parent that has its children already', async () => {

@@ -384,6 +384,54 @@ describe("an effect's", () => {
   });
 });
 
+describe('the brake', () => {
+  async function reasonsOver(rounds, overrides, between = () => {}) {
+    const clock = manualClock();
+    const it = await scene(cluster, proxy, thingFunction(overrides), { clock });
+    await it.setSpec({});
+    const reasons = new Set();
+    for (let round = 0; round < rounds; round++) {
+      reasons.add((await it.reconcile()).stalled.reason);
+      await between(it, clock);
+    }
+    return reasons;
+  }
+
+  test('lets an effect rotate a Secret that pods mount, on its timer', async () => {
+    const pod = { volumes: [{ name: 'login', secret: { secretName: 'login' } }] };
+    const overrides = {
+      effect: ({ now }) => ({ secrets: { login: { password: `at-${+now}` } }, requeueAfter: '30s' }),
+      reconcile: () => ({ children: [workload('Deployment', 'a', { pod, stillpoint: { rollOnChange: true } })] }),
+    };
+    expect(await reasonsOver(11, overrides, (_, clock) => clock.advance(31_000))).toEqual(new Set(['Progressing']));
+  });
+
+  test('lets a child follow one that it waits for, passes after the timer', async () => {
+    const reconcile = ({ now }) => {
+      const turn = Math.floor(now / 30_000);
+      const first = workload('Deployment', 'a', { container: { image: `app:${turn}` } });
+      const second = configMap('b', { turn: `${turn}` }, { stillpoint: { after: [first] } });
+      return { children: [first, second], requeueAt: new Date((turn + 1) * 30_000) };
+    };
+    const reasons = await reasonsOver(11, { reconcile }, async (it, clock) => {
+      const { generation: observedGeneration } = (await it.get('Deployment', 'a')).metadata;
+      const counts = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
+      await it.setStatus('Deployment', 'a', { observedGeneration, ...counts });
+      expect((await it.reconcile()).ready.status).toBe('True');
+      clock.advance(30_000);
+    });
+    expect(reasons).not.toContain('Looping');
+  });
+
+  test('stops an effect and a child that answer each other', async () => {
+    const overrides = {
+      effect: async ({ get }) => ({ status: { stamp: `${(await get('ConfigMap', 'a'))?.data.stamp}+` } }),
+      reconcile: ({ parent }) => ({ children: [configMap('a', { stamp: parent.status.stamp })] }),
+    };
+    expect(await reasonsOver(11, overrides)).toContain('Looping');
+  });
+});
+
 test('a list reaches all namespaces only for a kind that is declared so', async () => {
   const reconcile = async ({ list }) => ({
     status: { found: (await list('ServiceAccount', { allNamespaces: true, labels: { listed: 'yes' } })).length },

@@ -2,12 +2,12 @@ import { X509Certificate } from 'node:crypto';
 import fc from 'fast-check';
 import { Agent, request } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
+import { lossBetween, merge } from '../../shared/kube/three-way-merge.ts';
 import { render } from '../../shared/testing/index.ts';
 import { issue } from '../../shared/webhooks/certificates/issue.ts';
 import { renewed } from '../../shared/webhooks/certificates/renewal.ts';
 import { convert } from '../../shared/webhooks/conversion/convert.ts';
 import { changedImmutables } from '../../shared/webhooks/conversion/immutable.ts';
-import { lossBetween, merge } from '../../shared/webhooks/conversion/merge.ts';
 import { listenForReviews } from '../../shared/webhooks/server.ts';
 import disk from './disk.ts';
 

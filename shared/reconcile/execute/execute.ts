@@ -9,7 +9,7 @@ import { isInterruption } from '../context/interruptions.ts';
 import { after, type ChangeSet, type Failure, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { type Plan, plan } from '../plan/plan.ts';
-import { entryFor, isExistingClaim, type PlannedChild } from '../plan/planned-child.ts';
+import { entryFor, failsAlone, type PlannedChild } from '../plan/planned-child.ts';
 import { inDeletionOrder, type Removal } from '../plan/stale.ts';
 import type { ChildWriter } from '../writer/child-writer.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
@@ -69,7 +69,7 @@ function executeInOrder(writer: ChildWriter, parentWriter: ParentRecords, first:
   const { observed, desired, now } = first;
   const groupOf = (ref: ObjectRef): string | undefined => {
     const child = first.children.get(objectKey(ref));
-    return child && isExistingClaim(child)
+    return child && failsAlone(child)
       ? ALONE
       : (child?.desired.options ?? observed.inventory.get(objectKey(ref)))?.group;
   };
@@ -78,12 +78,9 @@ function executeInOrder(writer: ChildWriter, parentWriter: ParentRecords, first:
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
     for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
     if (first.finalizer === 'add') await parentWriter.setFinalizer(true);
-    await secureCleanUp(
-      parentWriter,
-      writer,
-      observed,
-      first.apply.map((child) => child.desired),
-    );
+    // Also for those that wait, since their turn may come in this very pass.
+    const unsettled = [...first.children.values()].flatMap((child) => (child.isSettled ? [] : child.desired));
+    await secureCleanUp(parentWriter, writer, observed, unsettled);
     const unowned = first.mendOwners.map((child) => child.desired);
     await journal.each(unowned, (child) => mendOwner(writer, observed, child));
     await applyIfAlone(writer, replan(), journal);
@@ -100,7 +97,7 @@ function executeInOrder(writer: ChildWriter, parentWriter: ParentRecords, first:
 
     // The function chose them by a state that our writes have just ended. Their events bring it back to choose again.
     const isUnchanged = !journal.steps.some(({ action }) => action) && !desired.isRepairOnly;
-    const asked = isUnchanged && current.apply.every(isExistingClaim) ? (desired.deletions ?? []) : [];
+    const asked = isUnchanged && current.apply.every(failsAlone) ? (desired.deletions ?? []) : [];
     // It may have chosen them by their status, so here any change is a conflict.
     await journal.each(
       asked.map((live) => ({ live, ref: refOf(live) })),

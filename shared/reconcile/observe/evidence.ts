@@ -37,8 +37,9 @@ export function traitsOf(object: KubeObject): Traits {
 
 export function isSameApplication(desired: Traits, live: Traits): boolean {
   if (desired.selector || live.selector) return desired.selector === live.selector;
-  if (Object.keys(desired.labels).length > 0 && hasLabels(live.labels, desired.labels)) return true;
-  const differs = (key: string): boolean =>
-    key in desired.labels && key in live.labels && desired.labels[key] !== live.labels[key];
-  return !!desired.keys && desired.keys === live.keys && !IDENTIFYING_LABELS.some(differs);
+  const hasOurLabels = Object.keys(desired.labels).length > 0 && hasLabels(live.labels, desired.labels);
+  if (hasOurLabels && IDENTIFYING_LABELS.some((key) => key in desired.labels)) return true;
+  // A label such as `team`, or a key such as `config.yaml`, is no match for one that names an application.
+  const namesAnother = IDENTIFYING_LABELS.some((key) => key in live.labels && live.labels[key] !== desired.labels[key]);
+  return !namesAnother && (hasOurLabels || (!!desired.keys && desired.keys === live.keys));
 }

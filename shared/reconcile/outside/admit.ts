@@ -1,6 +1,8 @@
 // Where no webhook has seen a parent, its `admit` is called before any other hook, and the ledger stands in for etcd.
 import { digest } from '../../apply/digest.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
+import { sameJson } from '../../kube/json.ts';
+import { lossBetween, merge } from '../../kube/three-way-merge.ts';
 import type { Controller } from '../context/controller.ts';
 import type { Observed } from '../observe/observe.ts';
 import { givenMetadata } from '../parent/identity.ts';
@@ -11,7 +13,9 @@ const marksOf = ({ fn, parent }: Observed): string => digest(givenMetadata(fn, p
 
 export function needsAdmitting({ admit }: Controller, observed: Observed): boolean {
   const { admitted } = observed.ledger;
-  return !!admit && (admitted?.revision !== observed.revision || admitted.metadata !== marksOf(observed));
+  // What `admit` once filled in outlasts the coming of a webhook, as it would in etcd.
+  if (!admit) return !!admitted && admitted.revision !== observed.revision;
+  return admitted?.revision !== observed.revision || admitted.metadata !== marksOf(observed);
 }
 
 /** Throws a `PermanentError` to refuse. The next change is judged against this one, so it is stored at once. */
@@ -19,15 +23,15 @@ export async function admitted(parentWriter: ParentWriter, observed: Observed): 
   const { controller } = parentWriter;
   if (!needsAdmitting(controller, observed)) return observed;
   const { fn, parent, revision, ledger } = observed;
-  // A spec that has its children already gets no defaults now, which could restart a workload.
-  const isServed = ledger.admitted
-    ? ledger.admitted.revision === revision
-    : ledger.revision === revision && !!ledger.children?.length;
-  const before = ledger.admitted ?? (isServed ? { spec: parent.spec } : undefined);
+  const object = { ...parent, spec: merge(parent.spec, ledger.admitted?.changes ?? {}) };
+  const isUpgraded = ledger.revision === revision && !!ledger.children?.length;
+  const before = ledger.admitted ?? (isUpgraded ? object : undefined);
   const old = before && { ...parent, spec: before.spec };
-  const object = isServed && old ? old : parent;
-  const { spec = object.spec } = (await controller.admit?.({ object, old })) ?? {};
-  const record = { revision, metadata: marksOf(observed), spec: isServed ? object.spec : spec };
+  const answer = await controller.admit?.({ object, old });
+  // A spec that has its children already gets no defaults now, which could restart a workload.
+  const spec = old && sameJson(old.spec, object.spec) ? object.spec : (answer?.spec ?? object.spec);
+  const changes = lossBetween(parent.spec, spec);
+  const record = controller.admit || changes ? { revision, metadata: marksOf(observed), spec, changes } : undefined;
   if (!parentKindOf(fn).hasRoomFor(parent, { ...ledger, admitted: record })) {
     const message =
       'The spec is too large for `admit` to be checked without a webhook. Install it with `stillpoint deploy`.';

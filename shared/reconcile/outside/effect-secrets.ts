@@ -3,7 +3,8 @@ import { planChange } from '../../apply/change.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { isRecord } from '../../kube/json.ts';
-import { describe } from '../../kube/objects.ts';
+import { describe, type ObjectRef } from '../../kube/objects.ts';
+import { inParallel } from '../../kube/parallel.ts';
 import { nextInSequence } from '../context/sequence.ts';
 import { applyChild, secureCleanUp } from '../execute/actions.ts';
 import { intentOf } from '../execute/dry-run.ts';
@@ -15,10 +16,19 @@ import { parseName } from '../parent/identity.ts';
 import { planChild } from '../plan/planned-child.ts';
 import type { DesiredChild } from '../render/desired.ts';
 import { toDesiredChild } from '../render/desired-child.ts';
+import type { Lookups } from '../render/lookups.ts';
 import type { Access } from '../writer/access.ts';
 import { ChildWriter, type Fence } from '../writer/child-writer.ts';
 
 const ATTEMPTS = 5;
+
+export const issuedRef = (name: string): ObjectRef => ({ apiVersion: 'v1', kind: 'Secret', ...parseName(name) });
+
+/** The outside may quote a value that it once issued, though the hook has not looked it up. */
+export async function noteIssued(lookups: Lookups, names: readonly string[] = []): Promise<void> {
+  const secrets = await inParallel(names.map(issuedRef), (ref) => lookups.observed.reader.get(ref));
+  lookups.quotable.push(...secrets.flatMap((secret) => secret ?? []));
+}
 
 /** Each is named `name`, or `namespace/name`. It goes with its parent, and is never pruned before. */
 export async function toSecrets(observed: Observed, secrets: unknown = {}): Promise<DesiredChild[]> {

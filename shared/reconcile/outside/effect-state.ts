@@ -2,6 +2,7 @@
 import { digest, liveDigest } from '../../apply/digest.ts';
 import { RERUN_ANNOTATION } from '../../definition/names.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
+import { type JsonObject, valueAt } from '../../kube/json.ts';
 import { type LiveObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import type { Observed } from '../observe/observe.ts';
@@ -28,6 +29,10 @@ export async function whyEffectIsDue(observed: Observed, now: number): Promise<'
   if (record.seen !== (await digestOfReads(observed, record.reads ?? []))) return 'change';
   return timeOf(record.due) <= now ? 'poll' : undefined;
 }
+
+/** The part of the status that it returned last. */
+export const effectFields = ({ parent, ledger }: Observed): JsonObject =>
+  Object.fromEntries((ledger.effect?.fields ?? []).map((field) => [field, valueAt(parent.status, [field])]));
 
 /** A digest, since the value may be long. To remove the annotation asks for nothing. */
 export function rerunOf({ parent, ledger }: Observed): string | undefined {

@@ -1,18 +1,18 @@
 // Runs the author's effect, and puts its answer on record.
 
+import { digest } from '../../apply/digest.ts';
 import { redact } from '../../apply/secrets.ts';
 import type { EffectResult, Tools } from '../../definition/definition.ts';
 import { isPermanent } from '../../definition/permanent-error.ts';
 import { messageWithCauses } from '../../kube/errors.ts';
-import type { JsonObject } from '../../kube/json.ts';
-import { type LiveObject, type ObjectRef, objectKey, qualifiedName } from '../../kube/objects.ts';
+import { type JsonObject, sameJson } from '../../kube/json.ts';
+import { type LiveObject, objectKey, qualifiedName } from '../../kube/objects.ts';
 import { LOOPING } from '../brake/brake.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict, isInterruption } from '../context/interruptions.ts';
 import { storeSecret } from '../execute/store-secret.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { parseName } from '../parent/identity.ts';
 import { type EffectRecord, timeOf, toStoredTime } from '../parent/ledger.ts';
 import { ledgerOf } from '../parent/parent-kind.ts';
 import type { DesiredStatus } from '../parent/parent-kind-interface.ts';
@@ -22,8 +22,8 @@ import { toStatusFields, toWait } from '../render/hook-result.ts';
 import { type HookOptions, Lookups } from '../render/lookups.ts';
 import { conditionFor, type ParentCondition, shorten } from '../status/conditions.ts';
 import type { Access } from '../writer/access.ts';
-import { storeIssued, toSecrets } from './effect-secrets.ts';
-import { digestOfReads, lastSuccess, rerunOf } from './effect-state.ts';
+import { issuedRef, noteIssued, storeIssued, toSecrets } from './effect-secrets.ts';
+import { digestOfReads, effectFields, lastSuccess, rerunOf } from './effect-state.ts';
 import { LeaseHeld, leaseDurationMs, underLease } from './lease.ts';
 import { withTools } from './tools.ts';
 
@@ -31,11 +31,13 @@ import { withTools } from './tools.ts';
 export interface EffectRun {
   /** What `once` wrote. */
   steps: readonly Step[];
-  /** The record of a throw. It is stored with the status, which has the time of the retry. */
+  /** The record of a throw, which is stored with the status and its time of the retry, or of a call that is owed. */
   unstored?: EffectRecord;
   /** What ended it, if its record does not say. */
   condition?: ParentCondition;
   error?: unknown;
+  /** Another instance holds the Lease, and may have died. Children are repaired before this is thrown. */
+  postponed?: LeaseHeld;
 }
 
 /** These, unlike the effect's own "no", can be mended without a change to anything that it read. */
@@ -60,7 +62,7 @@ export async function runEffect(
   const { steps } = lookups;
   const ahead = isPoll ? recordAhead(parentWriter.controller, observed) : undefined;
   const work = async (): Promise<EffectRun> => {
-    const { record, fields, error } = await callEffect(access, lookups);
+    const { record, fields, error } = await callEffect(access, lookups, isPoll);
     if (record.fault !== undefined) return { steps, unstored: record, error };
     const kept =
       ahead && isDueSoonEnough(ahead, record, parentWriter.controller.now()) ? { ...record, due: ahead.due } : record;
@@ -70,8 +72,12 @@ export async function runEffect(
   try {
     return await underLease(access, lookups, work, ahead && (() => parentWriter.amend({ effect: ahead })));
   } catch (error) {
-    // The call that timed out is still running. Its failure stands, and must not keep children from being repaired.
-    if (error instanceof LeaseHeld && observed.ledger.effect?.timedOut) return { steps };
+    const { effect } = observed.ledger;
+    // If it is the call that timed out that holds it, that failure stands.
+    if (error instanceof LeaseHeld)
+      return effect?.timedOut
+        ? { steps }
+        : { steps, unstored: effect && { ...effect, revision: undefined }, postponed: error };
     if (!lookups.call && isInterruption(error)) throw error;
     return { steps, error, condition: conditionFor(error, lookups.objects) };
   }
@@ -92,6 +98,7 @@ const isDueSoonEnough = (ahead: EffectRecord, { wait = 0 }: EffectRecord, now: n
 async function callEffect(
   access: Access,
   lookups: Lookups,
+  isPoll: boolean,
 ): Promise<{ record: EffectRecord; fields?: JsonObject; error?: unknown }> {
   const { controller } = access.parentWriter;
   const { observed } = lookups;
@@ -102,12 +109,13 @@ async function callEffect(
     keys: ['status', 'requeueAfter', 'secrets', 'failed'],
   });
   const issued = new Set(ledger.effect?.secrets);
-  const issuedRefs = (): ObjectRef[] =>
-    [...issued].map((name) => ({ apiVersion: 'v1', kind: 'Secret', ...parseName(name) }));
   const basis = async (): Promise<EffectRecord> => {
     // A Secret is among its reads for good, so that its loss runs the effect again.
     const own = new Map(
-      [...issuedRefs(), ...[...lookups.generated.values()].map(({ ref }) => ref)].map((ref) => [objectKey(ref), ref]),
+      [...[...issued].map(issuedRef), ...[...lookups.generated.values()].map(({ ref }) => ref)].map((ref) => [
+        objectKey(ref),
+        ref,
+      ]),
     );
     const reads = [...lookups.reads, ...own.values()];
     return {
@@ -117,12 +125,11 @@ async function callEffect(
       seen: await digestOfReads(after(observed, lookups.steps), reads),
       secrets: issued.size > 0 ? [...issued] : undefined,
       fields: ledger.effect?.fields,
+      cause: ledger.effect?.cause,
     };
   };
+  await noteIssued(lookups, ledger.effect?.secrets);
   try {
-    // The outside may quote a value that it gave before, which must then be masked.
-    for (const ref of issuedRefs().filter((one) => observed.children.get(objectKey(one))))
-      lookups.seen.set(objectKey(ref), await observed.reader.get(ref));
     const result = await withTools(controller, lookups, (tools) => callAuthor(lookups, hook(tools)));
     // One that is refused must not cost the others their values.
     const refusals: unknown[] = [];
@@ -137,6 +144,9 @@ async function callEffect(
     }
     if (refusals.length > 0) throw toRecordable(refusals[0]);
     const fields = await toStatusFields(fn, result.status);
+    const isNews =
+      lookups.steps.some(({ action }) => action) || (!!fields && !sameJson(fields, effectFields(observed)));
+    const cause = isNews ? digest([lookups.sights, isPoll && controller.now()]) : ledger.effect?.cause;
     const failure = result.failed ? shorten(redact(messageWithCauses(result.failed), lookups.objects)) : undefined;
     const [wait, failures] = [toWait(result.requeueAfter), failure ? (ledger.effect?.failures ?? 0) + 1 : undefined];
     const delay = wait ?? (failures && retryWait(failures, Math.random()));
@@ -146,6 +156,7 @@ async function callEffect(
     return {
       record: {
         ...(await basis()),
+        cause,
         due,
         wait: wait && Math.round(wait),
         failure,
@@ -171,5 +182,5 @@ function withEffect({ fn }: Observed, parent: LiveObject, record: EffectRecord, 
   const replaced = (fields && ledger.effect?.fields) ?? [];
   const stored = Object.entries(parent.status ?? {}).filter(([field]) => !replaced.includes(field));
   const effect = { ...record, fields: fields ? Object.keys(fields) : ledger.effect?.fields };
-  return { ledger: { ...ledger, effect }, status: { ...Object.fromEntries(stored), ...fields } };
+  return { ledger: { ...ledger, effect, finalized: undefined }, status: { ...Object.fromEntries(stored), ...fields } };
 }

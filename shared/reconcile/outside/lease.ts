@@ -17,6 +17,8 @@ import type { Access } from '../writer/access.ts';
 // The holder's signal is aborted at its timeout. This allows for its last request.
 const MARGIN_S = 15;
 const RENEWAL_MS = 5000;
+// A call that has not ended by then never will, and must not keep its parent from going.
+const MOST_RENEWALS = (15 * 60_000) / RENEWAL_MS;
 const RELEASE_ATTEMPTS = 3;
 const RELEASE_TIMEOUT_MS = 2000;
 
@@ -71,7 +73,7 @@ async function keepWhileRunning({ fn, client }: Controller, lease: LiveObject, c
     isRunning = false;
   };
   call.then(end, end);
-  for (let isOurs = true; isOurs; ) {
+  for (let renewals = 0, isOurs = true; isOurs && renewals < MOST_RENEWALS; renewals++) {
     await sleep(RENEWAL_MS, undefined, { ref: false });
     if (!isRunning) return;
     isOurs = await renew(client, lease, fieldManagerOf(fn.name)).catch(() => true);

@@ -1,6 +1,7 @@
 // All that Stillpoint remembers of a parent. It is stored in users' clusters: fields may be added, never redefined.
 import type { Labels } from '../../kube/labels.ts';
 import type { ObjectRef, TypeRef } from '../../kube/objects.ts';
+import type { Loss } from '../../kube/three-way-merge.ts';
 
 export interface Ledger {
   /** The revision of the parent, and the reason of the outcome, at the last reconcile. */
@@ -29,8 +30,10 @@ export interface Ledger {
   effect?: EffectRecord;
   /** What has been rewritten since the parent was last edited. */
   rewrites?: Brake;
-  /** Where no webhook is installed: the last spec that `admit` accepted, as it left it. */
-  admitted?: { revision: string; metadata: string; spec?: unknown };
+  /** Where no webhook is installed: the last spec that `admit` accepted, as it left it, and what it changed. */
+  admitted?: { revision: string; metadata: string; spec?: unknown; changes?: Loss };
+  /** `finalize` has finished, and only children are left to go. */
+  finalized?: true;
   /** The release, as rollouts know it, that last had its say about every child that could restart. */
   rendered?: string;
   rollout?: RolloutRecord;
@@ -56,6 +59,8 @@ export interface ChildEntry extends ObjectRef {
   running?: true;
   finished?: true;
   generated?: Generated;
+  /** The uid of a retained claim that has had a volume, and so may hold data. */
+  bound?: string;
   /** The child's option, so that `stillpoint status` can judge it without the function. */
   readyWhen?: string;
   /** That option is a function. */
@@ -126,6 +131,8 @@ export interface EffectRecord {
   failures?: number;
   /** The status fields that it returned. */
   fields?: string[];
+  /** A digest of why its answer last changed. While this stays, a child that follows the answer is in a loop. */
+  cause?: string;
   /** The message of a throw. The effect runs again when the parent's retry is due. */
   fault?: string;
   timedOut?: true;

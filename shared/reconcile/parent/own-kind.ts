@@ -5,6 +5,7 @@ import type { FunctionDefinition, OwnResource } from '../../definition/definitio
 import { fieldManagerOf, historyAnnotationOf } from '../../definition/names.ts';
 import { parseWith } from '../../definition/parse.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
+import { KubeError } from '../../kube/errors.ts';
 import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH, sameJson, valueAt } from '../../kube/json.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
 import { historyOf, ledgerInHistory } from './history.ts';
@@ -52,10 +53,17 @@ export function ownKind({ name }: FunctionDefinition, resource: OwnResource): Pa
     },
     hasRoomFor: (parent, ledger) => JSON.stringify({ ...parent, status: ledger }).length < MAX_PARENT_CHARACTERS,
     holds: (parent, desired) => sameJson(toStatus(desired), parent.status) && hasHistory(parent, desired.ledger),
-    async write(client, read, desired) {
+    async write(client, read, desired, warn) {
       const parent = hasHistory(read, desired.ledger)
         ? read
-        : await client.patchUnchanged(read, [annotating(read, key, historyOf(read, desired.ledger))], { manager });
+        : await client
+            .patchUnchanged(read, [annotating(read, key, historyOf(read, desired.ledger))], { manager })
+            .catch((error: unknown) => {
+              // A policy or a webhook may bar every update of the parent, and its status must still be true.
+              if (!(error instanceof KubeError) || [0, 404, 409].includes(error.code)) throw error;
+              warn(`The annotation ${key}, which a restore needs, is out of date: ${error.message}`);
+              return read;
+            });
       const { managedFields: _kept, ...metadata } = parent.metadata;
       const options = { manager, subresource: 'status', strict: true };
       // The server ignores the spec here, and stores deeper ones than can be turned into text again.

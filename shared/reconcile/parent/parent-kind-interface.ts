@@ -37,5 +37,10 @@ export interface ParentKind {
   hasRoomFor(parent: KubeObject, ledger: Ledger): boolean;
   holds(parent: LiveObject, desired: DesiredStatus): boolean;
   /** Carries the parent's resourceVersion: its uid would not keep a late write off a new parent of the same name. */
-  write(client: KubeClient, parent: LiveObject, desired: DesiredStatus): Promise<LiveObject>;
+  write(
+    client: KubeClient,
+    parent: LiveObject,
+    desired: DesiredStatus,
+    warn: (message: string) => void,
+  ): Promise<LiveObject>;
 }

@@ -10,7 +10,7 @@ import { CHILDREN, type ChildEntry } from '../parent/ledger.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
 import {
   contentDigest,
-  isExistingClaim,
+  failsAlone,
   needsOwnerMended,
   obstacleOf,
   type PlannedChild,
@@ -60,7 +60,7 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     !!entry && !live && !options.patch && after.every((key) => children.get(key)?.readiness.state === 'ready');
   const unsettled = all.filter(({ isSettled }) => !isSettled);
   const busyGroups = new Set(
-    unsettled.filter((child) => !isExistingClaim(child)).map((child) => child.desired.options.group),
+    unsettled.filter((child) => !failsAlone(child)).map((child) => child.desired.options.group),
   );
   const isUndecided = (entry?: ChildEntry): boolean =>
     entry?.group === undefined ? invalid.length > 0 : failedGroups.has(entry.group) || isAmong(invalid, entry);
@@ -82,7 +82,7 @@ export function plan(observed: Observed, desired: Desired, now: number): Plan {
     finalizer: finalizerChange(observed, all, mayPrune() && stale.length === 0),
     mendOwners: all.filter(needsOwnerMended),
     apply: unsettled.filter(mayGo),
-    missing: unsettled.filter((child) => isMissing(child) && isAllowed(child)),
+    missing: unsettled.filter((child) => isMissing(child) && isAllowed(child) && !child.refusal),
     stale,
     prune: stale.filter(({ entry }) => mayPrune(entry)),
     replaceable: stale.filter(({ action }) => isPruning && action === 'pruned'),

@@ -3,11 +3,12 @@
 import { digest, receiptFor, sameDesire } from '../../apply/digest.ts';
 import { givenStorageClasses, READY, type Readiness } from '../../apply/readiness.ts';
 import { isSecret } from '../../apply/secrets.ts';
-import type { PermanentError } from '../../definition/permanent-error.ts';
+import { PermanentError } from '../../definition/permanent-error.ts';
 import { controllerOf, describe, kindKey, qualifiedName } from '../../kube/objects.ts';
 import type { ObservedChild } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { ownershipOf, refusalToTake } from '../observe/ownership.ts';
+import { missingConsent } from '../parent/consent.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import type { DesiredChild } from '../render/desired.ts';
 import { withMountsStamp } from './mounts-stamp.ts';
@@ -38,6 +39,10 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const isOnReceipt = isSameDesire && !observed?.controller && !observed?.functionName;
   const mayClash = observed && !observed.terminating && !options.patch && !isOnReceipt;
   const refusal = mayClash ? refusalToTake(family, observed, desired.object) : undefined;
+  const isGuarded = isClaim(desired) && options.retain && options.ifLost !== 'regenerate';
+  const isBound = !refusal && observed?.readiness.state === 'ready';
+  const bound = isGuarded ? (isBound ? observed.uid : stored?.bound) : undefined;
+  const loss = bound && !observed ? refusalToReplace(family, desired, bound) : undefined;
 
   const hasRun = !!options.runOnce && !!(stored?.finished || family.ledger.finished?.includes(qualifiedName(ref)));
   const isStarted = !!options.runOnce && !!observed?.functionName && !refusal;
@@ -47,17 +52,32 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && ownershipOf(family, observed));
   const tracksContent = isSettled && !isSecret(ref) && (stored?.content || family.fn.effect || desired.isAskedAbout);
   const content = tracksContent ? contentDigest(desired) : stored?.content;
-  const entry = isOnRecord ? entryFor(desired, readiness, { ...stored, content }) : undefined;
-  return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal };
+  const entry = isOnRecord ? entryFor(desired, readiness, { ...stored, content, bound }) : undefined;
+  return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal: refusal ?? loss };
 }
+
+/** An empty volume in the place of one that held data would pass for healthy, and a restore would then skip the real one. */
+function refusalToReplace({ parent }: Observed, { ref }: DesiredChild, uid: string): PermanentError | undefined {
+  const command = missingConsent(parent, ref, uid);
+  const message = `${describe(ref)} had a volume, and has gone. Restore it. Only if nothing needs its data, have an empty one made: ${command}`;
+  return command === undefined ? undefined : new PermanentError(message, { reason: 'ClaimLost' });
+}
+
+const isClaim = ({ ref }: DesiredChild): boolean => kindKey(ref) === '/PersistentVolumeClaim';
 
 export function contentDigest({ object: { metadata: _metadata, ...content } }: DesiredChild): string {
   return digest(content);
 }
 
-/** A claim that exists holds up no other child, whatever becomes of a change to it. */
 export const isExistingClaim = ({ desired, observed, refusal }: PlannedChild): boolean =>
-  kindKey(desired.ref) === '/PersistentVolumeClaim' && !!observed && !observed.terminating && !refusal;
+  isClaim(desired) && !!observed && !observed.terminating && !refusal;
+
+/**
+ * A claim holds up no other child, whatever becomes of a change to it, and nor does its loss, which may call for a
+ * failover. One without a receipt has yet to be restored, and a StatefulSet could make an empty one in its place.
+ */
+export const failsAlone = (child: PlannedChild): boolean =>
+  isExistingClaim(child) || (!child.observed && !!child.refusal && !!child.entry?.receipt);
 
 function readinessOf({ options, storageClasses = [] }: DesiredChild, observed: ObservedChild | undefined): Readiness {
   if (!observed) return { state: 'progressing', message: 'does not exist yet' };
@@ -78,6 +98,7 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
     merged: desired.hasSeenStatus || undefined,
     ...(runOnce && (readiness.state === 'ready' ? { finished: true } : { running: true })),
     generated: desired.generated,
+    bound: stored?.bound,
     ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
     group,
     rank: desired.rank,

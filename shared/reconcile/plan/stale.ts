@@ -50,9 +50,11 @@ export function removalsOnLeaving(observed: Observed, isOrphaning = false): Remo
     const removals = removalsOf(observed, ({ keep, parentName }) => keep !== RETAINED && !!parentName && 'orphaned');
     return removals.filter(({ action }) => action === 'orphaned');
   }
-  // The garbage collector takes those with an owner reference, but all at once.
-  const isOursToPrune = ({ ref, keep, parentName, controller }: ObservedChild): boolean =>
-    parentName ? keep !== RETAINED : controller?.uid === uid && rankOf(observed, objectKey(ref)) > 0;
+  // The garbage collector takes those with an owner reference, but all at once. Where order matters, those outside it
+  // are ours too: the collector waits for our finalizer, and a claim that has its turn waits for their pods.
+  const isOrdered = [...observed.inventory.values()].some(({ rank }) => rank);
+  const isOursToPrune = ({ keep, parentName, controller }: ObservedChild): boolean =>
+    parentName ? keep !== RETAINED : controller?.uid === uid && isOrdered;
   return removalsOf(observed, (child) => isOursToPrune(child) && 'pruned');
 }
 

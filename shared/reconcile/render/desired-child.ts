@@ -46,6 +46,7 @@ const OPTIONS: (keyof ChildOptions)[] = [
   'group',
   'readyWhen',
   'retain',
+  'ifLost',
   'recreate',
   'hold',
   'runOnce',

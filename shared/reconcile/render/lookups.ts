@@ -59,6 +59,8 @@ export class Lookups {
   readonly #onceCalls = new Map<string, number>();
   /** By key, the objects that the function was shown. Undefined for one that it asked for in vain. */
   readonly seen = new Map<string, LiveObject | undefined>();
+  /** Further objects whose values may turn up in its messages. */
+  readonly quotable: KubeObject[] = [];
   readonly liveKinds = new Set<string>();
   /** By key, the children that `wouldRestart` was called for, and its answers. */
   readonly askedAbout = new Map<string, { child: DesiredChild; restarts: boolean }>();
@@ -87,7 +89,9 @@ export class Lookups {
   /** All that the function has been shown, whose Secrets' values it may quote. */
   get objects(): KubeObject[] {
     const generated = [...this.generated.values()].map(({ object }) => object);
-    return [this.observed.parent, ...this.seen.values(), ...generated].flatMap((object) => object ?? []);
+    return [this.observed.parent, ...this.seen.values(), ...generated, ...this.quotable].flatMap(
+      (object) => object ?? [],
+    );
   }
 
   /**
@@ -95,6 +99,11 @@ export class Lookups {
    * is progress; when it does not, a changed result is a loop.
    */
   get inputs(): string {
+    return digest([this.sights, this.observed.ledger.effect?.cause]);
+  }
+
+  /** The same, less what comes from the effect. */
+  get sights(): string {
     const seen = [...this.seen].map(([key, live]) => {
       if (!live) return [key];
       const shown = withoutLedgers(live);
@@ -103,7 +112,7 @@ export class Lookups {
     });
     const { fn, parent } = this.observed;
     const othersStatus = this.sawStatus && parentKindOf(fn).othersStatus(parent);
-    return digest([...this.#givens(), Object.fromEntries(seen), othersStatus]);
+    return digest([givenMetadata(fn, parent), Object.fromEntries(seen), othersStatus]);
   }
 
   /** Whether a write to this object could change what the function returns, or make its effect due. */

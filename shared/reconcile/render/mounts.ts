@@ -5,7 +5,7 @@ import { type Mount, mountsOf } from '../../apply/pod-uses.ts';
 import type { Context } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { type JsonObject, valueAt } from '../../kube/json.ts';
-import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
+import { describe, type KubeObject, objectKey, qualifiedName } from '../../kube/objects.ts';
 import type { Observed } from '../observe/observe.ts';
 import type { DesiredChild, Mounted } from './desired.ts';
 import { findKind } from './reach.ts';
@@ -33,7 +33,8 @@ export async function withMounts(
 ): Promise<DesiredChild> {
   const { ref, object, options } = workload;
   if (!options.rollOnChange) return workload;
-  const { reads, owns } = lookups.observed.fn;
+  const { fn, ledger } = lookups.observed;
+  const { reads, owns } = fn;
   const podSpec = podSpecOf(object);
   if (!podSpec || ref.kind === 'Pod')
     throw invalidResult(`${describe(ref)} has no pod template, so it cannot \`rollOnChange\`.`);
@@ -42,7 +43,8 @@ export async function withMounts(
     const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
     const key = objectKey({ ...type, namespace, name });
     const child = own?.get(key);
-    if (!child && !findKind(own ? reads : [...reads, ...owns], type))
+    const isIssued = kind === 'Secret' && ledger.effect?.secrets?.includes(qualifiedName({ namespace, name }));
+    if (!child && !isIssued && !findKind(own ? reads : [...reads, ...owns], type))
       throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
     const source = child?.object ?? (await lookups.get(type, name, { namespace }));
     return {

@@ -1,13 +1,12 @@
 // What the Secret of a `once` should hold. A stored value is never replaced.
 import type { OnceOptions } from '../../definition/definition.ts';
-import { REGENERATE_ANNOTATION } from '../../definition/names.ts';
 import { invalidResult, PermanentError } from '../../definition/permanent-error.ts';
 import { isRecord, type JsonObject } from '../../kube/json.ts';
-import { kubectl } from '../../kube/kubectl.ts';
-import { describe, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { describe, type LiveObject, type ObjectRef, objectKey } from '../../kube/objects.ts';
 import { marksOf, observeChild, RETAINED } from '../observe/child.ts';
 import { labelledChildren, type Observed } from '../observe/observe.ts';
 import { refusalToTake } from '../observe/ownership.ts';
+import { missingConsent } from '../parent/consent.ts';
 import { nameOf } from '../parent/identity.ts';
 import type { DesiredChild } from './desired.ts';
 import { toDesiredChild } from './desired-child.ts';
@@ -90,13 +89,12 @@ async function hasLivedBefore({ fn, parent, reader, hasInventory }: Observed, is
   });
 }
 
-/** The consent names one loss of one Secret, so that an annotation which is left behind allows no other. */
 function assertConsent({ parent, reader }: Observed, secret: ObjectRef, loss: number): void {
-  const consent = `${secret.name}/${loss}`;
-  if (reader.isPartial || parent.metadata.annotations?.[REGENERATE_ANNOTATION] === consent) return;
+  const command = missingConsent(parent, secret, loss);
+  if (reader.isPartial || !command) return;
   throw new PermanentError(
-    `${describe(secret)} lacks values that were generated before, and that data may depend on. Restore it. Only if ` +
-      `nothing needs the old values, have new ones made: ${kubectl('annotate', refOf(parent), '--overwrite', `${REGENERATE_ANNOTATION}=${consent}`)}`,
+    `${describe(secret)} lacks values that were generated before, and that data may depend on. Restore it with its labels. Only if ` +
+      `nothing needs the old values, have new ones made: ${command}`,
     { reason: 'SecretLost' },
   );
 }

@@ -5,7 +5,9 @@ import { conditionOf, type LiveObject } from '../../kube/objects.ts';
 import { released } from '../brake/brake.ts';
 import { managerFor } from '../parent/identity.ts';
 import { type Action, type EffectRecord, type Ledger, SYNCED, timeOf, toStoredTime } from '../parent/ledger.ts';
+import { lifecycleOf } from '../parent/lifecycle.ts';
 import { authorFields } from '../parent/own-kind.ts';
+import { ledgerOf } from '../parent/parent-kind.ts';
 import { dueAfter, isPending, LONGEST_RETRY_MS, type Moment, retryWait } from '../parent/schedule.ts';
 import { mainCondition, ownConditions, shorten, stamped, type Verdict } from './conditions.ts';
 import type { Report } from './report.ts';
@@ -16,6 +18,8 @@ export interface StatusOptions extends Moment {
   /** Between 0 and 1, for jitter. */
   chance?: number;
   cause?: string;
+  /** When the request was taken up. A time that has come since is still to be served. */
+  beganAt?: number;
   actions?: readonly Action[];
 }
 
@@ -43,10 +47,11 @@ export function nextStatus(parent: LiveObject, report: Report, options: StatusOp
     refused,
     rewrites: released(report.record.rewrites ?? {}, now),
     admitted: before.admitted,
+    finalized: lifecycleOf(fn, parent).state === 'leaving' ? ledgerOf(fn, parent)?.finalized : undefined,
     rendered: report.staging?.isWhole ? report.staging.release : before.rendered,
     rollout: nextRolloutRecord(report, now),
     ...nextTimer(report, options),
-    effect: nextEffect(report, now),
+    effect: nextEffect(report, options.beganAt ?? now),
     changes: withChange(before, options),
   };
 
@@ -93,9 +98,9 @@ function askedTime(report: Report, moment: Moment): number {
 }
 
 /** An effect that was due and has not succeeded is left to the retry timer. */
-function nextEffect({ observed, isEffectOutdated }: Report, now: number): EffectRecord | undefined {
+function nextEffect({ observed, isEffectOutdated }: Report, beganAt: number): EffectRecord | undefined {
   const { effect } = observed.ledger;
-  const isOwed = effect && (isEffectOutdated || timeOf(effect.due) <= now);
+  const isOwed = effect && (isEffectOutdated || timeOf(effect.due) <= beganAt);
   return isOwed ? { ...effect, revision: undefined, due: undefined } : effect;
 }
 

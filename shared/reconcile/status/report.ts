@@ -165,7 +165,9 @@ const SHOWN = 3;
 function summary(kind: ParentCondition['kind'], reason: string, lines: string[]): ParentCondition | undefined {
   if (lines.length === 0) return undefined;
   const more = lines.length > SHOWN ? [`and ${lines.length - SHOWN} more`] : [];
-  return { kind, reason, message: `${[...lines.slice(0, SHOWN), ...more].join('; ').replace(/\.$/, '')}.` };
+  const text = [...lines.slice(0, SHOWN), ...more].join('; ').replace(/\.$/, '');
+  // A full stop would be copied with a command.
+  return { kind, reason, message: /: kubectl [^;]*$/.test(text) ? text : `${text}.` };
 }
 
 /** If any of them may pass, the parent is tried again. */

@@ -1,4 +1,5 @@
 // Tells a stepwise rollout from a hot loop, among the writes to children.
+import { digest } from '../../apply/digest.ts';
 import { sameJson } from '../../kube/json.ts';
 import { objectKey } from '../../kube/objects.ts';
 import { type Rewrite, WHOLE_OBJECT } from '../brake/brake.ts';
@@ -45,13 +46,20 @@ export function needsSecondRender(before: Plan, steps: readonly Step[]): boolean
   });
 }
 
-export function rewritesIn(before: Plan, steps: readonly Step[], { now, inputs, second }: Circumstances): Rewrite[] {
+export function rewritesIn(
+  before: Plan,
+  steps: readonly Step[],
+  { now, inputs: lookedAt, second }: Circumstances,
+): Rewrite[] {
   const { brake, ledger, isSameRevision } = before.observed;
   const byKey = (desired?: Desired): Map<string, DesiredChild> =>
     new Map(desired?.children.map((one) => [one.key, one]));
   const [first, again] = [byKey(second && before.desired), byKey(second)];
   /** @param wantsOther The function asks for something else than it did, and nobody has merely undone its write. */
   const rewrite = (subject: string, fields: string[], wantsOther: boolean, varies: boolean): Rewrite => {
+    // A child that waited for others is written some passes after what explains it.
+    const awaited = before.children.get(subject)?.desired.after.map((key) => before.children.get(key)?.entry?.receipt);
+    const inputs = awaited?.length ? digest([lookedAt, awaited]) : lookedAt;
     const isExplained = timeOf(ledger.due) <= now || (inputs !== brake[subject]?.inputs && !varies);
     return { subject, fields, inputs, varies: varies || undefined, isProgress: wantsOther && isExplained };
   };

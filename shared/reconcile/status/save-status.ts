@@ -4,7 +4,6 @@ import { redact } from '../../apply/secrets.ts';
 import { isRejection } from '../../apply/write.ts';
 import { framesOf, messageOf } from '../../kube/errors.ts';
 import type { LiveObject } from '../../kube/objects.ts';
-import type { Action } from '../parent/ledger.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
 import { announce } from './announce.ts';
 import { mainCondition, type ParentCondition } from './conditions.ts';
@@ -15,8 +14,7 @@ import type { NextStatus } from './status-brake.ts';
 export async function saveStatus(
   parentWriter: ParentWriter,
   given: Report,
-  cause: string,
-  actions: readonly Action[],
+  request: Required<Pick<StatusOptions, 'cause' | 'beganAt' | 'actions'>>,
 ): Promise<{
   parent: LiveObject;
   condition?: ParentCondition;
@@ -25,7 +23,8 @@ export async function saveStatus(
   warning?: string;
 }> {
   const { controller } = parentWriter;
-  const options = { now: controller.now(), isExact: controller.hasExactTimers, chance: Math.random(), cause, actions };
+  const { actions } = request;
+  const options = { ...request, now: controller.now(), isExact: controller.hasExactTimers, chance: Math.random() };
   const { report, next, wasWritten } = await save(parentWriter, given, options).catch((error: unknown) => {
     if (!isRejection(error) || !(given.fields || given.conditions)) throw error;
     return save(parentWriter, withStatusRefused(given, error), options);
@@ -44,6 +43,7 @@ export async function saveStatus(
     parent,
     condition,
     echoes: [...(report.inert?.children ?? []), ...(wasWritten && isInert ? [parent] : [])],
+    warning: parentWriter.warning,
     stack: condition?.reason === 'FunctionError' ? framesOf(report.error) : undefined,
   };
   const isFailure = condition?.kind === 'stalled' || condition?.kind === 'retrying';

@@ -29,6 +29,8 @@ const ATTEMPTS = 10;
 export class ParentWriter implements Fence {
   readonly controller: Controller;
   readonly parentUid: string;
+  /** What a write has had to leave out. */
+  warning?: string;
   readonly #read: LiveObject;
   #latest: LiveObject;
   #wake?: Wake;
@@ -137,7 +139,11 @@ export class ParentWriter implements Fence {
     if (isMoved) this.#wake = { due, isBrief: !!brief };
     try {
       const desired = { ledger: { ...ledger, brief, release: release?.id }, status };
-      this.#follow(await parentKindOf(fn).write(client, parent, desired));
+      this.#follow(
+        await parentKindOf(fn).write(client, parent, desired, (warning) => {
+          this.warning = warning;
+        }),
+      );
       return true;
     } catch (error) {
       if (hasCode(error, 409) || (error instanceof KubeError && !error.transient)) this.#wake = owed;

@@ -7,7 +7,7 @@ import { convertedVersion, inVersion, servedVersions } from '../../definition/ve
 import { messageOf, UsageError } from '../../kube/errors.ts';
 import { isRecord, type JsonObject, sameJson } from '../../kube/json.ts';
 import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
-import { type Loss, lossBetween, merge } from './merge.ts';
+import { type Loss, lossBetween, merge } from '../../kube/three-way-merge.ts';
 import { completed, pruned } from './shape.ts';
 import { recordedLosses, wasTooLarge, withLosses } from './unconverted.ts';
 

@@ -2,7 +2,7 @@
 import { unconvertedAnnotationOf } from '../../definition/names.ts';
 import { canonicalJson, isDeeperThan, isRecord, MAX_DEPTH, tryParseJson } from '../../kube/json.ts';
 import type { Metadata } from '../../kube/objects.ts';
-import type { Loss } from './merge.ts';
+import type { Loss } from '../../kube/three-way-merge.ts';
 
 export type Losses = { spec?: Loss; status?: Loss };
 

@@ -1,5 +1,5 @@
 // A three-way merge of JSON. `base` is a lossy copy of `original`, and `edited` is that copy after a change.
-import { canonicalJson, isRecord, type JsonObject, sameJson, valueAt } from '../../kube/json.ts';
+import { canonicalJson, isRecord, type JsonObject, sameJson, valueAt } from './json.ts';
 
 /** Past this many comparisons, the items of a list are paired by position alone. */
 const MOST_COMPARISONS = 250_000;
