@@ -31,6 +31,7 @@ export async function rolloutStorm(world: World) {
   }
 
   async function release(name: string) {
+    if (world.isDone(true)) return;
     await world.install(name);
     for (const index of fleet.urls.keys()) await fleet.roll(index, name);
     world.askForSweep();
@@ -68,7 +69,6 @@ export async function rolloutStorm(world: World) {
 
   await release(BAD);
   await stormUntil('a bad release halted', isHalted);
-  if (world.isDone(true)) return;
   await stormUntil('the state was deleted in a halt', remove);
   await stormUntil('the halt had lasted', forAWhile());
 

@@ -41,11 +41,11 @@ test('through a bad release, going back, two good ones and the loss of their sta
   expect(counts['restarted in a wave']).toBeGreaterThan(4);
 });
 
-test('the soak fails when a wave has no bound', async () => {
+test('the soak fails when every parent counts as a member of the wave', async () => {
   const unbounded = `export * from './original';
-    import { nextState as original } from './original';
-    export const nextState = (state, parents, settings) =>
-      original({ ...state, proofs: 100 }, parents, { ...settings, maxWave: { count: 100 } });`;
+    import { gateFor as original } from './original';
+    export const gateFor = (parent, record, state, now) =>
+      original(parent, record, { ...state, members: [parent.metadata.namespace + '/' + parent.metadata.name] }, now);`;
   const options = { seed: 1, target: 'kubernetes', tenants: 4, rollouts: true, failFast: true };
   const { problems } = await soak(plane, { ...options, replacements: { 'reconcile/rollout/waves': unbounded } });
   expect(problems).toContainEqual(expect.stringMatching(/made a wave of/));

@@ -18,7 +18,7 @@ export async function soak(plane: ControlPlane, options: SoakOptions) {
   try {
     await world.start();
     await (options.rollouts ? rolloutStorm(world) : storm(world));
-    await endStorm(world);
+    if (!world.isDone(true)) await endStorm(world);
     const unsettled = await calm(world);
     for (const { needsWave } of rolloutsIn(history).flatMap(({ restarts }) => restarts))
       if (needsWave) tally.add('restarted in a wave');

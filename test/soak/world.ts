@@ -48,7 +48,7 @@ const SLOW_ANSWER_MS = 1000;
 // Longer than the longest delay of a request or an event.
 const QUIET_MS = 1600;
 // The watches do not keep step, so the cause of a very recent write may be still to come.
-const WATCH_LAG = 50;
+const WATCH_LAG_MS = 1000;
 const SWEEP = { attributes: { type: 'dev.knative.sources.ping', source: '/soak' }, body: '' };
 
 let serial = 0;
@@ -157,7 +157,9 @@ export async function createWorld(plane: ControlPlane, options: SoakOptions) {
     harm: () => harm(),
     /** Whether a run that fails fast has its answer. */
     isDone: (isStormy = false) =>
-      !!options.failFast && harm(isStormy ? history.entries.length - WATCH_LAG : undefined).length > 0,
+      !!options.failFast &&
+      harm(isStormy ? history.entries.findLastIndex(({ time }) => time < Date.now() - WATCH_LAG_MS) + 1 : undefined)
+        .length > 0,
     askForSweep: () => broker.publish(SWEEP),
 
     setPlansServed(isServed: boolean) {
