@@ -12,11 +12,11 @@ import { reorderingPatch } from './list-order.ts';
 import { appliedEntry, type FieldPath, withClientSideFields } from './managed-fields.ts';
 import { withAdmittedValues } from './mutations.ts';
 import { withFreshPullPolicies } from './normalize.ts';
+import { failsOnOldVersion } from './old-managed-fields.ts';
 import { lossByRecreating } from './recreate.ts';
 import { immutableChange, immutableFields, invalidObject, saysImmutable } from './refusal.ts';
 import { planStatus, type StatusIntent } from './shared-status.ts';
 import { assertValidAlone } from './valid-alone.ts';
-import { failsOnOldVersion } from './versions.ts';
 import { createOnly, invalidField, isRejection, updateOnly } from './write.ts';
 
 export interface Intent extends Pick<StatusIntent, 'ownsLists' | 'ourConditions'> {

@@ -7,8 +7,8 @@ import { differences } from './diff.ts';
 import { contentOf } from './digest.ts';
 import { planDrops } from './dropped-fields.ts';
 import { withClientSideFields, withTakenFields } from './managed-fields.ts';
+import { inPresentVersion } from './old-managed-fields.ts';
 import { invalidObject } from './refusal.ts';
-import { inPresentVersion } from './versions.ts';
 import { isRejection, updateOnly } from './write.ts';
 
 // Mending one contradiction can bring the next to light.

@@ -2,7 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { OperatorDefinition } from '../definition/operator.ts';
 import type { ManifestOptions } from '../deploy/manifests.ts';
-import type { Target } from '../deploy/pod.ts';
+import type { Target } from '../deploy/operator-pod.ts';
 import type { LoadedFunction } from '../files/load-function.ts';
 import { UsageError } from '../kube/errors.ts';
 

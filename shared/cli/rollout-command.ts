@@ -1,6 +1,6 @@
 // The `stillpoint rollout` command that another's output offers for pasting, and the note with which `deploy` ends.
 import type { OperatorDefinition } from '../definition/operator.ts';
-import type { Step } from '../deploy/install/steps.ts';
+import type { InstallStep } from '../deploy/install/steps.ts';
 import { shellWord } from '../kube/kubectl.ts';
 import type { ClusterChoice } from './options.ts';
 
@@ -22,7 +22,7 @@ export function rolloutCommand(verb: string, file: string, { namespace, kubeconf
 export function rolloutNote(
   { name, functions }: OperatorDefinition,
   file: string,
-  taken: readonly Step[],
+  taken: readonly InstallStep[],
   place: RolloutPlace,
 ): string[] {
   const written = taken.flatMap((step) =>

@@ -2,7 +2,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { toMilliseconds } from '../definition/duration.ts';
 import type { StepOptions } from '../deploy/install/carry-out.ts';
-import type { Step } from '../deploy/install/steps.ts';
+import type { InstallStep } from '../deploy/install/steps.ts';
 import { messageOf } from '../kube/errors.ts';
 import { formatPath } from '../kube/json.ts';
 import { describe, refOf } from '../kube/objects.ts';
@@ -33,7 +33,7 @@ export const withStepOptions = (command: Command): Command =>
 /** @param taken Is given each step that is taken. */
 export const stepOptionsOf = (
   { dryRun, timeout = DEFAULT_TIMEOUT_MS }: StepFlags,
-  taken: Step[] = [],
+  taken: InstallStep[] = [],
 ): StepOptions => ({
   dryRun,
   timeoutMs: timeout,
@@ -51,7 +51,7 @@ export function summary(changes: number, { dryRun }: StepFlags): string {
   return dryRun ? `${count} planned, none made.` : `Done: ${count}.`;
 }
 
-function describeStep(step: Step, dryRun = false): string {
+function describeStep(step: InstallStep, dryRun = false): string {
   const object = describe(refOf(step.action === 'delete' ? step.live : step.desired));
   if (!dryRun) return `${step.action}d ${object}`;
   const fields = 'differences' in step ? step.differences : [];

@@ -3,9 +3,17 @@ import { ownedKind, parentKind, readKind } from './check-kinds.ts';
 import { policyRule, settings } from './check-settings.ts';
 import { type Check, checkedBy, fields, listOf, matching, optional, refuse, satisfying } from './checks.ts';
 import type { FunctionDefinition } from './definition.ts';
+import type { AdmitResult, Admits, AdmitVerdict, Versions } from './types/admit-and-versions.ts';
 import type { EffectResult, FinalizeResult, Result } from './types/hooks.ts';
-import type { Answer, Chooser, FunctionInput, OwnedInput, ReadInput, ResourceInput, Verdicts } from './types/input.ts';
-import type { AdmitResult, Admits, AdmitVerdict, Versions } from './types/webhooks.ts';
+import type {
+  Chooser,
+  FunctionInput,
+  HookReturn,
+  OwnedInput,
+  ReadInput,
+  ResourceInput,
+  Verdicts,
+} from './types/input.ts';
 
 // A function file may hold its own copy of this module.
 const DEFINED = Symbol.for('stillpoint.function');
@@ -69,11 +77,11 @@ export function defineFunction<
   const Resource extends ResourceInput,
   const Owns extends readonly OwnedInput[] = [],
   const Reads extends readonly ReadInput[] = [],
-  const Reconciled extends Answer<Result<Declared<Resource, Owns, Reads>>> = Pending,
-  const Effected extends Answer<EffectResult<Declared<Resource, Owns, Reads>>> = undefined,
-  const Finalized extends Answer<FinalizeResult> = undefined,
+  const Reconciled extends HookReturn<Result<Declared<Resource, Owns, Reads>>> = Pending,
+  const Effected extends HookReturn<EffectResult<Declared<Resource, Owns, Reads>>> = undefined,
+  const Finalized extends HookReturn<FinalizeResult> = undefined,
   const Chosen = unknown,
-  const Admitted extends Answer<AdmitResult<Resource>> = undefined,
+  const Admitted extends HookReturn<AdmitResult<Resource>> = undefined,
   Specs = unknown,
   Statuses = unknown,
 >(

@@ -5,8 +5,8 @@ import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/object
 import { labelledKind } from './check-kinds.ts';
 import { type Check, checkedBy, fields, refuse, satisfying } from './checks.ts';
 import { workloadName } from './define.ts';
-import type { Answer } from './types/input.ts';
-import type { WebhookInput, WebhookResource, WebhookResult, WebhookVerdict } from './types/webhook.ts';
+import type { HookReturn } from './types/input.ts';
+import type { WebhookInput, WebhookResource, WebhookResult, WebhookVerdict } from './types/webhook-input.ts';
 
 export interface WebhookDefinition {
   name: string;
@@ -51,7 +51,7 @@ const webhook: Check<WebhookDefinition> = (value, at) => {
  */
 export function defineWebhook<
   const Resource extends WebhookResource,
-  const Admitted extends Answer<WebhookResult<Resource>> = undefined,
+  const Admitted extends HookReturn<WebhookResult<Resource>> = undefined,
 >(input: WebhookInput<Resource, Admitted> & NoInfer<WebhookVerdict<Resource, Admitted>>): WebhookDefinition {
   return Object.defineProperty(checkedBy('defineWebhook', webhook, input), DEFINED, { value: true });
 }

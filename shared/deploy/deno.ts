@@ -1,7 +1,7 @@
 import type { OperatorDefinition } from '../definition/operator.ts';
 import { installationOf } from './installation.ts';
 import { type ManifestOptions, tokenSecretOf } from './manifests.ts';
-import { runtimeVariables } from './pod.ts';
+import { runtimeVariables } from './operator-pod.ts';
 
 /** The variables that an app on Deno Deploy needs. It says where to find a secret value, and never holds one. */
 export function denoInstructions(operator: OperatorDefinition, options: ManifestOptions): string {

@@ -2,8 +2,8 @@ import { hasFunctions, type OperatorDefinition } from '../definition/operator.ts
 import type { KubeClient } from '../kube/client.ts';
 import type { Image } from './image.ts';
 import { carryOut, type StepOptions } from './install/carry-out.ts';
-import { type Goal, planInstall } from './install/plan.ts';
-import { requireFeatures, requireKnative } from './install/survey.ts';
+import { requireFeatures, requireKnative } from './install/cluster-survey.ts';
+import { type Goal, planInstall } from './install/install-plan.ts';
 import { type ManifestOptions, usesServing } from './manifests.ts';
 import { usesKnative } from './member.ts';
 

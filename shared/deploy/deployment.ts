@@ -3,8 +3,8 @@ import type { OperatorDefinition } from '../definition/operator.ts';
 import type { Labels } from '../kube/labels.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
-import { DEPLOYMENT } from './kinds.ts';
-import { podOf, type Release } from './pod.ts';
+import { DEPLOYMENT } from './installed-kinds.ts';
+import { type PodRelease, podOf } from './operator-pod.ts';
 
 export const PORT = 8080;
 const STOPPING_S = 10;
@@ -15,7 +15,11 @@ const STOPPING_S = 10;
  */
 export const podLabelsOf = (operatorName: string): Labels => ({ 'stillpoint.dev/operator': operatorName });
 
-export function deploymentOf(operator: OperatorDefinition, release: Release, installation: Installation): KubeObject {
+export function deploymentOf(
+  operator: OperatorDefinition,
+  release: PodRelease,
+  installation: Installation,
+): KubeObject {
   const { name, settings } = operator;
   // It names the pod's ReplicaSet, as K_REVISION does the Revision on Knative.
   const hash = { fieldRef: "metadata.labels['pod-template-hash']" };

@@ -14,19 +14,19 @@ import { UsageError } from '../kube/errors.ts';
 import { describe, type KubeObject, objectKey, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { deploymentOf } from './deployment.ts';
 import { headOf, type Installation, type InstallationOptions, installationOf } from './installation.ts';
-import { ACCOUNT, DEPLOYMENT, INSTALL_ORDER, NAMESPACE, POLICY, SECRET, SERVICE } from './kinds.ts';
+import { ACCOUNT, DEPLOYMENT, INSTALL_ORDER, NAMESPACE, POLICY, SECRET, SERVICE } from './installed-kinds.ts';
 import { neededFeatures } from './knative-features.ts';
 import { type Member, memberAnnotations, memberOf, usesKnative } from './member.ts';
 import { needsOf } from './needs.ts';
-import { type Release, type RuntimeOptions, releaseOf, runtimeVariables } from './pod.ts';
+import { type PodRelease, type RuntimeOptions, releaseOf, runtimeVariables } from './operator-pod.ts';
 import { keepFieldsPolicy } from './policies/keep-fields.ts';
 import { isPolicy } from './policies/policy.ts';
 import { functionGrants, releaseGrants, rolesOf } from './rbac.ts';
-import { serviceObjects } from './service.ts';
+import { serviceObjects } from './service-objects.ts';
 import { sharedObjects } from './shared-objects.ts';
 import { pingSourcesOf } from './sources.ts';
 import { requestTimeoutSeconds, triggersOf } from './triggers.ts';
-import { converterOf, webhookObjects } from './webhooks.ts';
+import { converterOf, webhookObjects } from './webhook-objects.ts';
 
 export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
   /** An operator's image is `REGISTRY/NAME:TAG`. Not needed with `url`. */
@@ -136,7 +136,7 @@ function operatorObjects(
     ...memberAnnotations(memberFor(operator, installation, options)),
     ...(release && { [RELEASE_ANNOTATION]: workload.kind }),
   };
-  const workloadOf = (current: Release): KubeObject[] =>
+  const workloadOf = (current: PodRelease): KubeObject[] =>
     usesKnative(options)
       ? serviceObjects(operator, current, installation)
       : [deploymentOf(operator, current, installation)];

@@ -5,8 +5,8 @@ import { messageOf, UsageError } from '../kube/errors.ts';
 import { canonicalJson } from '../kube/json.ts';
 import { describe, type KubeObject, refOf, type TypeRef } from '../kube/objects.ts';
 import type { Installation } from './installation.ts';
-import type { Target } from './pod.ts';
-import { type WatcherNeeds, watcherNeedsOf } from './watcher.ts';
+import type { Target } from './operator-pod.ts';
+import { type WatcherNeeds, watcherNeedsOf } from './watcher-pod.ts';
 import { fewestWatches, type Watch, watchesOf } from './watches.ts';
 
 /** On the operator's ServiceAccount. Later releases read it, so fields may only be added. */

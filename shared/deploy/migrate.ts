@@ -1,5 +1,5 @@
 // Rewrites a kind's objects in its stored version, after which the other versions can be dropped.
-import { inPresentVersion } from '../apply/versions.ts';
+import { inPresentVersion } from '../apply/old-managed-fields.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, KubeError, UsageError } from '../kube/errors.ts';
 import { recordsAt, sameJson, valueAt } from '../kube/json.ts';

@@ -7,7 +7,7 @@ import { canonicalJson } from '../kube/json.ts';
 import { groupOf, type KubeObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { isConfined } from '../reconcile/context/controller.ts';
 import { type Installation, labelsOf } from './installation.ts';
-import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, DEPLOYMENT, ROLE, ROLE_BINDING } from './kinds.ts';
+import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, DEPLOYMENT, ROLE, ROLE_BINDING } from './installed-kinds.ts';
 
 export interface Grant {
   rule: PolicyRule;

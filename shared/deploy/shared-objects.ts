@@ -1,10 +1,10 @@
 // What the functions of an installation share: the Broker, and the sources of changes with their account.
 import type { KubeObject, TypeRef } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
-import { ACCOUNT, API_SERVER_SOURCE, BROKER, CONTAINER_SOURCE, DEPLOYMENT } from './kinds.ts';
+import { ACCOUNT, API_SERVER_SOURCE, BROKER, CONTAINER_SOURCE, DEPLOYMENT } from './installed-kinds.ts';
 import { type Grant, rolesOf, sourceGrants, watcherGrants } from './rbac.ts';
 import { INSTALLATION_EXTENSION, sinkOf } from './sources.ts';
-import { type WatcherNeeds, watcherTemplate } from './watcher.ts';
+import { type WatcherNeeds, watcherTemplate } from './watcher-pod.ts';
 import { fewestWatches, type Mode, selectorOf, type Watch } from './watches.ts';
 
 /** Knative puts it on an adapter's Deployment, with the name of the source. */

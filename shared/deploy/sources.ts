@@ -5,7 +5,7 @@ import { ALARM_DATA, alarmSourceOf, sweepSourceOf } from '../definition/names.ts
 import { valueAt } from '../kube/json.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
-import { BROKER, PING_SOURCE } from './kinds.ts';
+import { BROKER, PING_SOURCE } from './installed-kinds.ts';
 
 /** Tells our sources' events from others' on a Broker that we share. */
 export const INSTALLATION_EXTENSION = 'stillpointinstallation';

@@ -13,7 +13,7 @@ import type { OperatorDefinition } from '../definition/operator.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 import { headOf, type Installation } from './installation.ts';
-import { DEPLOYMENT, SERVICE, TRIGGER } from './kinds.ts';
+import { DEPLOYMENT, SERVICE, TRIGGER } from './installed-kinds.ts';
 import { brokerOf, firstSweepSourceOf, INSTALLATION_EXTENSION } from './sources.ts';
 import { type Mode, needsWatcher, watchesOf } from './watches.ts';
 

@@ -1,11 +1,11 @@
 import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
 import { carryOut, type StepOptions } from './install/carry-out.ts';
-import { type Goal, planInstall } from './install/plan.ts';
-import { survey } from './install/survey.ts';
+import { survey } from './install/cluster-survey.ts';
+import { type Goal, planInstall } from './install/install-plan.ts';
 import { type InstallationOptions, installationOf } from './installation.ts';
 import { functionsIn } from './member.ts';
-import { operatorServedBy } from './webhooks.ts';
+import { operatorServedBy } from './webhook-objects.ts';
 
 /** CRDs, the namespace, users' resources and their children all stay. Returns the number of changes. */
 export async function undeploy(

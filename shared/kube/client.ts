@@ -50,7 +50,7 @@ export interface PatchOperation {
 }
 
 /** A collection, or with a name, one object in it. */
-export type Target = TypeRef & { namespace?: string; name?: string };
+export type RequestTarget = TypeRef & { namespace?: string; name?: string };
 
 interface Call extends Omit<ApiRequest, 'path' | 'purpose'> {
   verb: string;
@@ -110,7 +110,7 @@ export class KubeClient {
     return this.#serves(type, `/${subresource}`);
   }
 
-  async pathOf(target: Target): Promise<string> {
+  async pathOf(target: RequestTarget): Promise<string> {
     const { plural, namespaced } = await this.resolve(target);
     const scope = namespaced && target.namespace ? `/namespaces/${segment(target.namespace)}` : '';
     return `${apiRoot(target.apiVersion)}${scope}/${plural}${target.name === undefined ? '' : `/${segment(target.name)}`}`;
@@ -238,11 +238,11 @@ export class KubeClient {
     };
   }
 
-  async #call<Result>(target: Target, call: Call): Promise<Result> {
+  async #call<Result>(target: RequestTarget, call: Call): Promise<Result> {
     return (await this.#send(target, call)).body as Result;
   }
 
-  async #send(target: Target, { verb, subresource, query = {}, ...request }: Call): Promise<Reply> {
+  async #send(target: RequestTarget, { verb, subresource, query = {}, ...request }: Call): Promise<Reply> {
     const given = Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]);
     const search = given.length > 0 ? `?${new URLSearchParams(given)}` : '';
     const path = `${await this.pathOf(target)}${subresource ? `/${subresource}` : ''}${search}`;

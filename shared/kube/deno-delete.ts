@@ -2,12 +2,12 @@
 // the request ends, but the object is deleted whatever the preconditions were. `fetch` does send the body.
 import type { Connection, Session } from './connection.ts';
 
-interface DenoRuntime {
+interface DenoFetching {
   version: { deno: string };
   createHttpClient(options: object): unknown;
 }
 
-const deno = (globalThis as { Deno?: DenoRuntime }).Deno;
+const deno = (globalThis as { Deno?: DenoFetching }).Deno;
 
 export const dropsDeleteBody = !!deno && deno.version.deno.localeCompare('2.7.14', 'en', { numeric: true }) < 0;
 

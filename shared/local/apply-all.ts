@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inWaves } from '../apply/order.ts';
-import { CRD, NAMESPACE } from '../deploy/kinds.ts';
+import { CRD, NAMESPACE } from '../deploy/installed-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { apiRoot } from '../kube/discovery.ts';
 import { hasCode, UsageError } from '../kube/errors.ts';

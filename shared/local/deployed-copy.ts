@@ -1,7 +1,7 @@
 // Two versions of a function over one parent undo each other's changes, and prune each other's children.
 import type { OperatorDefinition } from '../definition/operator.ts';
 import { SERVES_LABEL } from '../deploy/installation.ts';
-import { DEPLOYMENT, SERVICE } from '../deploy/kinds.ts';
+import { DEPLOYMENT, SERVICE } from '../deploy/installed-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode, UsageError, unlessKindIsMissing } from '../kube/errors.ts';
 import { recordsAt, valueAt } from '../kube/json.ts';

@@ -1,8 +1,8 @@
 // `--target kubernetes`: each operator's Deployment runs as one replica, which watches the cluster itself.
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DEPLOYMENT } from '../deploy/kinds.ts';
-import { webhooksServedBy } from '../deploy/webhooks.ts';
+import { DEPLOYMENT } from '../deploy/installed-kinds.ts';
+import { webhooksServedBy } from '../deploy/webhook-objects.ts';
 import type { Message } from '../events/messages.ts';
 import { DeploymentHost, type WatchTap } from '../hosts/kubernetes/deployment-host.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';

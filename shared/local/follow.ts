@@ -2,7 +2,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { LiveObject, TypeRef } from '../kube/objects.ts';
 import { type ReflectorOptions, reflect } from '../kube/reflector.ts';
 
-export interface Change {
+export interface FollowedChange {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
   object: LiveObject;
 }
@@ -23,7 +23,7 @@ export function follow(
   client: KubeClient,
   type: TypeRef,
   options: ReflectorOptions,
-  handle: (change: Listing | Change) => void | Promise<void>,
+  handle: (change: Listing | FollowedChange) => void | Promise<void>,
 ): Promise<void> {
   const failedStart = new AbortController();
   const signal = AbortSignal.any([options.signal, failedStart.signal]);

@@ -1,6 +1,6 @@
 // `--target knative`: events reach the functions through the stand-ins for Knative.
 import { sweepSourceOf } from '../definition/names.ts';
-import { PING_SOURCE } from '../deploy/kinds.ts';
+import { PING_SOURCE } from '../deploy/installed-kinds.ts';
 import { isAlarm } from '../deploy/sources.ts';
 import type { Clock } from '../dispatch/instance.ts';
 import { type KubeObject, type LiveObject, sameKind } from '../kube/objects.ts';

@@ -8,10 +8,10 @@ import {
   operatorOf,
   servesWebhooks,
 } from '../definition/operator.ts';
-import { DEPLOYMENT } from '../deploy/kinds.ts';
+import { DEPLOYMENT } from '../deploy/installed-kinds.ts';
 import { type Manifests, manifestsOf } from '../deploy/manifests.ts';
 import type { Source } from '../deploy/watches.ts';
-import { webhooksServedBy } from '../deploy/webhooks.ts';
+import { webhooksServedBy } from '../deploy/webhook-objects.ts';
 import { type KubeObject, kindKey, type LiveObject, sameKind, type TypeRef } from '../kube/objects.ts';
 import { serves } from './apply-all.ts';
 import { AdjustableClock } from './clock.ts';
@@ -25,7 +25,7 @@ import type { Site } from './sites.ts';
 
 export type LocalTarget = 'knative' | 'kubernetes';
 
-export interface RuntimeOptions extends KnativePlatformOptions {
+export interface LocalRuntimeOptions extends KnativePlatformOptions {
   target?: LocalTarget;
   source?: Source;
   /** Called whenever a function has been told of something. */
@@ -47,7 +47,7 @@ export class LocalRuntime {
   /** What the functions take the time to be. */
   readonly clock = new AdjustableClock();
   readonly #site: Site;
-  readonly #options: RuntimeOptions;
+  readonly #options: LocalRuntimeOptions;
   readonly #platform: Platform;
   readonly #environment = new SharedEnvironment();
   #operators: readonly OperatorDefinition[] = [];
@@ -55,7 +55,7 @@ export class LocalRuntime {
   #isStaged = false;
   #activity = 0;
 
-  constructor(site: Site, options: RuntimeOptions = {}) {
+  constructor(site: Site, options: LocalRuntimeOptions = {}) {
     this.#site = site;
     this.#options = options;
     const onActivity = (): void => {

@@ -3,18 +3,18 @@
 import path from 'node:path';
 import { functionsOf, type OperatorDefinition } from '../definition/operator.ts';
 import { crdWithoutWebhooks } from '../deploy/install-crd.ts';
-import { CRD, DEPLOYMENT, isKnative, PING_SOURCE } from '../deploy/kinds.ts';
+import { CRD, DEPLOYMENT, isKnative, PING_SOURCE } from '../deploy/installed-kinds.ts';
 import { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
 import { type KubeObject, sameKind } from '../kube/objects.ts';
 import type { Log } from '../telemetry/log.ts';
 import { accountToken } from './accounts.ts';
 import { applyAll } from './apply-all.ts';
-import type { EmbeddedCluster } from './cluster/cluster.ts';
-import { writeKubeconfig } from './cluster/kubeconfig.ts';
+import type { EmbeddedCluster } from './cluster/embedded-cluster.ts';
+import { writeKubeconfig } from './cluster/write-kubeconfig.ts';
 import { refuseDeployedCopy } from './deployed-copy.ts';
 import { PING_SOURCE_CRD } from './knative/ping-sources.ts';
-import { LocalWebhooks } from './webhooks.ts';
+import { LocalWebhooks } from './local-webhooks.ts';
 
 export interface Site {
   client: KubeClient;

@@ -5,7 +5,7 @@ import { dueOf, SYNCED } from '../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../reconcile/parent/parent-kind.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 
-export interface Verdict {
+export interface DevResult {
   isSynced: boolean;
   isLooping: boolean;
   /** A timer is about to bring another try. */
@@ -15,7 +15,7 @@ export interface Verdict {
 }
 
 /** How a parent stands, from its conditions or, on someone else's kind, from our annotation. */
-export function verdictOn(fn: FunctionDefinition, parent: LiveObject): Verdict {
+export function verdictOn(fn: FunctionDefinition, parent: LiveObject): DevResult {
   const ledger = ledgerOf(fn, parent);
   const mayMend = dueOf(ledger) < Date.now() + LONG_WAIT_MS;
   if (!fn.resource.own) {

@@ -6,7 +6,7 @@ import { planFor, renderAfterEffect } from './evaluate.ts';
 import type { ObservedChild } from './observe/child.ts';
 import { type Observed, observe } from './observe/observe.ts';
 import type { Reader } from './observe/reader.ts';
-import { needsAdmitting } from './outside/admit.ts';
+import { needsAdmitting } from './outside/admit-without-webhook.ts';
 import { effectCondition, whyEffectIsDue } from './outside/effect-state.ts';
 import { hasFinalizer } from './parent/identity.ts';
 import { dueOf, PAUSED } from './parent/ledger.ts';

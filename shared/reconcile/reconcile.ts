@@ -14,7 +14,7 @@ import { storeSecret } from './execute/store-secret.ts';
 import { actionsOf, type Step } from './observe/change-set.ts';
 import { ClusterReader } from './observe/cluster-reader.ts';
 import { type Observed, observe, type SearchOptions } from './observe/observe.ts';
-import { admitted } from './outside/admit.ts';
+import { admitted } from './outside/admit-without-webhook.ts';
 import { type EffectRun, runEffect } from './outside/effect.ts';
 import { effectCondition, whyEffectIsDue } from './outside/effect-state.ts';
 import { letGo } from './outside/finalize.ts';
@@ -27,7 +27,7 @@ import type { HookOptions } from './render/lookups.ts';
 import { rolloutOf } from './rollout/rollout.ts';
 import { joinWave, Stage } from './rollout/stage.ts';
 import { conditionFor, PAUSED_CONDITION, type ParentCondition } from './status/conditions.ts';
-import { gatherEvidence } from './status/evidence.ts';
+import { readFurther } from './status/read-further.ts';
 import { type Report, reportOf, reportWithout } from './status/report.ts';
 import { saveStatus } from './status/save-status.ts';
 import { type Access, childWriterFor } from './writer/access.ts';
@@ -209,7 +209,7 @@ async function converge(run: Run, access: Access): Promise<Report | undefined> {
   if (postponed) throw postponed;
 
   // Status.
-  const evidence = await gatherEvidence(rendered, plan, changes);
+  const evidence = await readFurther(rendered, plan, changes);
   const moment = { now: now(), isExact: hasExactTimers };
   const report = reportOf({ rendered, plan, changes, earlier: run.effect?.steps, heldBack, ...evidence }, moment);
   return { ...report, moving, isTimed: run.isTimed, error: run.effect?.error ?? report.error };

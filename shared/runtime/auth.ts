@@ -1,11 +1,12 @@
 // Admits only callers who hold a token that the cluster issued to one of the function's Triggers.
+
 import type { Context, MiddlewareHandler } from 'hono';
 import { createRemoteJWKSet, customFetch, errors, jwtVerify } from 'jose';
 import type { KubeClient } from '../kube/client.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
+import type { Environment } from '../kube/proxy.ts';
 import type { Log } from '../telemetry/log.ts';
-import type { Environment } from './config.ts';
 
 interface CallerPolicy {
   audience: string;

@@ -5,8 +5,7 @@ import type { KnativeConfig } from '../hosts/knative/requeue.ts';
 import { UsageError } from '../kube/errors.ts';
 import { isRecord, valueAt } from '../kube/json.ts';
 import { isNamespaceName } from '../kube/objects.ts';
-
-export type Environment = Record<string, string | undefined>;
+import type { Environment } from '../kube/proxy.ts';
 
 export interface RuntimeConfig extends KnativeConfig {
   target: 'knative' | 'kubernetes';

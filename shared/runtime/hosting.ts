@@ -7,13 +7,14 @@ import type { Host } from '../hosts/host.ts';
 import { KnativeHost } from '../hosts/knative/knative-host.ts';
 import { DeploymentHost, type WatchTap } from '../hosts/kubernetes/deployment-host.ts';
 import type { KubeClient } from '../kube/client.ts';
+import type { Environment } from '../kube/proxy.ts';
 import { onceEach } from '../kube/warnings.ts';
 import { BrakeMemory } from '../reconcile/brake/brake-memory.ts';
 import type { Controller } from '../reconcile/context/controller.ts';
 import { createLog, type Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { PASS_THROUGH, type Tracer } from '../telemetry/trace.ts';
-import { type Environment, type RuntimeConfig, readConfig } from './config.ts';
+import { type RuntimeConfig, readConfig } from './config.ts';
 import { ownSecretValues } from './own-secrets.ts';
 
 export interface HostingOptions {

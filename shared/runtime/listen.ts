@@ -10,7 +10,7 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-interface DenoRuntime {
+interface DenoServing {
   serve(options: object, handler: App['fetch']): { addr: { port: number }; shutdown(): Promise<void> };
 }
 
@@ -22,7 +22,7 @@ export async function listen(
   port: number,
   hostname: string | undefined,
 ): Promise<Listener> {
-  const deno = (globalThis as { Deno?: DenoRuntime }).Deno;
+  const deno = (globalThis as { Deno?: DenoServing }).Deno;
   if (deno) {
     // Deno Deploy finds the server only through `Deno.serve`.
     const server = deno.serve({ port, hostname, onListen: () => {} }, fetch);

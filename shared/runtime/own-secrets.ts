@@ -1,8 +1,9 @@
 // The values that a function's own pod gets from Secrets. A tenant may read every message that the function makes.
+
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import type { Settings } from '../definition/definition.ts';
-import type { Environment } from './config.ts';
+import type { Environment } from '../kube/proxy.ts';
 
 /** What Kubernetes, Knative, Stillpoint, an image or a shell sets. */
 const PUBLIC_VARIABLE =

@@ -1,6 +1,7 @@
 // Deno Deploy starts each build as a preview, and sends it to production only if it listens there.
+import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
-import { type Environment, readPort } from './config.ts';
+import { readPort } from './config.ts';
 import { listen } from './listen.ts';
 
 const REFUSAL = 'This is not the production timeline, so events are refused and no cluster is touched.';

@@ -4,10 +4,11 @@ import { operatorOf } from '../definition/operator.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
+import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
 import { createTracer } from '../telemetry/trace.ts';
 import { createApp } from './app.ts';
-import { type Environment, readPort } from './config.ts';
+import { readPort } from './config.ts';
 import { listen } from './listen.ts';
 import { outlivingStrayErrors, seesSecrets } from './stray-errors.ts';
 

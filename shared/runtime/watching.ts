@@ -1,4 +1,5 @@
 // The watcher's process, which a ContainerSource runs. It is a bundle of its own, so no function loads it.
+
 import { setMaxListeners } from 'node:events';
 import { Sink } from '../events/sink.ts';
 import {
@@ -10,8 +11,9 @@ import {
 import { Watcher, type WatcherOptions } from '../hosts/watcher/watcher.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
+import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
-import { type Environment, readConfig, readPort } from './config.ts';
+import { readConfig, readPort } from './config.ts';
 import { listen } from './listen.ts';
 
 /** One for each function. None without a sink: Knative may start a pod before its SinkBinding, and then replaces it. */

@@ -2,23 +2,23 @@ import { randomUUID } from 'node:crypto';
 import type { KindName } from '../definition/definition.ts';
 import { type Duration, toMilliseconds } from '../definition/duration.ts';
 import type { Definition } from '../definition/operator.ts';
-import { CRD } from '../deploy/kinds.ts';
+import { CRD } from '../deploy/installed-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import { describe, type ObjectRef, refOf, sameKind, type TypeRef } from '../kube/objects.ts';
 import { remembered } from '../kube/remembered.ts';
 import { applyOne, ensureNamespace, placed } from '../local/apply-all.ts';
-import { EmbeddedCluster } from '../local/cluster/cluster.ts';
+import { EmbeddedCluster } from '../local/cluster/embedded-cluster.ts';
 import { LocalRuntime, type LocalTarget } from '../local/runtime.ts';
 import { markReady, WORKLOAD_CONTROLLERS } from '../local/simulate.ts';
 import { embeddedSite } from '../local/sites.ts';
 import { createLog } from '../telemetry/log.ts';
 import { advance } from './advance.ts';
 import { findFaults } from './faults.ts';
-import { declaredKinds, type Found, functionFor, type TestObject, typeNamed } from './objects.ts';
 import { roundTripFaults } from './round-trip.ts';
 import { type SettleOptions, settle } from './settle.ts';
+import { declaredKinds, type Found, functionFor, type TestObject, typeNamed } from './test-objects.ts';
 import { withCurrent } from './with-current.ts';
 
 export interface TestClusterOptions {

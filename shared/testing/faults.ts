@@ -8,7 +8,7 @@ import { UsageError } from '../kube/errors.ts';
 import { formatPath } from '../kube/json.ts';
 import { describe, type LiveObject, type ObjectRef } from '../kube/objects.ts';
 import type { LocalRuntime } from '../local/runtime.ts';
-import { type Verdict, verdictOn } from '../local/verdict.ts';
+import { type DevResult, verdictOn } from '../local/verdict.ts';
 import { renderLive } from '../reconcile/preview.ts';
 import type { Desired } from '../reconcile/render/desired.ts';
 import { unrepaired } from './drift.ts';
@@ -78,7 +78,7 @@ async function untilSynced(subject: Subject): Promise<string | undefined> {
 }
 
 /** Waits through timers too. */
-async function untilAtRest(subject: Subject): Promise<Verdict> {
+async function untilAtRest(subject: Subject): Promise<DevResult> {
   const { fn, runtime, client } = subject;
   for (const deadline = Date.now() + SYNC_TIMEOUT_MS; ; ) {
     try {

@@ -1,3 +1,3 @@
 export { checkFunction, startCluster, type TestCluster, type TestClusterOptions } from './cluster.ts';
-export { readObjects, type TestObject } from './objects.ts';
-export { type Rendered, render } from './render.ts';
+export { type Rendered, render } from './render-offline.ts';
+export { readObjects, type TestObject } from './test-objects.ts';

@@ -1,6 +1,6 @@
 // Brings a parent back as a backup tool would, with a new uid and no status, and sees what it has lost by that.
 import { PAUSED_ANNOTATION } from '../definition/names.ts';
-import { SECRET } from '../deploy/kinds.ts';
+import { SECRET } from '../deploy/installed-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { formatPath, type JsonObject, sameJson, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, kindKey, type LiveObject, refOf, sameKind } from '../kube/objects.ts';

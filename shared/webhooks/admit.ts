@@ -13,7 +13,7 @@ export type OwnFunction = FunctionDefinition & { resource: OwnResource };
 
 export const isOwn = (fn: FunctionDefinition): fn is OwnFunction => fn.resource.own;
 
-export interface Change {
+export interface AdmissionRequest {
   /** Both are in the stored version. */
   object: KubeObject;
   old?: KubeObject;
@@ -28,7 +28,7 @@ export interface Admitted {
 }
 
 /** Throws a `PermanentError` to refuse. Any other error is a fault of the function. */
-export async function admitChange(fn: OwnFunction, change: Change): Promise<Admitted> {
+export async function admitChange(fn: OwnFunction, change: AdmissionRequest): Promise<Admitted> {
   const { object, old } = change;
   if (!old || !sameJson(object.spec, old.spec)) return judge(fn, change);
   const dropsFinalizer = old.metadata.finalizers?.some((name) => !object.metadata.finalizers?.includes(name));
@@ -40,12 +40,12 @@ export async function admitChange(fn: OwnFunction, change: Change): Promise<Admi
 }
 
 /** For a parent that was stored with no webhook to see it, and so is judged whether or not it has changed. */
-export const admitUnseen = async (fn: FunctionDefinition, change: Change): Promise<Admitted> =>
+export const admitUnseen = async (fn: FunctionDefinition, change: AdmissionRequest): Promise<Admitted> =>
   isOwn(fn) ? judge(fn, change) : {};
 
 const marksOf = (object: KubeObject): unknown => [object.metadata.labels ?? {}, usersAnnotations(object)];
 
-async function judge(fn: OwnFunction, { object, old, sentAs = '' }: Change): Promise<Admitted> {
+async function judge(fn: OwnFunction, { object, old, sentAs = '' }: AdmissionRequest): Promise<Admitted> {
   const { resource } = fn;
   if (isDeeperThan(object.spec, MAX_DEPTH))
     throw new PermanentError(`spec is nested more than ${MAX_DEPTH} levels deep.`);

@@ -11,7 +11,7 @@ import { isRecord, type JsonObject, valueAt } from '../kube/json.ts';
 import { describe, type KubeObject, type Metadata, refOf, sameKind } from '../kube/objects.ts';
 import { shorten } from '../reconcile/status/conditions.ts';
 import { type Log, printable } from '../telemetry/log.ts';
-import { admitChange, type Change, isOwn, type OwnFunction } from './admit.ts';
+import { type AdmissionRequest, admitChange, isOwn, type OwnFunction } from './admit.ts';
 import { type Phase, webhookPathOf } from './configuration.ts';
 import { convert, versionOf } from './conversion/convert.ts';
 import { problemsOfStoring } from './conversion/storing.ts';
@@ -169,7 +169,7 @@ export async function reviewInterception(
 }
 
 /** While an upgrade changes the stored version, objects may come in another. Its patch would not fit them. */
-async function admitStored(fn: OwnFunction, change: Change): ReturnType<typeof admitChange> {
+async function admitStored(fn: OwnFunction, change: AdmissionRequest): ReturnType<typeof admitChange> {
   const { resource } = fn;
   if (change.object.apiVersion === resource.apiVersion) return admitChange(fn, change);
   const object = await convert(resource, change.object, resource.version);
@@ -180,7 +180,7 @@ async function admitStored(fn: OwnFunction, change: Change): ReturnType<typeof a
 }
 
 /** The change that a Scale stands for. */
-async function scaled(client: KubeClient, { resource }: OwnFunction, scale: KubeObject): Promise<Change> {
+async function scaled(client: KubeClient, { resource }: OwnFunction, scale: KubeObject): Promise<AdmissionRequest> {
   const old = await client.get({ ...refOf(scale), apiVersion: resource.apiVersion, kind: resource.kind });
   if (!old || !resource.scale) throw new PermanentError(`${resource.kind} ${scale.metadata.name} cannot be scaled.`);
   const withValue = (at: unknown, [key, ...rest]: string[]): unknown =>

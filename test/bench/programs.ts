@@ -18,7 +18,7 @@ export const websiteBytes = async () =>
 /** @param readable Not minified, so that a profile has names. */
 export async function buildFunction(name: string, folder: string, readable: boolean) {
   const outfile = path.join(folder, `${name}.mjs`);
-  const contents = `import fn from './${name}.ts'; import { main } from '../../shared/runtime/main.ts'; await main(fn, {});`;
+  const contents = `import fn from './${name}.ts'; import { main } from '../../shared/runtime/bundle-entry.ts'; await main(fn, {});`;
   if (readable) await build({ ...bundleOptions, stdin: { contents, resolveDir: here('.') }, outfile });
   else await writeFile(outfile, (await bundleOf(here(`${name}.ts`), 'knative'))[MAIN]);
   return outfile;

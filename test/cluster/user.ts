@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll } from 'vitest';
 import { baseOption } from '../../shared/cli/image-options.ts';
-import { POLICY, POLICY_BINDING } from '../../shared/deploy/kinds.ts';
+import { POLICY, POLICY_BINDING } from '../../shared/deploy/installed-kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { inParallel } from '../../shared/kube/parallel.ts';

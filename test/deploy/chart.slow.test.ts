@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
-import * as kinds from '../../shared/deploy/kinds.ts';
+import * as kinds from '../../shared/deploy/installed-kinds.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { NODE_FLAGS, WATCHER } from '../../shared/deploy/command.ts';
-import { SERVICE, TRIGGER } from '../../shared/deploy/kinds.ts';
+import { SERVICE, TRIGGER } from '../../shared/deploy/installed-kinds.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';

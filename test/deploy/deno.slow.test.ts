@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { isKnative } from '../../shared/deploy/kinds.ts';
+import { isKnative } from '../../shared/deploy/installed-kinds.ts';
 import { parseManifests } from '../../shared/files/read-manifests.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { cacheFolder, fillOnce } from '../../shared/local/cluster/cache.ts';

@@ -5,7 +5,7 @@ import { describe, test } from 'vitest';
 import * as z from 'zod';
 import { operatorOf } from '../../shared/definition/operator.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
-import * as kinds from '../../shared/deploy/kinds.ts';
+import * as kinds from '../../shared/deploy/installed-kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';

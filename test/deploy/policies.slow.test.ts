@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { refuseCrdLosses } from '../../shared/deploy/install/crd-losses.ts';
-import { CRD, POLICY, SECRET } from '../../shared/deploy/kinds.ts';
+import { CRD, POLICY, SECRET } from '../../shared/deploy/installed-kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { toYaml } from '../../shared/files/to-yaml.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';

@@ -1,7 +1,7 @@
 // Which pod may write, under the account and the variables of the manifests. The test plays the workloads' controllers.
 import { beforeAll, expect, test } from 'vitest';
 import { RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
-import { ACCOUNT, SERVICE } from '../../shared/deploy/kinds.ts';
+import { ACCOUNT, SERVICE } from '../../shared/deploy/installed-kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { bundleOf, MAIN, NODE_FLAGS } from '../../shared/deploy/bundle/bundle.ts';
-import { SERVICE } from '../../shared/deploy/kinds.ts';
+import { SERVICE } from '../../shared/deploy/installed-kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
 import { refOf } from '../../shared/kube/objects.ts';

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { mkdirSync, renameSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { DEPLOYMENT, SECRET } from '../../shared/deploy/kinds.ts';
+import { DEPLOYMENT, SECRET } from '../../shared/deploy/installed-kinds.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { installFromConda } from '../../shared/local/cluster/conda.ts';
 import { run } from '../../shared/local/cluster/programs.ts';

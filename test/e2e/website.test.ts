@@ -5,10 +5,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import website from '../../functions/website/index.ts';
 import { ALARM_OFF } from '../../shared/definition/names.ts';
-import { PING_SOURCE } from '../../shared/deploy/kinds.ts';
+import { PING_SOURCE } from '../../shared/deploy/installed-kinds.ts';
 import { toSchedule } from '../../shared/events/alarm.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
-import { LocalRuntime, type RuntimeOptions } from '../../shared/local/runtime.ts';
+import { LocalRuntime, type LocalRuntimeOptions } from '../../shared/local/runtime.ts';
 import { markAllReady } from '../../shared/local/simulate.ts';
 import { embeddedSite } from '../../shared/local/sites.ts';
 import { useCluster } from '../support/cluster.ts';
@@ -18,7 +18,7 @@ import { until } from '../support/until.ts';
 const cluster = useCluster({ own: true });
 const proxy = useProxy(cluster);
 
-async function start(options: RuntimeOptions = {}, fn = website) {
+async function start(options: LocalRuntimeOptions = {}, fn = website) {
   const { client } = cluster;
   const namespace = await cluster.namespace();
   const delivered: string[] = [];

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import * as z from 'zod';
-import { admit } from '../../shared/files/admit.ts';
+import { admit } from '../../shared/files/as-created.ts';
 import { defineFunction } from '../../shared/index.ts';
 
 test("a name in a file is held to the function's nameSchema", async () => {

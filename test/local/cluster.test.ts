@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { findBinaries } from '../../shared/local/cluster/binaries.ts';
-import { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
+import { EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { listen } from '../../shared/local/knative/wire.ts';
 import { until } from '../support/until.ts';
@@ -20,7 +20,7 @@ async function processes() {
 }
 
 test('no process and no file outlives a parent that is killed', async () => {
-  const module = new URL('../../dist/local/cluster/cluster.js', import.meta.url).href;
+  const module = new URL('../../dist/local/cluster/embedded-cluster.js', import.meta.url).href;
   const code = `const { EmbeddedCluster } = await import(${JSON.stringify(module)});
     process.stdout.write((await EmbeddedCluster.start({ controllerManager: true })).folder);`;
   const parent = spawn(process.execPath, ['--input-type=module', '-e', code], { stdio: ['ignore', 'pipe', 'inherit'] });

@@ -3,7 +3,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ADAPTER_PREFIX } from '../../shared/definition/names.ts';
-import { DEPLOYMENT, NAMESPACE } from '../../shared/deploy/kinds.ts';
+import { DEPLOYMENT, NAMESPACE } from '../../shared/deploy/installed-kinds.ts';
 import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';

@@ -54,8 +54,8 @@ describe('an object that exists', () => {
       configMap('a', { k: '' }, labelled({ app: 'y' })),
     ],
     [
-      'has the same keys, and names an app',
-      configMap('a', { k: '' }, labelled({ app: 'x' })),
+      'has the same keys, and is part of a package',
+      configMap('a', { k: '' }, labelled({ 'app.kubernetes.io/managed-by': 'Helm' })),
       configMap('a', { k: '' }),
     ],
     [

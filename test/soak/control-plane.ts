@@ -1,9 +1,9 @@
 import { access, cp, mkdtemp, rm, symlink } from 'node:fs/promises';
 import path from 'node:path';
 import { installCrd } from '../../shared/deploy/install-crd.ts';
-import { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { etcdSocketIn, startControllerManager, startEtcd } from '../../shared/local/cluster/control-plane.ts';
 import type { Daemon } from '../../shared/local/cluster/daemon.ts';
+import { EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { untilAccepted } from '../support/until.ts';
 import { servePlans } from './neighbours.ts';
 import tenant from './tenant.ts';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { build } from 'esbuild';
 import { NODE_FLAGS } from '../../shared/deploy/command.ts';
 import { bundleOptions, ownModule } from '../../shared/files/bundling.ts';
-import type { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
+import type { EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { type Instance, startInstance } from '../support/instance.ts';
 import { type Fault, FaultProxy, type Recorded } from '../support/proxy.ts';
 import type { Tally } from './dice.ts';

@@ -2,7 +2,7 @@
 import { FUNCTION_LABEL } from '../../shared/definition/names.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { LiveObject, TypeRef } from '../../shared/kube/objects.ts';
-import { type Change, follow } from '../../shared/local/follow.ts';
+import { type FollowedChange, follow } from '../../shared/local/follow.ts';
 import { untilAccepted } from '../support/until.ts';
 
 export const TENANT = { apiVersion: 'soak.example.com/v1', kind: 'Tenant' };
@@ -22,7 +22,7 @@ export const RESTORED = 'soak.example.com/restored';
 
 export const tenantOf = (child: LiveObject) => child.metadata.name.split('-')[0];
 
-export interface Entry extends Change {
+export interface Entry extends FollowedChange {
   /** The resourceVersion. One etcd holds every kind, so this orders them all. */
   at: number;
   /** When it was seen. The API server has the same clock. */
@@ -37,7 +37,7 @@ export class History {
   readonly #client: KubeClient;
   readonly #namespaces: string[];
   #watching = new AbortController();
-  onChange?: (change: Change) => void;
+  onChange?: (change: FollowedChange) => void;
 
   constructor(client: KubeClient, namespaces: string[]) {
     this.#client = client;
@@ -104,7 +104,7 @@ export class History {
     }
   }
 
-  #add(change: Change, at = Number(change.object.metadata.resourceVersion)) {
+  #add(change: FollowedChange, at = Number(change.object.metadata.resourceVersion)) {
     const { uid } = change.object.metadata;
     const entry = { ...change, at, time: Date.now(), previous: this.#latest.get(uid) };
     this.entries.push(entry);

@@ -1,6 +1,6 @@
 // Other people's controllers and CRDs.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CRD } from '../../shared/deploy/kinds.ts';
+import { CRD } from '../../shared/deploy/installed-kinds.ts';
 import type { KubeClient } from '../../shared/kube/client.ts';
 import type { ObjectRef } from '../../shared/kube/objects.ts';
 import { untilAccepted } from '../support/until.ts';

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FUNCTION_LABEL, RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
-import type { Change } from '../../shared/local/follow.ts';
+import type { FollowedChange } from '../../shared/local/follow.ts';
 import { eventOf } from '../../shared/local/knative/api-server-source.ts';
 import type { Fault, Recorded } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
@@ -104,7 +104,7 @@ export async function createWorld(plane: ControlPlane, options: SoakOptions) {
     return isDown() ? 'reset' : fault;
   }
 
-  history.onChange = (change: Change) => {
+  history.onChange = (change: FollowedChange) => {
     const { kind, metadata } = change.object;
     lastActivity = Date.now();
     tally.add(`${kind} ${change.type.toLowerCase()}`);

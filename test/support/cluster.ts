@@ -3,9 +3,9 @@ import { afterAll, beforeAll } from 'vitest';
 import { KubeClient } from '../../shared/kube/client.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { accountToken } from '../../shared/local/accounts.ts';
-import { type ClusterOptions, EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
-import { writeKubeconfig } from '../../shared/local/cluster/kubeconfig.ts';
+import { type ClusterOptions, EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
+import { writeKubeconfig } from '../../shared/local/cluster/write-kubeconfig.ts';
 import { takeSnapshot } from './snapshot.ts';
 import { untilAccepted } from './until.ts';
 

@@ -8,7 +8,7 @@ import { pipeline, type Transform } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, beforeAll, beforeEach } from 'vitest';
 import { KubeClient } from '../../shared/kube/client.ts';
-import { writeKubeconfig } from '../../shared/local/cluster/kubeconfig.ts';
+import { writeKubeconfig } from '../../shared/local/cluster/write-kubeconfig.ts';
 import type { TestCluster } from './cluster.ts';
 
 export interface Recorded {

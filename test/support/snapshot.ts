@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { json } from 'node:stream/consumers';
-import type { EmbeddedCluster } from '../../shared/local/cluster/cluster.ts';
 import { etcdSocketIn } from '../../shared/local/cluster/control-plane.ts';
+import type { EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { untilAccepted } from './until.ts';
 
 const EVERYTHING = { key: btoa('/registry/'), range_end: btoa('/registry0') };

@@ -11,7 +11,7 @@ import tls from 'node:tls';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import injector from '../../functions/injector/index.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
-import { CRD, DEPLOYMENT, POLICY, SECRET } from '../../shared/deploy/kinds.ts';
+import { CRD, DEPLOYMENT, POLICY, SECRET } from '../../shared/deploy/installed-kinds.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
 import { serves } from '../../shared/local/apply-all.ts';

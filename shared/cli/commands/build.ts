@@ -3,7 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import type { Command } from 'commander';
 import type { Bundle } from '../../deploy/bundle/bundle.ts';
-import type { Target } from '../../deploy/pod.ts';
+import type { Target } from '../../deploy/operator-pod.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { baseOption, findCrane } from '../image-options.ts';
 import { anyTargetOption, registryOption, tagOption, warn } from '../install-options.ts';

@@ -14,7 +14,7 @@ export function addCrd(program: Command): void {
       const { crdOf, definersIn } = await import('../../definition/crd.ts');
       const { isConverted } = await import('../../definition/versions.ts');
       const { installationOf } = await import('../../deploy/installation.ts');
-      const { converterOf } = await import('../../deploy/webhooks.ts');
+      const { converterOf } = await import('../../deploy/webhook-objects.ts');
       const { loadFunction } = await import('../../files/load-function.ts');
       const { toYaml } = await import('../../files/to-yaml.ts');
       const loaded = await Promise.all(files.map(loadFunction));

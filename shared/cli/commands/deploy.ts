@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import type { Image } from '../../deploy/image.ts';
-import type { Step } from '../../deploy/install/steps.ts';
+import type { InstallStep } from '../../deploy/install/steps.ts';
 import { baseOption, findCrane } from '../image-options.ts';
 import {
   type InstallFlags,
@@ -38,7 +38,7 @@ export function addDeploy(program: Command): void {
         image: options.url ? undefined : () => imageFor(file, operator, flags),
       }));
       const client = await connect(flags);
-      const taken: Step[] = [];
+      const taken: InstallStep[] = [];
       const changes = await deploy(client, deployables, options, stepOptionsOf(flags, taken));
       client.connection.close();
       const notes = loaded.flatMap(({ operator }, index) => rolloutNote(operator, files[index] ?? '', taken, flags));

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PlanOptions } from '../explain/plan.ts';
+import type { PlanOptions } from '../explain/print-plan.ts';
 import { examples, filenameOption, logToStandardError, outputOption, withClusterOptions } from '../options.ts';
 
 // As with kubectl diff, 1 means only that something would change.
@@ -24,7 +24,7 @@ export function addPlan(program: Command): void {
     .hook('preAction', logToStandardError)
     .action(async (file: string, options: PlanOptions) => {
       process.exitCode = FAILED;
-      const { printPlan } = await import('../explain/plan.ts');
+      const { printPlan } = await import('../explain/print-plan.ts');
       process.exitCode = { still: 0, changes: 1, refused: FAILED }[await printPlan(file, options)];
     });
 }

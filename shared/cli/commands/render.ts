@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { RenderOptions } from '../explain/render.ts';
+import type { RenderOptions } from '../explain/print-children.ts';
 import { examples, filenameOption, logToStandardError, outputOption } from '../options.ts';
 
 export function addRender(program: Command): void {
@@ -20,7 +20,7 @@ export function addRender(program: Command): void {
     )
     .hook('preAction', logToStandardError)
     .action(async (file: string, options: RenderOptions) => {
-      const { printChildren } = await import('../explain/render.ts');
+      const { printChildren } = await import('../explain/print-children.ts');
       await printChildren(file, options);
     });
 }

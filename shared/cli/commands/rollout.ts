@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { RolloutOptions } from '../explain/rollout.ts';
+import type { RolloutOptions } from '../explain/run-rollout.ts';
 import { examples, logToStandardError, outputOption, withClusterOptions } from '../options.ts';
 
 const VERBS = {
@@ -24,7 +24,7 @@ export function addRollout(program: Command): void {
       .addOption(outputOption('text', 'json'))
       .hook('preAction', logToStandardError)
       .action(async (file: string, options: RolloutOptions) => {
-        await (await import('../explain/rollout.ts')).runRollout(verb, file, options);
+        await (await import('../explain/run-rollout.ts')).runRollout(verb, file, options);
       });
   }
 }

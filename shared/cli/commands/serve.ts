@@ -20,7 +20,7 @@ export function addServe(program: Command): void {
       const { start } = await import('../../runtime/start.ts');
       const { operator, build } = await loadFunction(file);
       if (process.env.STILLPOINT_WEBHOOKS)
-        return (await import('../../runtime/webhooks.ts')).serveWebhooks(operator, process.env);
+        return (await import('../../runtime/serve-webhooks.ts')).serveWebhooks(operator, process.env);
       if (operator.webhooks.length > 0 || (flags.installCrd && operator.functions.some(hasWebhooks)))
         console.error(
           'warning: serve installs no webhooks. For those, admit and versions, use deploy, manifests or chart.',

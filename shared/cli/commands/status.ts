@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { StatusOptions } from '../explain/status.ts';
+import type { PrintStatusOptions } from '../explain/print-status.ts';
 import { examples, outputOption, withClusterOptions } from '../options.ts';
 
 export function addStatus(program: Command): void {
@@ -18,8 +18,8 @@ export function addStatus(program: Command): void {
         'stillpoint status websites.example.com/hello -n shop',
       ),
     )
-    .action(async (first: string, name: string | undefined, options: StatusOptions) => {
-      const { printStatus } = await import('../explain/status.ts');
+    .action(async (first: string, name: string | undefined, options: PrintStatusOptions) => {
+      const { printStatus } = await import('../explain/print-status.ts');
       await printStatus(name ? `${first}/${name}` : first, options);
     });
 }

@@ -3,7 +3,7 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import { didYouMean } from '../../definition/spelling.ts';
 import { intercepts } from '../../definition/webhook.ts';
-import { admit, isParentOf } from '../../files/admit.ts';
+import { admit, isParentOf } from '../../files/as-created.ts';
 import { type Manifest, readManifests } from '../../files/read-manifests.ts';
 import { UsageError } from '../../kube/errors.ts';
 import { toSelector } from '../../kube/labels.ts';

@@ -34,7 +34,7 @@ export interface ParentPlan extends ObjectRef {
   effectWouldRun: boolean;
 }
 
-export type Verdict = 'still' | 'changes' | 'refused';
+export type PlanResult = 'still' | 'changes' | 'refused';
 
 /** What a plan may show of the values that it would write, and of those that they replace. */
 export interface PlanSecrecy {
@@ -107,7 +107,7 @@ function rollsPods({ ref, live, desired }: PreviewStep, path: JsonPath): boolean
 }
 
 /** An effect that is due does not count: a function that polls nearly always has one. */
-export function verdictOn(parents: ParentPlan[]): Verdict {
+export function verdictOn(parents: ParentPlan[]): PlanResult {
   const actions = new Set(parents.flatMap(({ children }) => children.map(({ action }) => action)));
   if (actions.has('refuse') || parents.some(({ hindrance }) => hindrance?.failed)) return 'refused';
   actions.delete('none');

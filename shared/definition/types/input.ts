@@ -65,7 +65,7 @@ type Literals =
 
 /** Takes any answer, since `Verdicts` has better words for a wrong one. `Expected` is there for editors to complete. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook without a return statement returns void
-export type Answer<Expected> = Expected | Literals | NonNullable<unknown> | null | undefined | void;
+export type HookReturn<Expected> = Expected | Literals | NonNullable<unknown> | null | undefined | void;
 
 /** No result has this shape. It gives the argument of a `readyWhen` its type, which a constraint cannot. */
 interface ReadinessTests<Type extends TypeRef> {
@@ -134,13 +134,13 @@ type ReconcileFlaws<Actual, D extends Declaration> =
       : never);
 
 /** No hook has this property, so the compiler reports the hook and quotes the flaw. */
-export type Verdict<Name extends string, Found> = [Found] extends [never]
+export type CompileCheck<Name extends string, Found> = [Found] extends [never]
   ? unknown
   : { [Key in Name]: { mistake: `${Found & string}` } };
 
-export type Verdicts<D extends Declaration, Reconciled, Effected, Finalized> = Verdict<
+export type Verdicts<D extends Declaration, Reconciled, Effected, Finalized> = CompileCheck<
   'reconcile',
   ReconcileFlaws<Reconciled, D>
 > &
-  Verdict<'effect', ResultFlaws<Effected, EffectResult<D>>> &
-  Verdict<'finalize', ResultFlaws<Finalized, FinalizeResult>>;
+  CompileCheck<'effect', ResultFlaws<Effected, EffectResult<D>>> &
+  CompileCheck<'finalize', ResultFlaws<Finalized, FinalizeResult>>;

@@ -6,7 +6,7 @@ import { build, type Metafile, type Plugin } from 'esbuild';
 import { digest } from '../../apply/digest.ts';
 import { bundleOptions, describeFailure, isBuildFailure, ownModule } from '../../files/bundling.ts';
 import { UsageError } from '../../kube/errors.ts';
-import type { Target } from '../pod.ts';
+import type { Target } from '../operator-pod.ts';
 import { deferRareCode } from './deferred.ts';
 import { kubeConfigOnDemand } from './kube-config-on-demand.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
@@ -114,14 +114,14 @@ export async function watcherBundle(): Promise<string> {
 /** One image serves both pods of an operator that has webhooks. Any other holds none of their code. */
 const WEBHOOKS_ENTRY = `
   if (process.env.STILLPOINT_WEBHOOKS) {
-    const { serveWebhooks } = await import(${JSON.stringify(ownModule('runtime/webhooks'))});
+    const { serveWebhooks } = await import(${JSON.stringify(ownModule('runtime/serve-webhooks'))});
     await reporting(serveWebhooks(definition, process.env));
   } else`;
 
 const entryOf = (file: string, target: Target, withWebhooks: boolean): string => `
   import definition from ${JSON.stringify(file)};
   import { functionsOf } from ${JSON.stringify(ownModule('definition/operator'))};
-  import { main, reporting } from ${JSON.stringify(ownModule('runtime/main'))};
+  import { main, reporting } from ${JSON.stringify(ownModule('runtime/bundle-entry'))};
   ${withWebhooks ? WEBHOOKS_ENTRY : ''}
   await main(functionsOf([definition]), { name: definition.name, isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
 

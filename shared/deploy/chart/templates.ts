@@ -3,9 +3,9 @@
 import { type JsonObject, recordsAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
-import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../kinds.ts';
+import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../installed-kinds.ts';
 import { isPolicy } from '../policies/policy.ts';
-import { isWebhookConfiguration, webhooksServedBy } from '../webhooks.ts';
+import { isWebhookConfiguration, webhooksServedBy } from '../webhook-objects.ts';
 import { helmLabels, helpersOf } from './helpers.ts';
 import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
 import { monitoringOf } from './monitoring.ts';

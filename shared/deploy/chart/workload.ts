@@ -5,9 +5,9 @@ import { hasFunctions, type OperatorDefinition, servesWebhooks } from '../../def
 import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/watched-function.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
-import { DEPLOYMENT, SERVICE } from '../kinds.ts';
-import { envValue } from '../pod.ts';
-import { webhooksServedBy } from '../webhooks.ts';
+import { DEPLOYMENT, SERVICE } from '../installed-kinds.ts';
+import { envValue } from '../operator-pod.ts';
+import { webhooksServedBy } from '../webhook-objects.ts';
 import { entriesOf, optional, scalar, spliced } from './holes.ts';
 import { OBJECT, OBJECTS, TEXT, TEXTS, type Values } from './values.ts';
 

@@ -1,26 +1,31 @@
 // Carries out a plan: apply in order, prune, wait, sweep.
 import type { KubeClient } from '../../kube/client.ts';
 import { describe, refOf, sameKind } from '../../kube/objects.ts';
-import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE, SERVICE, SINK_BINDING } from '../kinds.ts';
+import { BROKER, CRD, DEPLOYMENT, isKnative, NAMESPACE, SERVICE, SINK_BINDING } from '../installed-kinds.ts';
 import { usesServing } from '../manifests.ts';
 import { awaitAdapters, awaitBinding, proveDelivery } from './event-flow.ts';
 import { causeSweep } from './first-sweep.ts';
-import { type Goal, type Plan, planInstall } from './plan.ts';
-import { objectOf, type Step, takeStep } from './steps.ts';
+import { type Goal, type InstallPlan, planInstall } from './install-plan.ts';
+import { type InstallStep, objectOf, takeStep } from './steps.ts';
 import { type WaitOptions, waitUntilReady } from './wait.ts';
-import { stopConverting, untilAnswerable, untilTrusted } from './webhooks.ts';
+import { stopConverting, untilAnswerable, untilTrusted } from './webhook-order.ts';
 
 export interface StepOptions extends WaitOptions {
   /** Reports each step, and takes none. */
   dryRun?: boolean;
-  onStep(step: Step): void;
+  onStep(step: InstallStep): void;
   onWarning(message: string): void;
 }
 
 const ROUNDS = 3;
 
 /** Returns the number of steps. `first` is a plan for `goal` that was just made. */
-export async function carryOut(client: KubeClient, goal: Goal, first: Plan, options: StepOptions): Promise<number> {
+export async function carryOut(
+  client: KubeClient,
+  goal: Goal,
+  first: InstallPlan,
+  options: StepOptions,
+): Promise<number> {
   const { installation, wanted } = first;
   for (const warning of first.warnings) options.onWarning(warning);
   for (const crd of first.stranded) {
@@ -52,7 +57,7 @@ export async function carryOut(client: KubeClient, goal: Goal, first: Plan, opti
 
 async function takeSteps(
   client: KubeClient,
-  { steps, sweep, installation }: Plan,
+  { steps, sweep, installation }: InstallPlan,
   options: StepOptions,
 ): Promise<void> {
   // As early as can be, so that no deploy can change something and then forget its sweep.

@@ -8,7 +8,7 @@ import { hasCode, KubeError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { controllerOf, type KubeObject, type ObjectRef, refOf } from '../../kube/objects.ts';
 import type { Installation } from '../installation.ts';
-import { DEPLOYMENT, PING_SOURCE, SERVICE, SINK_BINDING } from '../kinds.ts';
+import { DEPLOYMENT, PING_SOURCE, SERVICE, SINK_BINDING } from '../installed-kinds.ts';
 import { type State, type WaitOptions, waitFor } from './wait.ts';
 
 const BINDING_ATTEMPTS = 40;

@@ -3,7 +3,7 @@ import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { type Installation, SERVES_LABEL } from '../installation.ts';
-import { ACCOUNT } from '../kinds.ts';
+import { ACCOUNT } from '../installed-kinds.ts';
 import { functionsIn, recordedMember } from '../member.ts';
 
 export async function refuseRivals(

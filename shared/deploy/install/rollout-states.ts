@@ -4,7 +4,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import type { LiveObject } from '../../kube/objects.ts';
 import { holdsState } from '../../reconcile/rollout/state-store.ts';
-import { CONFIG_MAP } from '../kinds.ts';
+import { CONFIG_MAP } from '../installed-kinds.ts';
 
 /** One that the user may not read is left behind. */
 export async function rolloutStatesOf(

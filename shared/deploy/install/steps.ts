@@ -9,18 +9,18 @@ import { type JsonObject, sameJson, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { type Installation, identityOf } from '../installation.ts';
-import { CRD, SERVICE, TRIGGER } from '../kinds.ts';
+import { CRD, SERVICE, TRIGGER } from '../installed-kinds.ts';
 import { isPolicy } from '../policies/policy.ts';
 import { isAlarm } from '../sources.ts';
 import { refuseCrdLosses } from './crd-losses.ts';
 
-export type Step = Change | { action: 'delete'; live: LiveObject };
+export type InstallStep = Change | { action: 'delete'; live: LiveObject };
 
 // Functions' managers are `stillpoint-NAME`, which this cannot be.
 const MANAGER = 'stillpoint';
 const CONFLICT_ATTEMPTS = 5;
 
-export const objectOf = (step: Step): KubeObject => (step.action === 'delete' ? step.live : step.desired);
+export const objectOf = (step: InstallStep): KubeObject => (step.action === 'delete' ? step.live : step.desired);
 
 /** Knative's controllers write to our objects at any time, so a conflict means only: read again. */
 async function despiteConflicts<Result>(attempt: (isFirst: boolean) => Promise<Result>): Promise<Result> {
@@ -66,7 +66,7 @@ const isAsWanted = (live: LiveObject, { metadata: { labels = {}, annotations = {
   hasLabels(live.metadata.labels, labels) &&
   hasLabels(live.metadata.annotations, annotations);
 
-export function takeStep(client: KubeClient, step: Step, installation: Installation): Promise<void> {
+export function takeStep(client: KubeClient, step: InstallStep, installation: Installation): Promise<void> {
   return despiteConflicts(async (isFirst) => {
     if (step.action !== 'delete') {
       await applyChange(client, isFirst ? step : await planStep(client, step.desired, installation));

@@ -4,7 +4,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { KubeError, UsageError } from '../../kube/errors.ts';
 import { valueAt } from '../../kube/json.ts';
 import { conditionOf, describe, type KubeObject, type ObjectRef } from '../../kube/objects.ts';
-import { isKnative } from '../kinds.ts';
+import { isKnative } from '../installed-kinds.ts';
 
 export interface WaitOptions {
   timeoutMs: number;

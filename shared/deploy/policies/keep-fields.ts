@@ -3,7 +3,7 @@
 import { NEVER_PRUNED } from '../../definition/crd.ts';
 import { kubectl } from '../../kube/kubectl.ts';
 import { groupOf, type KubeObject } from '../../kube/objects.ts';
-import { CRD } from '../kinds.ts';
+import { CRD } from '../installed-kinds.ts';
 import { boundPolicy } from './policy.ts';
 
 export const KEEPS_UNKNOWN = 'x-kubernetes-preserve-unknown-fields';

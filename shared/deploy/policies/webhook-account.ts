@@ -3,7 +3,7 @@
 import type { Labels } from '../../kube/labels.ts';
 import { groupOf, type KubeObject } from '../../kube/objects.ts';
 import { configurationNameOf, type ServiceRef, VALIDATING } from '../../webhooks/configuration.ts';
-import { CRD } from '../kinds.ts';
+import { CRD } from '../installed-kinds.ts';
 import { boundPolicy } from './policy.ts';
 
 /** CEL: two maps are equal, apart from the keys that `free` lists. */

@@ -2,14 +2,14 @@ import { constants } from 'node:os';
 import { KubeClient } from '../../kube/client.ts';
 import { Connection } from '../../kube/connection.ts';
 import { UsageError } from '../../kube/errors.ts';
-import { EmbeddedCluster } from '../cluster/cluster.ts';
+import { EmbeddedCluster } from '../cluster/embedded-cluster.ts';
 import type { LocalTarget } from '../runtime.ts';
 import { WORKLOAD_CONTROLLERS } from '../simulate.ts';
 import { embeddedSite, realSite } from '../sites.ts';
 import { kubectlLine } from './kubectl-line.ts';
 import { Printer } from './printer.ts';
 import { Project } from './project.ts';
-import { Session, type SessionOptions } from './session.ts';
+import { DevSession, type SessionOptions } from './session.ts';
 
 export interface DevOptions {
   filename?: string[];
@@ -39,7 +39,7 @@ export async function dev(
     return void printer.error(error);
   });
   const stage = await (context === undefined ? embeddedStage(options, printer) : realStage(options, printer));
-  const session = new Session({ ...stage, project, printer, simulateReady, target });
+  const session = new DevSession({ ...stage, project, printer, simulateReady, target });
   const stop = async (): Promise<void> => {
     await session.stop();
     await stage.stop?.();

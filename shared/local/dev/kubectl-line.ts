@@ -1,7 +1,7 @@
 import type { OperatorDefinition } from '../../definition/operator.ts';
 import type { ClusterChoice } from '../../kube/kubeconfig.ts';
 import { groupOf } from '../../kube/objects.ts';
-import type { EmbeddedCluster } from '../cluster/cluster.ts';
+import type { EmbeddedCluster } from '../cluster/embedded-cluster.ts';
 
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { styleText } from 'node:util';
 import { ownModule } from '../../files/bundling.ts';
 import { type LogEntry, printable } from '../../telemetry/log.ts';
-import type { Answer, WireEvent } from '../knative/wire.ts';
+import type { EventAnswer, WireEvent } from '../knative/wire.ts';
 import { describeEvent } from '../stillness.ts';
 
 const SHOWN_PARENTS = 20;
@@ -48,7 +48,7 @@ export class Printer {
     this.#write([`${label} ${printable(`${subject}: ${message}`)}`, ...stack.split('\n').filter(isAuthors)].join('\n'));
   };
 
-  loss(event: WireEvent, { code }: Answer): void {
+  loss(event: WireEvent, { code }: EventAnswer): void {
     this.warn(`Gave up on ${describeEvent(event)} (${code || 'no answer'}). A timer or the sweep will make up for it.`);
   }
 

@@ -1,5 +1,5 @@
 import { inWaves } from '../../apply/order.ts';
-import { CRD } from '../../deploy/kinds.ts';
+import { CRD } from '../../deploy/installed-kinds.ts';
 import type { Manifest } from '../../files/read-manifests.ts';
 import { messageOf, UsageError } from '../../kube/errors.ts';
 import { canonicalJson } from '../../kube/json.ts';

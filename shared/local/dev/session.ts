@@ -8,7 +8,7 @@ import { describe, objectKey, refOf } from '../../kube/objects.ts';
 import { LocalRuntime, type LocalTarget } from '../runtime.ts';
 import { markAllReady } from '../simulate.ts';
 import type { Site } from '../sites.ts';
-import { type Verdict, verdictOn } from '../verdict.ts';
+import { type DevResult, verdictOn } from '../verdict.ts';
 import type { Printer } from './printer.ts';
 import type { Loaded, Project } from './project.ts';
 import { Samples } from './samples.ts';
@@ -23,14 +23,14 @@ export interface SessionOptions {
   kubectl(operators: readonly OperatorDefinition[]): string;
 }
 
-type Standing = Verdict & { name: string; isSample: boolean };
+type Standing = DevResult & { name: string; isSample: boolean };
 
 const POLL_MS = 200;
 const ONCE_TIMEOUT_MS = 120_000;
 /** Room for the first few retries, or for a short `requeueAfter`. */
 const ONCE_GRACE_MS = 10_000;
 
-export class Session {
+export class DevSession {
   readonly #options: SessionOptions;
   readonly #runtime: LocalRuntime;
   readonly #samples: Samples;

@@ -7,7 +7,7 @@ import { apiRoot } from '../../kube/discovery.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, refOf } from '../../kube/objects.ts';
-import { type Change, follow, type Listing } from '../follow.ts';
+import { type FollowedChange, follow, type Listing } from '../follow.ts';
 import { selectorText } from './filters.ts';
 import { haveSeenAll, type Watched } from './seen.ts';
 import { type SourceContext, sendFrom } from './sender.ts';
@@ -98,7 +98,7 @@ export class ApiServerSource {
     return follow(this.#context.client, type, options, (change) => this.#pass(change, seen));
   }
 
-  async #pass(change: Listing | Change, seen: Watched['seen']): Promise<void> {
+  async #pass(change: Listing | FollowedChange, seen: Watched['seen']): Promise<void> {
     if (change.type === 'LISTED') {
       seen.clear();
       for (const { metadata } of change.objects) seen.set(metadata.uid, metadata.resourceVersion);
@@ -112,7 +112,11 @@ export class ApiServerSource {
   }
 }
 
-export function eventOf({ type, object }: Change, mode: ApiServerSourceSpec['mode'], server: string): WireEvent {
+export function eventOf(
+  { type, object }: FollowedChange,
+  mode: ApiServerSourceSpec['mode'],
+  server: string,
+): WireEvent {
   const reference = refOf(object);
   const { apiVersion, kind, namespace = '', name } = reference;
   const attributes = {

@@ -4,14 +4,14 @@ import type { KubeObject } from '../../kube/objects.ts';
 import { passes } from './filters.ts';
 import { brokerRule, DEFAULT_DELIVERY, isoMilliseconds, withRetries } from './retries.ts';
 import type { Resolve, TriggerSpec } from './specs.ts';
-import { type Answer, eventIn, isSuccess, post, type WireEvent } from './wire.ts';
+import { type EventAnswer, eventIn, isSuccess, post, type WireEvent } from './wire.ts';
 
 /** One event on its way to one Trigger's subscriber, retries included. */
 export interface Delivery {
   trigger: string;
   event: WireEvent;
   /** So far. */
-  answers: Answer[];
+  answers: EventAnswer[];
   /** False between attempts. */
   isSending: boolean;
 }
@@ -20,13 +20,13 @@ export interface BrokerObserver {
   /** A delivery begins. The object is updated as it goes on. */
   onDelivery?(delivery: Delivery): void;
   /** An event is lost: it has failed for the last time, and no dead-letter sink took it. */
-  onLoss?(event: WireEvent, answer: Answer): void;
+  onLoss?(event: WireEvent, answer: EventAnswer): void;
 }
 
 const ASYNC_ANNOTATION = 'messaging.knative.dev/async-handler';
 const LONGEST_CHAIN = 255;
 
-const answerOf = (code: number, body = ''): Answer => ({ code, body, headers: new Headers() });
+const answerOf = (code: number, body = ''): EventAnswer => ({ code, body, headers: new Headers() });
 
 export class Broker {
   readonly pending = new Set<Delivery>();
@@ -60,7 +60,7 @@ export class Broker {
     this.#stopping.abort();
   }
 
-  async #accept({ attributes, body }: WireEvent, hops: number): Promise<Answer> {
+  async #accept({ attributes, body }: WireEvent, hops: number): Promise<EventAnswer> {
     if (hops === 0) return answerOf(400, `A chain of replies ends after ${LONGEST_CHAIN} deliveries.`);
     const event = { attributes: { ...attributes, knativearrivaltime: new Date().toISOString() }, body };
     const deliveries = this.#triggers
@@ -75,7 +75,7 @@ export class Broker {
     const url = this.#resolve(subscriber);
     const headers = { 'kn-namespace': metadata.namespace ?? '' };
     const options = { headers: { ...headers, prefer: 'reply' }, signal, timeoutMs: isoMilliseconds(policy.timeout) };
-    const retrying = (attempt: () => Promise<Answer>): Promise<Answer> =>
+    const retrying = (attempt: () => Promise<EventAnswer>): Promise<EventAnswer> =>
       withRetries(brokerRule(policy), signal, attempt);
     const delivery: Delivery = { trigger: metadata.name, event, answers: [], isSending: true };
     this.pending.add(delivery);
@@ -103,12 +103,12 @@ export class Broker {
   }
 }
 
-const judge = (answer: Answer): Answer =>
+const judge = (answer: EventAnswer): EventAnswer =>
   isSuccess(answer.code) && answer.body !== '' && !eventIn(answer)
     ? answerOf(502, 'A 2xx must be empty or one CloudEvent.')
     : answer;
 
-function deadLetter({ attributes, body }: WireEvent, destination: string, answer: Answer): WireEvent {
+function deadLetter({ attributes, body }: WireEvent, destination: string, answer: EventAnswer): WireEvent {
   const cause = {
     knativeerrordest: destination,
     knativeerrorcode: String(answer.code || 500),

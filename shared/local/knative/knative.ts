@@ -8,7 +8,7 @@ import {
   SERVICE,
   SINK_BINDING,
   TRIGGER,
-} from '../../deploy/kinds.ts';
+} from '../../deploy/installed-kinds.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { type KubeObject, sameKind, type TypeRef } from '../../kube/objects.ts';
 import type { Log } from '../../telemetry/log.ts';

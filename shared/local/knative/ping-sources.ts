@@ -1,7 +1,7 @@
 // Stands in for the adapter that serves all PingSources. It sends nothing at creation, and never catches up.
 import { setMaxListeners } from 'node:events';
 import { Cron } from 'croner';
-import { CRD, PING_SOURCE } from '../../deploy/kinds.ts';
+import { CRD, PING_SOURCE } from '../../deploy/installed-kinds.ts';
 import { sameJson } from '../../kube/json.ts';
 import { groupOf, type KubeObject } from '../../kube/objects.ts';
 import { type SourceContext, sendFrom } from './sender.ts';

@@ -1,10 +1,10 @@
 // When Knative tries again. Sources and the broker have different rules.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DeliverySpec } from './specs.ts';
-import type { Answer } from './wire.ts';
+import type { EventAnswer } from './wire.ts';
 
 /** The milliseconds to wait after failure number `failures`, or undefined to give up. */
-export type RetryRule = (answer: Answer, failures: number) => number | undefined;
+export type RetryRule = (answer: EventAnswer, failures: number) => number | undefined;
 
 const SOURCE_RETRIES = 5;
 const SOURCE_RETRIES_ON = new Set([0, 404, 413, 425, 429, 502, 503, 504]);
@@ -36,8 +36,8 @@ export function isoMilliseconds(duration = 'PT0S'): number {
 export async function withRetries(
   rule: RetryRule,
   signal: AbortSignal,
-  attempt: (number: number) => Promise<Answer>,
-): Promise<Answer> {
+  attempt: (number: number) => Promise<EventAnswer>,
+): Promise<EventAnswer> {
   for (let number = 1; ; number++) {
     const answer = await attempt(number);
     const wait = rule(answer, number);

@@ -1,5 +1,5 @@
 // Stands in for a Knative Service and its SinkBinding. The address stays while what answers there is replaced.
-import { SECRET } from '../../deploy/kinds.ts';
+import { SECRET } from '../../deploy/installed-kinds.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { hasLabels } from '../../kube/labels.ts';

@@ -13,7 +13,7 @@ export interface WireEvent {
 }
 
 /** With code 0, there was no answer and `body` says why. */
-export interface Answer {
+export interface EventAnswer {
   code: number;
   headers: Headers;
   body: string;
@@ -29,7 +29,7 @@ const REQUIRED = ['specversion', 'id', 'source', 'type'];
 export const isSuccess = (code: number): boolean => code >= 200 && code < 300;
 
 /** The one event in a message, in binary or structured mode. */
-export function eventIn({ headers, body }: Pick<Answer, 'headers' | 'body'>): WireEvent | undefined {
+export function eventIn({ headers, body }: Pick<EventAnswer, 'headers' | 'body'>): WireEvent | undefined {
   const contentType = headers.get('content-type');
   const event = contentType?.startsWith('application/cloudevents+json') ? structured(body) : binary(headers, body);
   return REQUIRED.every((name) => event?.attributes[name]) ? event : undefined;
@@ -60,7 +60,7 @@ export async function post(
   url: string,
   { attributes, body }: WireEvent,
   options: { headers?: Record<string, string>; signal: AbortSignal; timeoutMs?: number },
-): Promise<Answer> {
+): Promise<EventAnswer> {
   const headers = { ...options.headers };
   for (const [name, value] of Object.entries(attributes)) {
     headers[name === 'datacontenttype' ? 'content-type' : `ce-${name}`] = value;

@@ -15,6 +15,7 @@ export interface Traits {
 }
 
 const IDENTIFYING_LABELS = ['app', 'app.kubernetes.io/name', 'app.kubernetes.io/instance'];
+const PACKAGE_LABELS = ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by'];
 
 const isFilled = (value: unknown): boolean =>
   isRecord(value) ? Object.values(value).some(isFilled) : Array.isArray(value) ? value.length > 0 : value !== undefined;
@@ -39,7 +40,10 @@ export function isSameApplication(desired: Traits, live: Traits): boolean {
   if (desired.selector || live.selector) return desired.selector === live.selector;
   const hasOurLabels = Object.keys(desired.labels).length > 0 && hasLabels(live.labels, desired.labels);
   if (hasOurLabels && IDENTIFYING_LABELS.some((key) => key in desired.labels)) return true;
-  // A label such as `team`, or a key such as `config.yaml`, is no match for one that names an application.
-  const namesAnother = IDENTIFYING_LABELS.some((key) => key in live.labels && live.labels[key] !== desired.labels[key]);
-  return !namesAnother && (hasOurLabels || (!!desired.keys && desired.keys === live.keys));
+  const differs = (key: string): boolean => key in live.labels && live.labels[key] !== desired.labels[key];
+  // A label such as `team` is no match for one that names an application.
+  if (hasOurLabels) return !IDENTIFYING_LABELS.some(differs);
+  // Nor is a key such as `config.yaml` for the labels of a package, as Helm installs it.
+  const namesAnother = PACKAGE_LABELS.some(differs) || ('app' in desired.labels && differs('app'));
+  return !namesAnother && !!desired.keys && desired.keys === live.keys;
 }

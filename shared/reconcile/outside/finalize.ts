@@ -15,7 +15,7 @@ import { type HookOptions, Lookups } from '../render/lookups.ts';
 import { conditionFor, type ParentCondition } from '../status/conditions.ts';
 import { type Report, reportWithout } from '../status/report.ts';
 import { type Access, childWriterFor } from '../writer/access.ts';
-import { admitted } from './admit.ts';
+import { admitted } from './admit-without-webhook.ts';
 import { noteIssued } from './effect-secrets.ts';
 import { underLease } from './lease.ts';
 import { withTools } from './tools.ts';

@@ -16,7 +16,7 @@ import { describeLingering } from '../plan/stale.ts';
 import { type Desired, type DesiredChild, NOT_YET, type Staging } from '../render/desired.ts';
 import type { Rendered } from '../render/render.ts';
 import { conditionFor, type ParentCondition, type Verdict } from './conditions.ts';
-import { type InertWrites, inertWrites } from './echoes.ts';
+import { type InertWrites, inertWrites } from './inert-writes.ts';
 import { rewritesIn } from './rewrites.ts';
 
 export interface Report extends Verdict, Pick<Desired, 'fields' | 'conditions' | 'waitMs' | 'wakeAt'> {

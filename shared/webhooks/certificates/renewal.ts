@@ -3,7 +3,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { KeyPair } from './issue.ts';
 
 /** What the Secret holds. */
-export interface Credentials extends KeyPair {
+export interface ServingCertificate extends KeyPair {
   /** The certificate before this one, which some pod may still serve. */
   previous?: string;
 }
@@ -29,12 +29,17 @@ export function renewalTime({ cert, key }: KeyPair, host: string, now: number): 
 }
 
 /** @param serving The certificate that this pod serves, which a deleted Secret no longer has. */
-export async function renewed(stored: Credentials, host: string, now: number, serving?: string): Promise<Credentials> {
+export async function renewed(
+  stored: ServingCertificate,
+  host: string,
+  now: number,
+  serving?: string,
+): Promise<ServingCertificate> {
   const due = renewalTime(stored, host, now);
   if (now < due) return now < datesOf(stored.cert).from + OVERLAP_MS ? stored : { cert: stored.cert, key: stored.key };
   const { issue } = await import('./issue.ts');
   return { ...(await issue(host, now)), previous: serving ?? (due > 0 ? stored.cert : undefined) };
 }
 
-export const caBundleOf = ({ cert, previous }: Credentials): string =>
+export const caBundleOf = ({ cert, previous }: ServingCertificate): string =>
   Buffer.from([cert.trim(), previous?.trim(), ''].filter((part) => part !== undefined).join('\n')).toString('base64');

@@ -3,7 +3,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { sameJson, valueAt } from '../../kube/json.ts';
 import type { LiveObject, ObjectRef } from '../../kube/objects.ts';
 import type { ServiceRef } from '../configuration.ts';
-import { type Credentials, renewed } from './renewal.ts';
+import { renewed, type ServingCertificate } from './renewal.ts';
 
 export const MANAGER = 'stillpoint.webhooks';
 
@@ -16,7 +16,7 @@ export async function currentCredentials(
   client: KubeClient,
   service: ServiceRef,
   serving?: string,
-): Promise<Credentials> {
+): Promise<ServingCertificate> {
   const live = await client.get(secretRefOf(service));
   const stored = credentialsIn(live);
   const wanted = await renewed(stored, hostOf(service), client.serverTime(), serving);
@@ -38,7 +38,7 @@ export async function currentCredentials(
   return credentialsIn(await client.apply(secret, { manager: MANAGER }));
 }
 
-function credentialsIn(secret: LiveObject | undefined): Credentials {
+function credentialsIn(secret: LiveObject | undefined): ServingCertificate {
   const text = (key: string): string => atob(String(valueAt(secret, ['data', key]) ?? ''));
   return { cert: text('tls.crt'), key: text('tls.key'), previous: text('previous.crt') || undefined };
 }

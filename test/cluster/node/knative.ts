@@ -1,7 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { loadAll } from 'js-yaml';
-import type { EmbeddedCluster } from '../../../shared/local/cluster/cluster.ts';
+import type { EmbeddedCluster } from '../../../shared/local/cluster/embedded-cluster.ts';
 import { untilAccepted } from '../../support/until.ts';
 
 const START_TIMEOUT_MS = 300_000;

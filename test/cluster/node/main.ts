@@ -6,7 +6,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { EmbeddedCluster } from '../../../shared/local/cluster/cluster.ts';
+import { EmbeddedCluster } from '../../../shared/local/cluster/embedded-cluster.ts';
 import { run } from '../../../shared/local/cluster/programs.ts';
 import { serveDns } from './dns.ts';
 import { BASE_IMAGE, REGISTRY, startRegistry } from './images.ts';

@@ -5,7 +5,14 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll } from 'vitest';
 import { ALARM_OFF, ALARM_TEST } from '../../../shared/definition/names.ts';
-import { ACCOUNT, DEPLOYMENT, INSTALL_ORDER, isKnative, PING_SOURCE, SERVICE } from '../../../shared/deploy/kinds.ts';
+import {
+  ACCOUNT,
+  DEPLOYMENT,
+  INSTALL_ORDER,
+  isKnative,
+  PING_SOURCE,
+  SERVICE,
+} from '../../../shared/deploy/installed-kinds.ts';
 import { pluralOf } from '../../../shared/kube/builtin-kinds.ts';
 import { hasLabels } from '../../../shared/kube/labels.ts';
 import { groupOf, refOf, type TypeRef } from '../../../shared/kube/objects.ts';

@@ -1,7 +1,7 @@
 // `admit` and `versions` as their author writes them.
 import type { Metadata } from '../../kube/objects.ts';
 import type { Parent, Schema } from './hooks.ts';
-import type { Answer, ResultFlaws, Verdict } from './input.ts';
+import type { CompileCheck, HookReturn, ResultFlaws } from './input.ts';
 
 type Parsed<Given> = Given extends Schema ? Given['_zod']['output'] : Record<string, unknown>;
 type Written<Given> = Given extends Schema ? Given['_zod']['input'] : Record<string, unknown>;
@@ -27,12 +27,12 @@ export interface AdmitResult<Resource> {
   warnings?: readonly string[] | undefined;
 }
 
-export interface Admits<Resource, Admitted extends Answer<unknown>> {
+export interface Admits<Resource, Admitted extends HookReturn<unknown>> {
   /** Checks a parent, and may give it defaults, before it is stored. Throw a `PermanentError` to refuse it. */
   admit?: (context: AdmitContext<Resource>) => Admitted | Promise<Admitted>;
 }
 
-export type AdmitVerdict<Resource, Admitted> = Verdict<'admit', ResultFlaws<Admitted, AdmitResult<Resource>>>;
+export type AdmitVerdict<Resource, Admitted> = CompileCheck<'admit', ResultFlaws<Admitted, AdmitResult<Resource>>>;
 
 /** `Specs` and `Statuses` are the schemas by version. Each is inferred apart, as only one can be from a mapped type. */
 export interface Versions<Resource, Specs, Statuses> {

@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import type { FunctionDefinition, KindName } from '../definition/definition.ts';
 import type { IsTyped, Kind, Live } from '../definition/types/kinds.ts';
-import { isParentOf } from '../files/admit.ts';
+import { isParentOf } from '../files/as-created.ts';
 import { readManifests } from '../files/read-manifests.ts';
 import { builtinType } from '../kube/builtin-kinds.ts';
 import { UsageError } from '../kube/errors.ts';

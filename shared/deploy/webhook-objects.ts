@@ -20,8 +20,8 @@ import {
   webhooksOf,
 } from '../webhooks/configuration.ts';
 import { headOf, type Installation, labelsOf, SERVES_LABEL } from './installation.ts';
-import { ACCOUNT, CLUSTER_IP_SERVICE, CRD, DEPLOYMENT, SECRET } from './kinds.ts';
-import { podOf } from './pod.ts';
+import { ACCOUNT, CLUSTER_IP_SERVICE, CRD, DEPLOYMENT, SECRET } from './installed-kinds.ts';
+import { podOf } from './operator-pod.ts';
 import { webhookAccountPolicy } from './policies/webhook-account.ts';
 import { type Grant, rolesOf } from './rbac.ts';
 

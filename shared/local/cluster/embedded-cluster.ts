@@ -10,7 +10,7 @@ import { messageOf, UsageError } from '../../kube/errors.ts';
 import { type Binaries, type BinaryOptions, findBinaries } from './binaries.ts';
 import * as plane from './control-plane.ts';
 import { type Daemon, type ScratchFolder, scratchFolder } from './daemon.ts';
-import { type Access, writeKubeconfig } from './kubeconfig.ts';
+import { type ServerAccess, writeKubeconfig } from './write-kubeconfig.ts';
 
 export interface ClusterOptions extends BinaryOptions {
   /** Left out, kube-controller-manager runs if it was found. */
@@ -70,7 +70,7 @@ export class EmbeddedCluster {
   }
 
   /** The administrator's. */
-  get access(): Required<Access> {
+  get access(): Required<ServerAccess> {
     const caFile = path.join(this.folder, plane.CA_FILE);
     return { server: `https://127.0.0.1:${this.#port}`, caFile, token: this.#token };
   }

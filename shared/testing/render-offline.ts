@@ -1,12 +1,12 @@
 import type { KindName } from '../definition/definition.ts';
 import { type Definition, operatorOf } from '../definition/operator.ts';
-import { admit, withAdmitHook } from '../files/admit.ts';
+import { admit, withAdmitHook } from '../files/as-created.ts';
 import { throughWebhooks } from '../files/intercepted.ts';
 import { UsageError } from '../kube/errors.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { type Condition, type KubeObject, sameKind } from '../kube/objects.ts';
 import { renderAlone } from '../reconcile/preview.ts';
-import { declaredKinds, type Found, functionFor, type TestObject } from './objects.ts';
+import { declaredKinds, type Found, functionFor, type TestObject } from './test-objects.ts';
 
 /** What the webhooks and `reconcile` returned. */
 export interface Rendered {

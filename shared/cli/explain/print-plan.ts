@@ -1,7 +1,7 @@
 import { isRejection } from '../../apply/write.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import type { OperatorDefinition } from '../../definition/operator.ts';
-import { withAdmitHook } from '../../files/admit.ts';
+import { withAdmitHook } from '../../files/as-created.ts';
 import { loadFunction } from '../../files/load-function.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { KubeError, MissingKindError, unlessKindIsMissing } from '../../kube/errors.ts';
@@ -14,7 +14,7 @@ import { type ClusterChoice, connect } from '../options.ts';
 import { type ParentInput, readInputs } from './inputs.ts';
 import { type InstalledVersion, installedVersion } from './installed-version.ts';
 import { planParent } from './plan-parent.ts';
-import { type ParentPlan, type Verdict, verdictOn } from './plan-report.ts';
+import { type ParentPlan, type PlanResult, verdictOn } from './plan-report.ts';
 import { planLines } from './plan-text.ts';
 import { planWaves, type RolloutPlan } from './plan-waves.ts';
 import { planInterception } from './plan-webhooks.ts';
@@ -28,7 +28,7 @@ export interface PlanOptions extends ClusterChoice {
 
 const PARENTS_AT_ONCE = 8;
 
-export async function printPlan(file: string, options: PlanOptions): Promise<Verdict> {
+export async function printPlan(file: string, options: PlanOptions): Promise<PlanResult> {
   const { operator } = await loadFunction(file);
   const client = await connect(options);
   try {

@@ -10,12 +10,13 @@ import { isConverted } from '../definition/versions.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
 import { messageOf, UsageError } from '../kube/errors.ts';
+import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
 import { certificates } from '../webhooks/certificates/keeper.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
 import { hooksOf } from '../webhooks/reviews.ts';
 import { listenForReviews } from '../webhooks/server.ts';
-import { type Environment, readPort } from './config.ts';
+import { readPort } from './config.ts';
 import { ownSecretValues } from './own-secrets.ts';
 import { outlivingStrayErrors, seesSecrets } from './stray-errors.ts';
 

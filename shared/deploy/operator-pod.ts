@@ -13,7 +13,7 @@ export interface RuntimeOptions extends DeliveryOptions {
   target?: Target;
 }
 
-export interface Release {
+export interface PodRelease {
   image: string;
   variables: Settings['env'];
 }
@@ -49,7 +49,7 @@ export function releaseOf(
   { name, settings }: OperatorDefinition,
   image: string,
   variables: Record<string, string>,
-): Release {
+): PodRelease {
   // A digest, so that going back to earlier manifests gives the earlier one.
   const id = digest([image, settings, variables]);
   return { image, variables: { ...variables, STILLPOINT_ACCOUNT: name, STILLPOINT_RELEASE: id } };
@@ -58,7 +58,7 @@ export function releaseOf(
 /** @param port Left out on Knative, which chooses it. */
 export function podOf(
   { name, settings }: OperatorDefinition,
-  { image, variables }: Release,
+  { image, variables }: PodRelease,
   port?: number,
   scheme?: 'HTTPS',
 ): JsonObject {

@@ -15,19 +15,19 @@ import {
   type TypeRef,
 } from '../../kube/objects.ts';
 import { type Installation, installationOf } from '../installation.ts';
-import { ACCOUNT, BROKER, isKnative, NAMESPACE, POLICY, SERVICE } from '../kinds.ts';
+import { ACCOUNT, BROKER, isKnative, NAMESPACE, POLICY, SERVICE } from '../installed-kinds.ts';
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
-import { operatorServedBy, webhooksServedBy } from '../webhooks.ts';
+import { operatorServedBy, webhooksServedBy } from '../webhook-objects.ts';
+import { servedKey, servedKinds, survey } from './cluster-survey.ts';
 import { finalizerWarnings } from './finalizers.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
 import { refuseRivals } from './rivals.ts';
 import { rolloutStatesOf } from './rollout-states.ts';
-import { objectOf, planStep, type Step } from './steps.ts';
-import { servedKey, servedKinds, survey } from './survey.ts';
-import { stageOf, strandedCrds } from './webhooks.ts';
+import { type InstallStep, objectOf, planStep } from './steps.ts';
+import { stageOf, strandedCrds } from './webhook-order.ts';
 
 export interface Goal {
   add: readonly OperatorDefinition[];
@@ -35,23 +35,23 @@ export interface Goal {
   options: ManifestOptions;
 }
 
-export interface Plan {
+export interface InstallPlan {
   installation: Installation;
   /** All that should exist afterwards, of the operators that are added and of what is shared. */
   wanted: KubeObject[];
   /** Without those that change nothing. */
-  steps: Step[];
+  steps: InstallStep[];
   /** CRDs whose conversion webhook is about to go. */
   stranded: LiveObject[];
   /** Set if a sweep is owed: the creation of its source, or `none` if an earlier deploy left it there. */
-  sweep?: Step;
+  sweep?: InstallStep;
   warnings: string[];
 }
 
 const keyOf = (object: KubeObject): string => objectKey(refOf(object));
 
 /** Writes nothing, and refuses whatever can be foreseen to fail or to do harm. */
-export async function planInstall(client: KubeClient, { add, remove, options }: Goal): Promise<Plan> {
+export async function planInstall(client: KubeClient, { add, remove, options }: Goal): Promise<InstallPlan> {
   const installation = installationOf(options);
   const installed = await survey(client, installation);
   const touched = [...add.map(({ name }) => name), ...replacedBy(add, installed.members), ...remove];
@@ -88,7 +88,7 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
     if ('roleRef' in object || (newNamespace && namespace === installation.namespace)) return false;
     return !(sameKind(object, SERVICE) && (await isMissing(client, { ...ACCOUNT, namespace, name })));
   };
-  const plan = async (object: KubeObject): Promise<Step> =>
+  const plan = async (object: KubeObject): Promise<InstallStep> =>
     planStep(client, object, installation, await isTestable(object));
   const changes = (await Promise.all(wanted.map(plan))).filter(({ action }) => action !== 'none');
   const [sweep] = await Promise.all(sweepSources.map(plan));
@@ -100,7 +100,7 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
     stranded: await strandedCrds(client, leaving.filter(losesWebhooks), installation.namespace, wanted),
     steps: [
       ...changes.sort((a, b) => stageOf(objectOf(a)) - stageOf(objectOf(b))),
-      ...stale.map((live): Step => ({ action: 'delete', live })),
+      ...stale.map((live): InstallStep => ({ action: 'delete', live })),
     ],
     sweep: changes.length > 0 || sweep?.action !== 'create' ? sweep : undefined,
     warnings: [...warnings, ...(await finalizerWarnings(client, leaving, arriving))],

@@ -2,7 +2,7 @@
 import type { Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { OperatorDefinition } from '../definition/operator.ts';
-import { isWebhookConfiguration, webhooksServedBy } from '../deploy/webhooks.ts';
+import { isWebhookConfiguration, webhooksServedBy } from '../deploy/webhook-objects.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { valueAt } from '../kube/json.ts';
 import { type KubeObject, type ObjectRef, objectKey, refOf } from '../kube/objects.ts';

@@ -1,7 +1,7 @@
 import { normalize } from '../../apply/normalize.ts';
 import { isSecret } from '../../apply/secrets.ts';
 import type { FunctionDefinition } from '../../definition/definition.ts';
-import { withAdmitHook } from '../../files/admit.ts';
+import { withAdmitHook } from '../../files/as-created.ts';
 import { throughWebhooks } from '../../files/intercepted.ts';
 import { describeThrow, loadFunction } from '../../files/load-function.ts';
 import type { Manifest } from '../../files/manifest.ts';

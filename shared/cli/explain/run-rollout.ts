@@ -1,6 +1,6 @@
 import type { FunctionDefinition } from '../../definition/definition.ts';
 import { SERVES_LABEL } from '../../deploy/installation.ts';
-import { ACCOUNT } from '../../deploy/kinds.ts';
+import { ACCOUNT } from '../../deploy/installed-kinds.ts';
 import { recordedMember } from '../../deploy/member.ts';
 import { loadFunction } from '../../files/load-function.ts';
 import type { KubeClient } from '../../kube/client.ts';

@@ -3,8 +3,8 @@ import { SERVERLESS_LABEL } from '../definition/names.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
-import { SERVICE, SINK_BINDING } from './kinds.ts';
-import { podOf, type Release } from './pod.ts';
+import { SERVICE, SINK_BINDING } from './installed-kinds.ts';
+import { type PodRelease, podOf } from './operator-pod.ts';
 import { sinkOf } from './sources.ts';
 import { requestTimeoutSeconds } from './triggers.ts';
 
@@ -13,7 +13,7 @@ const DEFAULT_MAX_SCALE = 10;
 
 export function serviceObjects(
   operator: OperatorDefinition,
-  release: Release,
+  release: PodRelease,
   installation: Installation,
 ): KubeObject[] {
   const { name, settings } = operator;

@@ -8,7 +8,7 @@ import { toSelector } from '../../kube/labels.ts';
 import { controllerOf, describe, groupOf, type LiveObject, type ObjectRef, type TypeRef } from '../../kube/objects.ts';
 import { MUTATING, VALIDATING } from '../../webhooks/configuration.ts';
 import { type Installation, identityOf } from '../installation.ts';
-import * as kinds from '../kinds.ts';
+import * as kinds from '../installed-kinds.ts';
 import {
   checkBroker,
   EVENTING_FEATURES,
@@ -18,9 +18,9 @@ import {
 } from '../knative-features.ts';
 import { type ManifestOptions, usesServing } from '../manifests.ts';
 import { type Member, recordedMember, usesKnative } from '../member.ts';
-import { webhooksServedBy } from '../webhooks.ts';
+import { webhooksServedBy } from '../webhook-objects.ts';
 
-export interface Survey {
+export interface ClusterSurvey {
   objects: LiveObject[];
   members: Member[];
   /** Kinds that the user may not list, and that not every installation has. */
@@ -95,7 +95,7 @@ export async function requireFeatures(
   ];
 }
 
-export async function survey(client: KubeClient, installation: Installation): Promise<Survey> {
+export async function survey(client: KubeClient, installation: Installation): Promise<ClusterSurvey> {
   const { namespace: home } = installation;
   const selector = toSelector(identityOf(installation));
   const hidden: string[] = [];

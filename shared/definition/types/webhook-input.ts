@@ -1,7 +1,7 @@
 // The argument of `defineWebhook`, as its author writes it.
 import type { Labels } from '../../kube/labels.ts';
 import type { TypeRef } from '../../kube/objects.ts';
-import type { Answer, OwnedInput, ResultFlaws, Verdict } from './input.ts';
+import type { CompileCheck, HookReturn, OwnedInput, ResultFlaws } from './input.ts';
 import type { Arriving, Live, Rewritten } from './kinds.ts';
 
 export interface WebhookResource extends Omit<OwnedInput, 'anywhere'> {
@@ -16,7 +16,7 @@ export interface WebhookResult<Resource extends TypeRef> {
   warnings?: readonly string[] | undefined;
 }
 
-export interface WebhookInput<Resource extends WebhookResource, Admitted extends Answer<unknown>> {
+export interface WebhookInput<Resource extends WebhookResource, Admitted extends HookReturn<unknown>> {
   /** The API server names it in a refusal. */
   name: string;
   resource: Resource & { [Key in Exclude<keyof Resource, keyof WebhookResource | '~fields'>]: never };
@@ -29,7 +29,7 @@ export interface WebhookInput<Resource extends WebhookResource, Admitted extends
   }) => Admitted | Promise<Admitted>;
 }
 
-export type WebhookVerdict<Resource extends TypeRef, Admitted> = Verdict<
+export type WebhookVerdict<Resource extends TypeRef, Admitted> = CompileCheck<
   'admit',
   ResultFlaws<Admitted, WebhookResult<Resource>>
 >;

@@ -9,13 +9,13 @@ import { reportOn } from './status-report.ts';
 import { statusLines } from './status-text.ts';
 import { toJson } from './terminal.ts';
 
-export interface StatusOptions extends ClusterChoice {
+export interface PrintStatusOptions extends ClusterChoice {
   namespace?: string;
   allNamespaces?: boolean;
   output: 'text' | 'json';
 }
 
-export async function printStatus(target: string, options: StatusOptions): Promise<void> {
+export async function printStatus(target: string, options: PrintStatusOptions): Promise<void> {
   const [, kind, name] = /^([^/]+)(?:\/([^/]+))?$/.exec(target) ?? [];
   const { allNamespaces, output } = options;
   if (!kind) throw new UsageError(`Give a KIND, or a resource as KIND/NAME, such as website/hello, not ${target}.`);

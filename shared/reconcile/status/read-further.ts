@@ -7,7 +7,7 @@ import { type Rendered, render } from '../render/render.ts';
 import type { Done } from './report.ts';
 import { needsSecondRender } from './rewrites.ts';
 
-export async function gatherEvidence(
+export async function readFurther(
   { observed, lookups }: Rendered,
   plan: Plan,
   { steps, failure }: ChangeSet,

@@ -11,7 +11,7 @@ import { canonicalJson, type JsonObject } from '../kube/json.ts';
 import { commandOf, WATCHER } from './command.ts';
 import { PORT } from './deployment.ts';
 import type { Installation } from './installation.ts';
-import { envValue, SECURITY_CONTEXT, withoutEmpty } from './pod.ts';
+import { envValue, SECURITY_CONTEXT, withoutEmpty } from './operator-pod.ts';
 import { needsWatcher, type Source } from './watches.ts';
 
 export interface WatcherNeeds {

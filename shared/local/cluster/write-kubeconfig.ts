@@ -1,13 +1,13 @@
 import { writeFile } from 'node:fs/promises';
 
-export interface Access {
+export interface ServerAccess {
   server: string;
   /** The file with the server's certificate authority. */
   caFile?: string;
   token: string;
 }
 
-export async function writeKubeconfig(file: string, { server, caFile, token }: Access): Promise<string> {
+export async function writeKubeconfig(file: string, { server, caFile, token }: ServerAccess): Promise<string> {
   const name = 'stillpoint';
   const config = {
     apiVersion: 'v1',

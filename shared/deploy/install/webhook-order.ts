@@ -7,10 +7,10 @@ import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
 import { callsService, clientConfigsIn, type ServiceRef } from '../../webhooks/configuration.ts';
-import { CRD, DEPLOYMENT, NAMESPACE } from '../kinds.ts';
+import { CRD, DEPLOYMENT, NAMESPACE } from '../installed-kinds.ts';
 import { functionsIn, type Member } from '../member.ts';
 import { migrate } from '../migrate.ts';
-import { isWebhookConfiguration, webhooksServedBy } from '../webhooks.ts';
+import { isWebhookConfiguration, webhooksServedBy } from '../webhook-objects.ts';
 import { type WaitOptions, waitUntilReady } from './wait.ts';
 
 const TRUST_MS = 15_000;
