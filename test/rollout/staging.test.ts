@@ -158,3 +158,19 @@ test('a sweep of a halted fleet writes nothing, and does not read the state for 
   // For the checks, for the end of the survey, and for the look at the fleet.
   expect([proxy.writes, reads(/things-rollout$/), reads(/\/things\/\w$/)]).toEqual([[], 3, 0]);
 });
+
+test('an invalid child in a group of its own does not keep its parent out of the waves', async () => {
+  const reconcileFor =
+    (command) =>
+    ({ parent: { metadata } }) => ({
+      children: [
+        workload('Deployment', metadata.name, { container: { command: [command] }, stillpoint: { group: 'server' } }),
+        configMap(metadata.name, {}, { stillpoint: { group: 'notes', misspelt: true } }),
+      ],
+    });
+  const it = await fleetOf(['a', 'b'], {}, (command) => ({ reconcile: reconcileFor(command) }));
+  await it.begin('v2');
+  expect([await it.commands(), conditionOf(await it.get('Thing', 'b'), 'Synced').status]).toEqual(['v2,v1', 'False']);
+  await it.pass(11);
+  expect(await it.commands()).toBe('v2,v2');
+});
