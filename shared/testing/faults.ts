@@ -109,7 +109,7 @@ async function snapshot({ client, ref }: Subject, { children }: Desired): Promis
   return new Map(await Promise.all([ref, ...children.map((child) => child.ref)].map(read)));
 }
 
-const answerOf = ({
+export const answerOf = ({
   children,
   deletions: _deletions,
   liveKinds: _liveKinds,

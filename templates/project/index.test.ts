@@ -1,4 +1,4 @@
-import { checkFunction, readObjects, render } from 'stillpoint/testing';
+import { checkFunction, exploreFunction, readObjects, render } from 'stillpoint/testing';
 import { expect, test } from 'vitest';
 import fn from './index.ts';
 
@@ -11,3 +11,9 @@ test('the ConfigMap holds the greeting', async () => {
 
 // The first run may have to install the API server.
 test('it has none of the classic faults', { timeout: 300_000 }, () => checkFunction(fn, sample));
+
+// For a longer run: npx stillpoint explore index.ts -f sample.yaml
+test('generated edits and crashes find no fault', { timeout: 300_000 }, async () => {
+  const { hints } = await exploreFunction(fn, sample, { cases: 20 });
+  expect(hints).toEqual([]);
+});

@@ -1,4 +1,5 @@
 // The measures and their targets. A ratio is taken within one round.
+import { timeExploration } from './explore.ts';
 import { crowdedSweep, editedChild, unreadSecret } from './growth.ts';
 import { websiteBytes } from './programs.ts';
 import { type Figures, type Line, median, number, percentile, type Who } from './report.ts';
@@ -90,6 +91,14 @@ export const USUAL_ROWS: Rows = {
   },
 
   memory: async ({ trials }) => [line('Peak memory, MB', 0, peaks(await trials()), onBoth(100))],
+
+  async explore() {
+    const { cases, seconds, cpu } = await timeExploration();
+    return [
+      line(`Explore ${cases} cases, s`, 1, onBoth(seconds), onBoth(60)),
+      line('Cases for a CPU-second of all processes', 1, onBoth(cases / cpu)),
+    ];
+  },
 };
 
 export const ROWS: Rows = {

@@ -64,7 +64,7 @@ test.each([
   expect(JSON.parse(readFileSync(path.join(project, 'package.json'), 'utf8')).dependencies.stillpoint).toBe(origin);
 
   expect(await run(project, 'npm', 'start', '--', '--once')).toMatch(/created ConfigMap \S*world/);
-  expect(await run(project, 'npm', 'test')).toContain('2 passed');
+  expect(await run(project, 'npm', 'test')).toContain('3 passed');
   await run(project, 'node_modules/.bin/stillpoint', 'build', 'index.ts', '--out', 'dist');
   // With no cluster to find, the bundle gets as far as saying so.
   await expect(run(folder, 'env', 'KUBECONFIG=absent', 'node', path.join(project, 'dist/main.mjs'))).rejects.toThrow(

@@ -22,7 +22,7 @@ const FORMATS: Record<string, string> = {
 /** zod checks these by parsing, and takes more than its pattern for them says, if it has one. */
 const PARSED: Record<string, RegExp> = { cidrv6: /:/, ipv6: /:/, url: /^[a-zA-Z][-+.a-zA-Z0-9]*:/ };
 
-function checksOf({ _zod: { def } }: $ZodType): CheckDef[] {
+export function checksOf({ _zod: { def } }: $ZodType): CheckDef[] {
   // A schema such as z.email() or z.int() is its own first check.
   const checks = [...('check' in def ? [def] : []), ...(def.checks ?? []).map((check) => check._zod.def)] as CheckDef[];
   // Checks after a .trim() or the like apply to another value than the server sees.

@@ -1,0 +1,184 @@
+// Which cases are run, and in what order. The same seed gives the same ones, and more cases only add to them.
+import { isEmpty } from '../../apply/diff.ts';
+import { canonicalJson } from '../../kube/json.ts';
+import type { Crash, Step, Story } from './runs/story.ts';
+import { Chance } from './specs/chance.ts';
+import { type Edit, edited } from './specs/edits.ts';
+
+export type Oracle = 'Errors' | 'Every field counts' | 'No history' | 'Recovery' | 'Crashes' | 'Missed events';
+
+export interface Case extends Pick<Story, 'crash' | 'isReplayed'> {
+  oracle: Exclude<Oracle, 'Every field counts'>;
+  /** The spec of each step, as edits of the sample. */
+  specs: Edit[][];
+}
+
+export interface Material {
+  seed: number;
+  sample: unknown;
+  /** Each passes zod by itself. */
+  edits: Edit[];
+  /** Those that may differ between the steps of a case. */
+  moving: Edit[];
+  /** Specs that are likely to fail. */
+  suspects: Edit[][];
+  isValid(spec: unknown): Promise<boolean>;
+  /** Every way to die once in the last step. */
+  crashesIn(specs: Edit[][]): Promise<Crash[]>;
+}
+
+/** After this many in a row that are invalid or have been run, a source has no more. */
+const MOST_MISSES = 50;
+const WIDEST_CHANGE = 8;
+
+const MODES: Partial<Record<Oracle, Step['mode']>> = { Recovery: 'neverReady', 'Missed events': 'unseen' };
+
+export function storyOf({ oracle, specs, crash, isReplayed }: Case, sample: unknown): Story {
+  const mode = isReplayed ? undefined : MODES[oracle];
+  const steps = specs.map((edits, index) => ({ spec: edited(sample, edits), mode: index === 1 ? mode : undefined }));
+  return { steps, crash, isReplayed };
+}
+
+/** The story that must end the same. */
+export const referenceOf = ({ oracle, specs }: Case): Case =>
+  oracle === 'Crashes' ? { oracle, specs } : { oracle: 'Errors', specs: specs.slice(-1) };
+
+export async function* casesOf(material: Material): AsyncGenerator<Case> {
+  const seen = new Set<string>();
+  async function* fresh(source: Iterable<Case> | AsyncIterable<Case>): AsyncGenerator<Case> {
+    let misses = 0;
+    for await (const next of source) {
+      const story = storyOf(next, material.sample);
+      const [key, specs] = [canonicalJson(story), story.steps.map(({ spec }) => canonicalJson(spec))];
+      const isNew = !seen.has(key) && specs.every((spec, index) => spec !== specs[index - 1]);
+      seen.add(key);
+      if (isNew && (await Promise.all(story.steps.map(({ spec }) => material.isValid(spec)))).every(Boolean)) {
+        misses = 0;
+        yield next;
+      } else if (++misses === MOST_MISSES) return;
+    }
+  }
+
+  yield* fresh([[], ...material.suspects].map((edits): Case => ({ oracle: 'Errors', specs: [edits] })));
+  // Each gives this many in a round.
+  const shares: [AsyncGenerator<Case>, number][] = [
+    [fresh(singleEdits(material)), 6],
+    [fresh(combinations(material)), 2],
+    [fresh(recoveries(material)), 1],
+    [fresh(constantCrashes(material)), 1],
+    [fresh(singleCrashes(material)), 1],
+    [fresh(missedEvents(material)), 1],
+  ];
+  for (let isAnyLeft = true; isAnyLeft; ) {
+    isAnyLeft = false;
+    for (const source of shares.flatMap(([each, share]) => Array<typeof each>(share).fill(each))) {
+      const { done, value } = await source.next();
+      if (!done) yield value;
+      isAnyLeft ||= !done;
+    }
+  }
+}
+
+/** Shuffled, but with one edit of every field before a second of any. */
+function byTurns(edits: Edit[], chance: Chance): Edit[] {
+  const turns = new Map<string, number>();
+  const ranked = chance.shuffled(edits).map((edit) => {
+    turns.set(edit.field, (turns.get(edit.field) ?? 0) + 1);
+    return { edit, turn: turns.get(edit.field) ?? 0 };
+  });
+  return ranked.sort((a, b) => a.turn - b.turn).map(({ edit }) => edit);
+}
+
+function* singleEdits({ seed, edits, moving }: Material): Generator<Case> {
+  for (const edit of byTurns(edits, new Chance(seed, 'single edits'))) {
+    yield { oracle: 'Errors', specs: [[edit]] };
+    if (!moving.includes(edit)) continue;
+    yield { oracle: 'No history', specs: [[], [edit]] };
+    yield { oracle: 'No history', specs: [[edit], []] };
+  }
+}
+
+/**
+ * Pairs of specs without end. They change many fields at once, which covers most in few cases; then one, which no
+ * refusal of another can hide; and then a few, from somewhere other than the sample.
+ */
+function* changes({ seed, edits, moving }: Material, user: string): Generator<[Edit[], Edit[]]> {
+  const chance = new Chance(seed, user);
+  const eitherWay = (one: Edit[], other: Edit[]): [Edit[], Edit[]] =>
+    chance.below(2) === 0 ? [one, other] : [other, one];
+  const singles = byTurns(moving, chance);
+  const filling = moving.filter(({ value }) => !isEmpty(value) || value === false);
+  const width = Math.min(new Set(filling.map(({ field }) => field)).size, WIDEST_CHANGE);
+  while (moving.length > 0) {
+    yield eitherWay([], byTurns(filling, chance).slice(0, width));
+    const single = singles.shift();
+    if (single) yield [[], [single]];
+    const from = chance.some(edits, 0, 2);
+    yield eitherWay(from, [...from, ...chance.some(moving, 1, 3)]);
+  }
+}
+
+function* combinations(material: Material): Generator<Case> {
+  for (const [from, to] of changes(material, 'combinations')) {
+    if (from.length + to.length === 1) continue;
+    yield { oracle: 'Errors', specs: [to] };
+    yield { oracle: 'No history', specs: [from, to] };
+  }
+}
+
+function* recoveries(material: Material): Generator<Case> {
+  for (const [from, to] of changes(material, 'recoveries')) yield { oracle: 'Recovery', specs: [from, to, from] };
+}
+
+/** One such case dies at every write of a change, so it finds in one run what single crashes find in a dozen. */
+function* constantCrashes(material: Material): Generator<Case> {
+  yield { oracle: 'Crashes', specs: [[]], crash: 'always' };
+  for (const specs of changes(material, 'constant crashes')) yield { oracle: 'Crashes', specs, crash: 'always' };
+}
+
+async function* singleCrashes(material: Material): AsyncGenerator<Case> {
+  const chance = new Chance(material.seed, 'crash points');
+  const some = async (specs: Edit[][], most: number): Promise<Case[]> => {
+    const isValid = await Promise.all(specs.map((edits) => material.isValid(edited(material.sample, edits))));
+    const crashes = isValid.every(Boolean) ? await material.crashesIn(specs) : [];
+    // Without a point, a case that is passed over lets an endless source come to its end.
+    const points = crashes.length > 0 ? chance.shuffled(crashes).slice(0, most) : ['always' as const];
+    return points.map((crash) => ({ oracle: 'Crashes', specs, crash }));
+  };
+  yield* await some([[]], Infinity);
+  for (const specs of changes(material, 'single crashes')) yield* await some(specs, 3);
+}
+
+function* missedEvents(material: Material): Generator<Case> {
+  const chance = new Chance(material.seed, 'second edits');
+  yield { oracle: 'Missed events', specs: [[]], isReplayed: true };
+  for (const [from, to] of changes(material, 'missed events')) {
+    const last = chance.below(4) === 0 ? from : [...to, ...chance.some(material.moving, 1, 1)];
+    yield { oracle: 'Missed events', specs: [from, to, last] };
+    if (chance.below(3) === 0) yield { oracle: 'Missed events', specs: [from, to], isReplayed: true };
+  }
+}
+
+/** Cases that are shorter by one thing, the plainest first. A fault that needs no crash or lost event is named without. */
+export function simplerThan(failing: Case): Case[] {
+  const { oracle, specs } = failing;
+  const isDisturbed = oracle === 'Recovery' || oracle === 'Missed events';
+  const pairs = specs.length === 3 ? [specs.slice(1), specs.toSpliced(1, 1), specs.slice(0, 2)] : [];
+  const plain = [...pairs, ...(isDisturbed && specs.length > 1 ? [specs] : [])];
+  const edits = [...new Set(specs.flat())];
+  const without = (edit: Edit, step?: number): Case => ({
+    ...failing,
+    specs: specs.map((each, index) => ((step ?? index) === index ? each.filter((other) => other !== edit) : each)),
+  });
+  // The first and last spec of a recovery must stay the same.
+  const steps = oracle === 'Recovery' ? [1] : [...specs.keys()];
+  return [
+    ...plain.map((each): Case => ({ oracle: 'No history', specs: each })),
+    ...(specs.length === 2 && oracle !== 'No history' ? [{ ...failing, specs: specs.slice(1) }] : []),
+    ...edits.map((edit) => without(edit)),
+    ...edits.flatMap((edit) => {
+      const isShared = specs.filter((each) => each.includes(edit)).length > 1;
+      return steps.flatMap((step) => (isShared && specs[step]?.includes(edit) ? without(edit, step) : []));
+    }),
+  ];
+}

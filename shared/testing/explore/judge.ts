@@ -1,0 +1,149 @@
+// The oracles that compare how stories end. Nothing is a finding until it has happened again.
+import { type Difference, differences } from '../../apply/diff.ts';
+import { isRecord } from '../../kube/json.ts';
+import { type Case, referenceOf, storyOf } from './cases.ts';
+import { Noise } from './noise.ts';
+import type { Runner } from './runs/runner.ts';
+import { isError } from './runs/standing.ts';
+import type { Ending, Story, Tag } from './runs/story.ts';
+import { type Edit, edited } from './specs/edits.ts';
+
+export interface Finding {
+  case: Case;
+  ending: Ending;
+  /** How it should have ended, and from that to how it did. */
+  reference?: Ending;
+  differences?: Difference[];
+}
+
+export interface Remarks {
+  /** By field. */
+  hints: Map<string, string>;
+  /** Why cases told nothing, each with a message as an example. */
+  doubts: Map<string, string>;
+}
+
+const REPEATS = 2;
+/** Refusals that do not quote the value. */
+const OF_FORMAT = /regular expression|quantit(y|ies)|illegal base64|parsing time|\*\*\*/;
+
+export class Judge {
+  readonly remarks: Remarks = { hints: new Map(), doubts: new Map() };
+  readonly #runner: Runner;
+  readonly #sample: unknown;
+  readonly #guesses: ReadonlySet<string>;
+  readonly #noise = new Noise();
+
+  constructor(runner: Runner, sample: unknown, guesses: ReadonlySet<string>) {
+    this.#runner = runner;
+    this.#sample = sample;
+    this.#guesses = guesses;
+  }
+
+  async judge(subject: Case): Promise<Finding | undefined> {
+    const last = subject.specs.at(-1) ?? [];
+    const error = await this.#errorOf(last);
+    if (error || subject.oracle === 'Errors') return error;
+
+    const [story, expected] = [storyOf(subject, this.#sample), storyOf(referenceOf(subject), this.#sample)];
+    const reference = await this.#runner.recall(expected);
+    if (reference.state !== 'synced') return this.#doubt(reference, subject);
+    const ending = await this.#runner.play(story);
+    if (ending.state === 'unknown') return this.#doubt(ending, subject);
+    // Only a crash must not bring about a refusal. An update that the API server refuses, it refuses by name.
+    const isRightAnswer = ({ state }: Ending): boolean =>
+      subject.oracle !== 'Crashes' && (state === 'refused' || state === 'invalid');
+    const leftOut: Tag[] = subject.oracle === 'Crashes' ? ['generated', 'aside'] : ['generated', 'aside', 'kept'];
+    if (isRightAnswer(ending) || !(await this.differs(expected, ending, leftOut))) return undefined;
+
+    let finding: Finding | undefined;
+    for (let turn = 0; turn < REPEATS; turn++) {
+      // In this order, a value that follows the real clock differs between the two references too.
+      const before = await this.#runner.play({ ...expected, isPatient: true });
+      const again = await this.#runner.play({ ...story, isPatient: true });
+      this.#noise.learn(before.parts, (await this.#runner.play({ ...expected, isPatient: true })).parts);
+      const found = this.#between(before, again, leftOut);
+      if (found.length === 0 || isRightAnswer(again) || again.state === 'unknown')
+        return this.#unrepeated(subject, expected, ending, leftOut);
+      finding = { case: subject, ending: again, reference: before, differences: found };
+    }
+    return finding;
+  }
+
+  /** Whether it is more than noise that sets an ending apart from that of a story. */
+  async differs(story: Story, ending: Ending, leftOut: Tag[]): Promise<boolean> {
+    const reference = await this.#runner.recall(story);
+    if (this.#between(reference, ending, leftOut).length === 0) return false;
+    const twin = await this.#runner.play(story);
+    if (twin.state === reference.state) this.#noise.learn(reference.parts, twin.parts);
+    return this.#between(reference, ending, leftOut).length > 0;
+  }
+
+  #between(expected: Ending, actual: Ending, leftOut: Tag[]): Difference[] {
+    const counts = (name: string): boolean =>
+      ![expected, actual].some(({ tags }) => leftOut.includes(tags[name] as Tag));
+    const [before, after] = [expected, actual].map(({ parts }) =>
+      this.#noise.masked(Object.fromEntries(Object.entries(parts).filter(([name]) => counts(name)))),
+    );
+    return differences(before, after);
+  }
+
+  async #errorOf(edits: Edit[]): Promise<Finding | undefined> {
+    const subject: Case = { oracle: 'Errors', specs: [edits] };
+    const story = storyOf(subject, this.#sample);
+    const ending = await this.#runner.recall(story);
+    if (!isError(ending)) return ending.state === 'unknown' ? this.#doubt(ending, subject) : undefined;
+    // Only the edits that it takes can tell whether a made-up value is to blame.
+    for (const fewer of edits.length > 1 ? edits.map((_, index) => edits.toSpliced(index, 1)) : []) {
+      const { state } = await this.#runner.recall({ steps: [{ spec: edited(this.#sample, fewer) }] });
+      if (state === ending.state) return this.#errorOf(fewer);
+    }
+    const guessed = ending.state === 'invalid' ? edits.find((edit) => this.#isGuess(edit, ending.message)) : undefined;
+    if (guessed) {
+      if (!this.remarks.hints.has(guessed.field)) this.remarks.hints.set(guessed.field, ending.message);
+      return undefined;
+    }
+    const again = await this.#runner.play(story);
+    if (again.state === ending.state) return { case: subject, ending: again };
+    this.remarks.doubts.set('An error did not happen again', ending.message);
+    return undefined;
+  }
+
+  /** Whether the API server has refused what was made up for want of a tighter schema. */
+  #isGuess(edit: Edit, refusal: string): boolean {
+    const changes = differences(this.#sample, edited(this.#sample, [edit]));
+    const isBlamed = (text: string): boolean =>
+      text === '' || refusal.toLowerCase().includes(text.toLowerCase().slice(0, 20)) || OF_FORMAT.test(refusal);
+    return (
+      edit.isEmbedded ||
+      changes.some(({ path, before, after }) =>
+        [...path, ...stringsIn(after)].some(
+          (text) => this.#guesses.has(String(text)) && (typeof before === 'string' || isBlamed(String(text))),
+        ),
+      )
+    );
+  }
+
+  #doubt({ state, message }: Ending, { specs }: Case): undefined {
+    const fields = [...new Set(specs.at(-1)?.map(({ field }) => field))];
+    if (state === 'unknown') this.remarks.doubts.set('Some cases came to no end that could be judged', message);
+    if (state === 'waiting' && fields.length === 1)
+      this.remarks.doubts.set(`With some values of ${fields[0]} the parent waits, so nothing was compared`, message);
+    return undefined;
+  }
+
+  async #unrepeated({ oracle }: Case, expected: Story, ending: Ending, leftOut: Tag[]): Promise<undefined> {
+    const [difference] = this.#between(await this.#runner.recall(expected), ending, leftOut);
+    if (difference)
+      this.remarks.doubts.set(
+        `A difference under "${oracle}" did not last or repeat`,
+        `It was in ${difference.path[0]}.`,
+      );
+    return undefined;
+  }
+}
+
+function stringsIn(value: unknown): string[] {
+  if (isRecord(value)) return [...Object.keys(value), ...Object.values(value).flatMap(stringsIn)];
+  return Array.isArray(value) ? value.flatMap(stringsIn) : typeof value === 'string' ? [value] : [];
+}

@@ -1,0 +1,36 @@
+// Whether the outcome of a reconcile is a right answer.
+import type { FunctionDefinition } from '../../../definition/definition.ts';
+import { messageOf } from '../../../kube/errors.ts';
+import { verdictOn } from '../../../local/verdict.ts';
+import { LOOPING } from '../../../reconcile/brake/brake.ts';
+import type { Outcome } from '../../../reconcile/reconcile.ts';
+import type { Standing } from './story.ts';
+
+/** An author may give a `PermanentError` the reason `Invalid` too. */
+const BY_THE_SERVER = /Correct what the function returns|(^|: )Could not /;
+/** The embedded cluster has no StorageClass that could expand a claim. */
+const NO_EXPANSION = /only dynamically provisioned pvc can be resized/;
+
+export function standingOf(fn: FunctionDefinition, { parent, condition, interruption, stack }: Outcome): Standing {
+  if (interruption) return { state: 'unknown', message: messageOf(interruption.error) };
+  const { kind, reason, message = '', hasTimer } = condition ?? {};
+  if (reason === LOOPING) return { state: 'looping', message };
+  if (kind === 'stalled') {
+    const isInvalid =
+      reason === 'InvalidResult' || reason === 'InvalidStatus' || (reason === 'Invalid' && BY_THE_SERVER.test(message));
+    return { state: isInvalid ? 'invalid' : 'refused', message };
+  }
+  if (kind === 'retrying' && !hasTimer) {
+    if (reason === 'FunctionError' || reason === 'Timeout') return { state: 'threw', message, stack };
+    const isOurs = reason === 'MissingKind' || reason === 'Conflict' || NO_EXPANSION.test(message);
+    return { state: isOurs ? 'unknown' : 'invalid', message };
+  }
+  return { state: !parent || verdictOn(fn, parent).isSynced ? 'synced' : 'waiting', message };
+}
+
+const WORST_FIRST: Standing['state'][] = ['unknown', 'threw', 'invalid', 'looping', 'refused', 'waiting', 'synced'];
+
+export const worstOf = (standings: Standing[]): Standing | undefined =>
+  standings.toSorted((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state))[0];
+
+export const isError = ({ state }: Standing): boolean => ['threw', 'invalid', 'looping'].includes(state);
