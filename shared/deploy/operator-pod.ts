@@ -80,6 +80,12 @@ export function podOf(
       httpGet: { path: '/health/liveness', ...(port && { port }), ...(scheme && { scheme }) },
       timeoutSeconds: 5,
     },
+    // The webhooks' pod listens only once it has a certificate, and liveness must not count that time.
+    startupProbe: scheme && {
+      httpGet: { path: '/health/liveness', port, scheme },
+      periodSeconds: 1,
+      failureThreshold: 600,
+    },
     securityContext: SECURITY_CONTEXT,
   });
   return withoutEmpty({

@@ -28,6 +28,8 @@ import { type Grant, rolesOf } from './rbac.ts';
 /** The operator whose webhooks an object serves. It is also the selector of their pods, which can never be changed. */
 const WEBHOOKS_LABEL = 'stillpoint.dev/webhooks';
 const PORT = 9443;
+/** AKS would add terms to each namespaceSelector, and Helm's next apply would conflict with them: Azure/AKS#4002. */
+const LEFT_ALONE_BY_AKS = { 'admissions.enforcer/disabled': 'true' };
 
 export const isWebhookConfiguration = (type: TypeRef): boolean =>
   sameKind(type, MUTATING) || sameKind(type, VALIDATING);
@@ -82,7 +84,11 @@ export function webhookObjects(operator: OperatorDefinition, image: string, inst
   const oldVersions = operator.functions.flatMap((fn) => oldVersionWebhooksOf(fn, service));
   const configuration = (type: TypeRef): KubeObject => ({
     ...type,
-    metadata: { name: configurationNameOf(service), labels: labelsOf(installation, operator.name) },
+    metadata: {
+      name: configurationNameOf(service),
+      labels: labelsOf(installation, operator.name),
+      annotations: LEFT_ALONE_BY_AKS,
+    },
     webhooks: sameKind(type, MUTATING) ? admission('mutate') : [...admission('validate'), ...oldVersions],
   });
   // A CRD that stays needs its conversion webhook, or its objects and their namespaces could never be deleted.
@@ -108,7 +114,8 @@ function grantsOf(operator: OperatorDefinition, service: ServiceRef, installatio
   const admitting = functions.filter(({ admit }) => admit);
   return [
     // Unlike a plain create, one by server-side apply can be limited to a name.
-    on(SECRET, [service.name], [...kept, 'create'], home),
+    // On OpenShift, it takes `delete` to give a restored Secret its owner reference.
+    on(SECRET, [service.name], [...kept, 'create', 'delete'], home),
     on(ACCOUNT, [service.name], ['get'], home),
     ...(crds.length > 0 ? [on(CRD, crds, kept)] : []),
     ...configurationTypesOf(operator).map((type) => on(type, [configurationNameOf(service)], kept)),

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { didYouMean } from '../definition/spelling.ts';
 import { UsageError } from '../kube/errors.ts';
 import { isRecord, type JsonObject } from '../kube/json.ts';
@@ -60,6 +61,9 @@ function missing(object: JsonObject, key: string, source: string, field = key): 
 const notText = (source: string, field: string): UsageError =>
   new UsageError(`${source}: ${field} must be text. Put it in quotes.`);
 
+/** As long as the API server's, but the same each time that the file is read. */
+const suffixFor = (source: string): string => hash('sha256', source).slice(0, 5);
+
 function userMetadata(document: JsonObject, source: string): KubeObject['metadata'] {
   const { metadata } = document;
   if (!isRecord(metadata)) throw missing(document, 'metadata', source, 'metadata.name');
@@ -75,6 +79,9 @@ function userMetadata(document: JsonObject, source: string): KubeObject['metadat
     const [wrong] = Object.entries(value).find(([, text]) => text !== null && typeof text !== 'string') ?? [];
     if (wrong !== undefined) throw notText(source, `${field}.${wrong}`);
   }
-  const name = requiredText(metadata, 'name', source, 'metadata.name');
+  const name =
+    metadata.generateName && !metadata.name
+      ? requiredText(metadata, 'generateName', source, 'metadata.generateName') + suffixFor(source)
+      : requiredText(metadata, 'name', source, 'metadata.name');
   return { ...Object.fromEntries(entries.filter(([, value]) => value !== null && value !== '')), name };
 }

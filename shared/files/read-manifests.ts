@@ -38,7 +38,8 @@ async function filesOf(name: string): Promise<string[]> {
   });
   if (!stats.isDirectory()) return [name];
   const entries = await readdir(name, { withFileTypes: true });
-  const files = entries.filter((entry) => !entry.isDirectory() && /\.(ya?ml|json)$/.test(entry.name));
+  const holdsObjects = (file: string): boolean => /\.(ya?ml|json)$/.test(file) && !/^kustomization\.ya?ml$/.test(file);
+  const files = entries.filter((entry) => !entry.isDirectory() && holdsObjects(entry.name));
   return files.map((entry) => path.join(name, entry.name)).sort();
 }
 

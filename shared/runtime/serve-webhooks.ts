@@ -14,6 +14,7 @@ import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
 import { certificates } from '../webhooks/certificates/keeper.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
+import { untilStoredVersionsAreKnown } from '../webhooks/conversion/stored-versions.ts';
 import { hooksOf } from '../webhooks/reviews.ts';
 import { listenForReviews } from '../webhooks/server.ts';
 import { readPort } from './config.ts';
@@ -45,15 +46,18 @@ export async function serveWebhooks(definition: Definition, env: Environment): P
 
   let server: Server | undefined;
   const serve = async (): Promise<void> => {
+    await untilStoredVersionsAreKnown(client, functions, log, stopping.signal);
     for await (const { cert, key } of certificates({ client, service, callers, log, signal: stopping.signal })) {
       if (server) {
         server.setSecureContext({ cert, key });
         log({ level: 'info', message: 'Serving a new certificate.' });
         continue;
       }
-      server = await listenForReviews(reviewer, { cert, key }, address).catch((error: unknown) => {
-        throw new UsageError(`Could not listen on port ${address.port}: ${messageOf(error)}. Set PORT or HOST.`);
-      });
+      server = await listenForReviews(reviewer, { cert, key }, { ...address, draining: stopping.signal }).catch(
+        (error: unknown) => {
+          throw new UsageError(`Could not listen on port ${address.port}: ${messageOf(error)}. Set PORT or HOST.`);
+        },
+      );
       log({ level: 'info', message: `Listening on port ${(server.address() as AddressInfo).port}.` });
     }
   };

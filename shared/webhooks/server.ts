@@ -25,9 +25,14 @@ const KEEP_ALIVE_MS = 120_000;
 export async function listenForReviews(
   reviewer: Reviewer,
   { cert, key }: KeyPair,
-  address: { port: number; host?: string },
+  { draining, ...address }: { port: number; host?: string; draining?: AbortSignal },
 ): Promise<Server> {
   const app = new Hono();
+  app.use(async (c, next) => {
+    await next();
+    // Else the API server keeps its connection to a pod that is about to exit, and a review on it is reset.
+    if (draining?.aborted) c.header('connection', 'close');
+  });
   app.get('/health/:probe{liveness|readiness}', (c) => c.text('ok'));
   app.use(
     bodyLimit({

@@ -92,6 +92,14 @@ describe('on a real API server', () => {
       ['a'],
     ],
     record: [z.record(z.string(), z.int()), [{ 'a.b/c': 1 }], [{ a: 'x' }]],
+    bounded: [
+      z
+        .record(z.string(), z.int())
+        .refine((map) => Object.keys(map).length < 2)
+        .meta({ maxProperties: 1 }),
+      [{ a: 1 }],
+      [{ a: 1, b: 2 }],
+    ],
     keyed: [z.record(z.enum(['a', 'b']), z.int()), [{ a: 1, b: 2 }], [{ a: 1 }]],
     partlyKeyed: [z.partialRecord(z.enum(['a', 'b']), z.int()), [{ a: 1 }], [{ a: 'x' }]],
     unknown: [z.unknown(), [{ a: [{ b: null }] }, 'a', [1]], []],

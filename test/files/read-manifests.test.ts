@@ -60,9 +60,16 @@ test('a folder gives its manifests in order, and each knows its file and line', 
   mkdirSync(path.join(samples, 'inner.yaml'), { recursive: true });
   writeFileSync(path.join(samples, 'b.yml'), `${HEAD}---\n# second\n${HEAD}`);
   writeFileSync(path.join(samples, 'a.json'), JSON.stringify(NOTE));
+  writeFileSync(path.join(samples, 'kustomization.yaml'), 'resources: [b.yml]');
   writeFileSync(path.join(samples, 'README.md'), 'Notes');
   const sources = (await readManifests([samples])).map(({ source }) => path.basename(source));
   expect(sources).toEqual(['a.json:1', 'b.yml:1', 'b.yml:6']);
+});
+
+test('objects with a generateName get names of their own', async () => {
+  const run = HEAD.replace('name: a', 'generateName: run-');
+  const names = parseManifests(`${run}---\n${run}`, 'runs.yaml').map(({ object }) => object.metadata.name);
+  expect([...new Set(names)]).toEqual(Array(2).fill(expect.stringMatching(/^run-\w{5}$/)));
 });
 
 const bomb = [...'bcdefghij'].map((name, index) => `${name}: &${name} [${Array(9).fill(`*${'abcdefghi'[index]}`)}]`);

@@ -127,6 +127,29 @@ test('a certificate is renewed after two thirds of its life, and the old one is 
   expect((await renewed({ ...first, key: second.key }, host, start)).cert).not.toBe(first.cert);
 });
 
+test('a server that drains closes each connection after its answer', async () => {
+  const [pair, stopping] = [await issue('127.0.0.1', Date.now()), new AbortController()];
+  const server = await listenForReviews({ functions: [], log() {} }, pair, {
+    host: '127.0.0.1',
+    port: 0,
+    draining: stopping.signal,
+  });
+  onTestFinished(() => server.close().closeAllConnections());
+  const dispatcher = new Agent({ connect: { ca: pair.cert } });
+  const connection = async () => {
+    const { headers, body } = await request(`https://127.0.0.1:${server.address().port}/validate`, {
+      method: 'POST',
+      body: '{',
+      dispatcher,
+    });
+    await body.dump();
+    return headers.connection;
+  };
+  expect(await connection()).toBe('keep-alive');
+  stopping.abort();
+  expect(await connection()).toBe('close');
+});
+
 test('a review that is malformed or too large is refused, and says why', async () => {
   const pair = await issue('127.0.0.1', Date.now());
   const server = await listenForReviews({ functions: [disk], log() {} }, pair, { host: '127.0.0.1', port: 0 });

@@ -117,11 +117,13 @@ function annotated(
   schema: $ZodType & { meta?(): JsonObject | undefined },
   path: string,
 ): Structural {
-  const { description, rules, ...rest } = schema.meta?.() ?? globalRegistry.get(schema) ?? {};
+  const { description, rules, maxProperties, ...rest } = schema.meta?.() ?? globalRegistry.get(schema) ?? {};
   const validations = [...(structural['x-kubernetes-validations'] ?? []), ...celRules(rules, `${path}'s rules`)];
   return {
     ...structural,
     ...(typeof description === 'string' && { description }),
+    // zod has no bound for a record, and the server needs one to allow a CEL rule over its entries.
+    ...(typeof maxProperties === 'number' && { maxProperties }),
     ...(validations.length > 0 && { 'x-kubernetes-validations': validations }),
     ...Object.fromEntries(Object.entries(rest).filter(([key]) => key.startsWith('x-kubernetes-'))),
   };

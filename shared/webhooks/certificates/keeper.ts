@@ -43,7 +43,7 @@ export async function* certificates(options: KeeperOptions): AsyncGenerator<KeyP
     changed = new AbortController();
     let waitMs = RETRY_MS;
     try {
-      const current = await currentCredentials(client, service, serving);
+      const current = await currentCredentials(client, service, serving, warn);
       const results = await Promise.allSettled(
         callers.map((ref) => publish(client, ref, service, caBundleOf(current))),
       );

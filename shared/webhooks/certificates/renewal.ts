@@ -28,6 +28,9 @@ export function renewalTime({ cert, key }: KeyPair, host: string, now: number): 
   }
 }
 
+export const isValid = (pair: KeyPair, host: string, now: number): boolean =>
+  renewalTime(pair, host, now) > 0 && now < datesOf(pair.cert).to;
+
 /** @param serving The certificate that this pod serves, which a deleted Secret no longer has. */
 export async function renewed(
   stored: ServingCertificate,
