@@ -160,6 +160,7 @@ rules:
       - watch
       - patch
       - create
+      - delete
   - apiGroups:
       - ""
     resources:
@@ -264,6 +265,13 @@ spec:
               port: 9443
               scheme: HTTPS
             timeoutSeconds: 5
+          startupProbe:
+            httpGet:
+              path: /health/liveness
+              port: 9443
+              scheme: HTTPS
+            periodSeconds: 1
+            failureThreshold: 600
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -292,6 +300,8 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: injector
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: webhook.sidecar.stillpoint.dev
     admissionReviewVersions:
@@ -337,6 +347,8 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: injector
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: webhook.sidecar.stillpoint.dev
     admissionReviewVersions:

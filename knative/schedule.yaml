@@ -318,6 +318,7 @@ rules:
       - watch
       - patch
       - create
+      - delete
   - apiGroups:
       - ""
     resources:
@@ -453,6 +454,13 @@ spec:
               port: 9443
               scheme: HTTPS
             timeoutSeconds: 5
+          startupProbe:
+            httpGet:
+              path: /health/liveness
+              port: 9443
+              scheme: HTTPS
+            periodSeconds: 1
+            failureThreshold: 600
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -485,6 +493,8 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: schedule
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: create.scheduledjobs.schedule.stillpoint.dev
     admissionReviewVersions:
@@ -542,6 +552,8 @@ metadata:
     stillpoint.dev/installation: stillpoint
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: schedule
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: create.scheduledjobs.schedule.stillpoint.dev
     admissionReviewVersions:
