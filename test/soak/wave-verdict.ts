@@ -26,6 +26,12 @@ interface Rollout {
   restarts: Restart[];
 }
 
+/** A request of the function's that failed says nothing against a tenant whose pods run. */
+function isWell(tenant: LiveObject, workload: LiveObject) {
+  const { status, reason } = conditionOf(tenant, 'Ready') ?? {};
+  return status === 'True' || (['Timeout', 'ApiError', 'Conflict'].includes(reason) && isRunning(workload));
+}
+
 function restartIn(entries: Entry[], entry: Entry): Restart {
   const { object, previous, at } = entry;
   const besideCommand = ({ spec: { template } }: LiveObject) => [template.metadata, template.spec.containers[0].image];
@@ -41,7 +47,7 @@ function restartIn(entries: Entry[], entry: Entry): Restart {
     entry,
     at,
     needsWave: commandOf(previous.object) !== BAD && sameJson(besideCommand(object), besideCommand(previous.object)),
-    wasReady: !!tenant && !tenant.metadata.deletionTimestamp && conditionOf(tenant, 'Ready')?.status === 'True',
+    wasReady: !!tenant && !tenant.metadata.deletionTimestamp && isWell(tenant, previous.object),
     readyAt,
     endedAt: Math.min(readyAt, leaving?.at ?? Infinity),
   };

@@ -12,13 +12,13 @@ export interface Health {
   isEdited?: boolean;
 }
 
-/** It counts as hurt until it is seen to be Ready. */
+/** It counts as hurt until it is seen to be Ready. One that lost its record in a failed pass counts as Ready before. */
 export const movingRecord = (release: string, before: RolloutRecord | undefined, now: number): RolloutRecord => ({
   release,
   standing: 'moving',
   movedAt: toStoredTime(now),
-  wasReady: before?.standing === 'waiting' ? before.wasReady : undefined,
-  isHurt: before?.wasReady || before?.isHurt,
+  wasReady: before?.standing === 'waiting' ? before.wasReady : !before || undefined,
+  isHurt: !before || before.wasReady || before.isHurt,
 });
 
 /** Pods often fail some minutes after they start. So one that has proved the release is on trial again if it falters. */

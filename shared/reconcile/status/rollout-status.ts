@@ -8,6 +8,8 @@ import { mainCondition, shorten } from './conditions.ts';
 import type { Report } from './report.ts';
 
 const MAX_FAILURE_LENGTH = 500;
+// These end a pass before it has learnt how the children are.
+const PASSING_REASONS = ['Timeout', 'ApiError', 'Conflict'];
 
 export function nextRolloutRecord(report: Report, now: number): RolloutRecord | undefined {
   const { staging, moving, observed } = report;
@@ -18,10 +20,13 @@ export function nextRolloutRecord(report: Report, now: number): RolloutRecord | 
   if (staging?.isWhole && staging.gate && !staging.gate.isOpen) {
     const { until } = staging.gate;
     const isHurt = main && (before?.isHurt || before?.standing === 'failed') ? true : undefined;
+    // In doubt it is Ready, since only then does its failure halt the rollout.
+    const isInDoubt = main?.kind === 'retrying' && PASSING_REASONS.includes(main.reason);
+    const wasReady = isInDoubt ? before?.standing !== 'waiting' || before.wasReady : !main;
     return {
       release: staging.release,
       standing: 'waiting',
-      wasReady: !main || undefined,
+      wasReady: wasReady || undefined,
       isHurt,
       due: until ? toStoredTime(until) : undefined,
     };
