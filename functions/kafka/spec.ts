@@ -32,6 +32,9 @@ type ItemOf<Field extends keyof PodSpec> = Extract<PodSpec[Field], readonly unkn
 
 const peers = z.array(podPart<object>()).optional();
 
+/** For `stillpoint explore`: the cluster's record, or a claim's template, keeps a trace of an earlier value. */
+const STICKY = { sticky: true };
+
 const resources = (cpu: string, memory: string) =>
   z
     .object({ requests: quantities.optional(), limits: quantities.optional() })
@@ -44,7 +47,8 @@ const storage = (size: string) =>
       size: quantity.default(size).describe('Of each claim. It can grow, and cannot shrink.'),
       class: z.string().optional().describe("The StorageClass. Left out, the cluster's default. It cannot change."),
     })
-    .prefault({});
+    .prefault({})
+    .meta(STICKY);
 
 const template = z.object({
   labels: strings.optional(),
@@ -63,9 +67,19 @@ const template = z.object({
 });
 
 const spec = z.object({
-  replicas: z.int32().min(1).max(1000).default(3).describe('How many brokers there are.'),
-  version: z.string().regex(VERSION).optional().describe('Of Kafka. Left out, the cluster keeps the one that it has.'),
-  image: z.string().min(1).optional().describe('Replaces apache/kafka:VERSION. It must have the same layout.'),
+  replicas: z.int32().min(1).max(1000).default(3).describe('How many brokers there are.').meta(STICKY),
+  version: z
+    .string()
+    .regex(VERSION)
+    .optional()
+    .describe('Of Kafka. Left out, the cluster keeps the one that it has.')
+    .meta(STICKY),
+  image: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('Replaces apache/kafka:VERSION. It must have the same layout.')
+    .meta(STICKY),
   metadataVersion: z
     .int32()
     .min(1)
@@ -75,20 +89,23 @@ const spec = z.object({
     .string()
     .regex(/^\w[\w-]{21}$/)
     .optional()
-    .describe('Only for volumes that were formatted under another name or namespace.'),
+    .describe('Only for volumes that were formatted under another name or namespace.')
+    .meta(STICKY),
   resources: resources('500m', '2Gi'),
   storage: storage('10Gi'),
   config: settings.describe('Kafka settings, by their names in server.properties.'),
   tls: z
     .object({ secret: z.string().min(1).optional().describe('With tls.crt and tls.key, to show clients instead.') })
     .optional()
-    .describe('Clients log in on port 9094 by SCRAM over TLS, and ACLs hold. Left out, it is on unless plaintext is.'),
+    .describe('Clients log in on port 9094 by SCRAM over TLS, and ACLs hold. Left out, it is on unless plaintext is.')
+    .meta(STICKY),
   plaintext: z
     .boolean()
     .optional()
     .describe(
       'Whether port 9092 lets anyone do anything. Left out, it does only in a cluster that began without tls before 0.3.0.',
-    ),
+    )
+    .meta(STICKY),
   external: z
     .object({
       domain: z

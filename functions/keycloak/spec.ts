@@ -62,7 +62,12 @@ const peers = z.array(z.object({ podSelector: labelSelector, namespaceSelector: 
 const spec = z
   .object({
     instances: z.int32().min(0).default(1).describe('How many pods there are.'),
-    image: z.string().min(1).optional().describe('Left out, the server keeps the one that it has.'),
+    image: z
+      .string()
+      .min(1)
+      .optional()
+      .describe('Left out, the server keeps the one that it has.')
+      .meta({ sticky: true }),
     optimized: z.boolean().default(false).describe('The image has run `kc.sh build`, so a start can skip it.'),
     imagePullSecrets: z.array(z.object({ name: secretName })).optional(),
     hostname: z

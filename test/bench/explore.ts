@@ -7,8 +7,6 @@ import { explorerOf } from '../../shared/testing/explore/explore.ts';
 import { childrenOf, owns, resource } from './site.ts';
 import { cpuSeconds } from './usage.ts';
 
-const CASES = 500;
-
 const spec = z.object({
   html: z.string(),
   replicas: z.int().min(0).max(20).default(1),
@@ -31,12 +29,12 @@ const site = defineFunction({
 
 const childPids = () => readFileSync(`/proc/self/task/${process.pid}/children`, 'utf8').split(' ').filter(Boolean);
 
-export async function timeExploration() {
+export async function timeExploration(wanted = 500) {
   const sample = { apiVersion: site.resource.apiVersion, kind: 'Site', metadata: { name: 'a' }, spec: { html: 'Hi' } };
   const [others, start, before] = [childPids(), performance.now(), cpuSeconds(process.pid)];
   const cluster = await EmbeddedCluster.start({ controllerManager: false });
   try {
-    const { cases } = await (await explorerOf(site, sample, { cases: CASES }))(cluster);
+    const { cases } = await (await explorerOf(site, sample, { cases: wanted }))(cluster);
     const pids = [process.pid, ...childPids().filter((pid) => !others.includes(pid))];
     const cpu = pids.reduce((sum, pid) => sum + cpuSeconds(Number(pid)), -before);
     return { cases, seconds: (performance.now() - start) / 1000, cpu };

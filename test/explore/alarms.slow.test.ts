@@ -71,7 +71,7 @@ test('a free-form string that only the API server refuses is a hint, and an enum
       owns: [DEPLOYMENT],
       reconcile: ({ parent }) => ({ children: [deployment({ imagePullPolicy: parent.spec.policy })] }),
     });
-  const { hints } = await explore(withPolicy('loose', z.string()), { cases: 8 });
+  const { hints } = await explore(withPolicy('loose', z.string()));
   expect(hints).toEqual([
     expect.stringMatching(/^spec.policy takes a value that only the API server refuses.*Unsupported/),
   ]);
@@ -101,7 +101,7 @@ test('a field that counts only beside another passes, and so does one under `ign
   await expect(explore(noted, { ignore: ['spec.nose'] })).rejects.toThrow('spec.nose is not a field of Noted');
 });
 
-test('a report hides the values of Secrets and replays, and `sticky` allows what it found', async () => {
+test('a report hides the values of Secrets and replays', async () => {
   const leaky = operator('leaky', {
     spec: { tier },
     owns: [CONFIG_MAP, SECRET],
@@ -121,7 +121,16 @@ test('a report hides the values of Secrets and replays, and `sticky` allows what
   expect(error.message).toContain('Secret copy: data.pin differs');
   expect(error.message).not.toMatch(/hunter2|pin-/);
   await expect(explore(leaky, { seed: error.seed, cases: error.cases })).rejects.toThrow(error.message);
-  expect((await explore(leaky, { sticky: ['spec.tier'] })).unexplored).toEqual([expect.stringContaining('sticky')]);
+});
+
+test('a sticky field may leave a trace, and is named', async () => {
+  const keeping = operator('keeping', {
+    spec: { tier: tier.meta({ sticky: true }) },
+    reconcile: ({ parent }) => ({ children: [], status: { tier: parent.status?.tier ?? parent.spec.tier } }),
+  });
+  expect((await explore(keeping)).unexplored).toEqual([
+    'These are sticky, so no parent was changed in them: spec.tier.',
+  ]);
 });
 
 test("a fault is found in the function that reconciles the parent's child", async () => {
@@ -177,6 +186,7 @@ test("what cannot be explored is named: someone else's kind, and a sample that w
   });
   const sample = { ...CONFIG_MAP, metadata: { name: 'a', labels: { mirror: 'on' } }, data: { a: 'b' } };
   expect((await explore({ fn, sample })).unexplored).toEqual([expect.stringContaining("someone else's kind")]);
+  await expect(explore({ fn, sample: { ...sample, metadata: { name: 'a' } } })).rejects.toThrow('no parent of mirror');
   const waiting = operator('waiting', { spec: {}, owns: [SECRET], reconcile: () => ({ message: 'No licence.' }) });
   expect((await explore(waiting)).unexplored).toEqual([expect.stringMatching(/^The sample waits.*No licence/)]);
 });

@@ -10,7 +10,6 @@ const explore = async ({ fn, sample, options }, more = {}) =>
 
 test.each(PLANTED)('$oracle: $name is found within the default number of cases', async ({ faulty, oracle, field }) => {
   const error = await explore(faulty()).catch((error) => error);
-  if (process.env.SHOW) console.log(error.message ?? error);
   expect(error).toMatchObject({ name: 'ExplorationError', oracle, seed: 1 });
   expect(error.fields).toEqual(field ? expect.arrayContaining([field]) : []);
   expect(error.fields.length).toBeLessThanOrEqual(2);

@@ -86,6 +86,18 @@ const FAULTS = {
       },
     }),
   },
+  'no-conditions-yet': {
+    oracle: 'Errors',
+    make: (isFaulty) => ({
+      spec: { replicas },
+      owns: [DEPLOYMENT],
+      async reconcile({ parent: { spec }, live }) {
+        const [current] = await live('Deployment');
+        const conditions = current && (isFaulty ? current.status.conditions : (current.status.conditions ?? []));
+        return { children: [deployment(spec)], status: { phase: current ? conditions[0]?.type : 'New' } };
+      },
+    }),
+  },
 
   'lost-limits': {
     oracle: 'Every field counts',
@@ -159,7 +171,8 @@ const FAULTS = {
       owns: [DEPLOYMENT],
       async reconcile({ parent: { spec }, live }) {
         const [current] = await live('Deployment');
-        if (isFaulty && current && !current.status?.readyReplicas) return { message: 'A rollout is under way.' };
+        if (isFaulty && current && !current.status?.readyReplicas && imageIn(current) !== `web:${spec.version}`)
+          throw new PermanentError('A rollout is under way.');
         return { children: [deployment({ image: `web:${spec.version}` })] };
       },
     }),

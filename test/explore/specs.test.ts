@@ -130,7 +130,7 @@ describe('cases', () => {
   });
 
   test('they end when a schema allows no more', async () => {
-    expect(await take(90, 1, { edits: [], moving: [] })).toHaveLength(4);
+    expect(await take(90, 1, { edits: [], moving: [] })).toHaveLength(5);
   });
 
   test('shrinking ends, and a recovery still comes back to its first spec', () => {

@@ -16,7 +16,6 @@ export function addExplore(program: Command): void {
     .option('--seed <n>', 'the same seed gives the same cases', wholeNumber, 1)
     .option('--cases <n>', 'how many to run for each sample', wholeNumber, 200)
     .option('--ignore <field>', 'a field that may change nothing (repeatable)', collect)
-    .option('--sticky <field>', 'a field whose earlier value is meant to leave a trace (repeatable)', collect)
     .option('--kubernetes-version <minor>', 'the release of the embedded cluster, such as 1.30')
     .addHelpText(
       'after',

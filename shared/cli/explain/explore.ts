@@ -10,7 +10,6 @@ export interface ExploreCommandOptions {
   seed: number;
   cases: number;
   ignore?: string[];
-  sticky?: string[];
   kubernetesVersion?: string;
 }
 
@@ -18,7 +17,7 @@ export interface ExploreCommandOptions {
 const PROGRESS_LINES = 10;
 
 export async function exploreSamples(file: string, options: ExploreCommandOptions): Promise<void> {
-  const { filename, seed, cases, ignore, sticky, kubernetesVersion: version } = options;
+  const { filename, seed, cases, ignore, kubernetesVersion: version } = options;
   const { operator } = await loadFunction(file);
   const { parents, others } = await readInputs(operator, filename, { fallback: 'default' });
   for (const { fn, object: sample } of parents) {
@@ -38,7 +37,6 @@ export async function exploreSamples(file: string, options: ExploreCommandOption
         cases,
         objects,
         ignore,
-        sticky,
         version,
         onProgress,
       });
@@ -55,13 +53,12 @@ export async function exploreSamples(file: string, options: ExploreCommandOption
 
 function commandLine(
   file: string,
-  { filename, seed, cases, ignore = [], sticky = [], kubernetesVersion }: ExploreCommandOptions,
+  { filename, seed, cases, ignore = [], kubernetesVersion }: ExploreCommandOptions,
 ): string {
   const words = [
     ...['stillpoint', 'explore', file],
     ...filename.flatMap((name) => ['-f', name]),
     ...ignore.flatMap((field) => ['--ignore', field]),
-    ...sticky.flatMap((field) => ['--sticky', field]),
     ...(kubernetesVersion ? ['--kubernetes-version', kubernetesVersion] : []),
     ...['--seed', String(seed), '--cases', String(cases)],
   ];

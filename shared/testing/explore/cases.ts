@@ -11,6 +11,8 @@ export interface Case extends Pick<Story, 'crash' | 'isReplayed'> {
   oracle: Exclude<Oracle, 'Every field counts'>;
   /** The spec of each step, as edits of the sample. */
   specs: Edit[][];
+  /** For `Errors`: no child ever gets ready. */
+  isNeverReady?: boolean;
 }
 
 export interface Material {
@@ -31,12 +33,15 @@ export interface Material {
 const MOST_MISSES = 50;
 const WIDEST_CHANGE = 8;
 
-const MODES: Partial<Record<Oracle, Step['mode']>> = { Recovery: 'neverReady', 'Missed events': 'unseen' };
+const SECOND_STEP: Partial<Record<Oracle, Step['mode']>> = { Recovery: 'neverReady', 'Missed events': 'unseen' };
 
-export function storyOf({ oracle, specs, crash, isReplayed }: Case, sample: unknown): Story {
-  const mode = isReplayed ? undefined : MODES[oracle];
-  const steps = specs.map((edits, index) => ({ spec: edited(sample, edits), mode: index === 1 ? mode : undefined }));
-  return { steps, crash, isReplayed };
+export function storyOf({ oracle, specs, crash, isReplayed, isNeverReady }: Case, sample: unknown): Story {
+  const modes = [isNeverReady ? ('neverReady' as const) : undefined, isReplayed ? undefined : SECOND_STEP[oracle]];
+  return {
+    steps: specs.map((edits, index) => ({ spec: edited(sample, edits), mode: modes[index] })),
+    crash,
+    isReplayed,
+  };
 }
 
 /** The story that must end the same. */
@@ -119,6 +124,7 @@ function* changes({ seed, edits, moving }: Material, user: string): Generator<[E
 }
 
 function* combinations(material: Material): Generator<Case> {
+  yield { oracle: 'Errors', specs: [[]], isNeverReady: true };
   for (const [from, to] of changes(material, 'combinations')) {
     if (from.length + to.length === 1) continue;
     yield { oracle: 'Errors', specs: [to] };

@@ -19,7 +19,6 @@ export interface Settings {
   seed: number;
   cases: number;
   ignore: readonly string[];
-  sticky: readonly string[];
   onProgress?(done: number): void;
 }
 
@@ -35,7 +34,7 @@ export interface Explored {
 
 const LANES = 8;
 const MOST_SHRINK_ATTEMPTS = 80;
-const NOTHING: Catalogue = { edits: [], leaves: [], barren: [], guesses: new Set() };
+const NOTHING: Catalogue = { edits: [], leaves: [], barren: [], sticky: [], guesses: new Set() };
 
 export class Exploration {
   readonly #lab: Lab;
@@ -53,7 +52,7 @@ export class Exploration {
     this.#catalogue = fn.resource.own ? catalogueOf(fn.resource.spec, sample.spec) : NOTHING;
     this.#runner = new Runner(lab);
     this.#judge = new Judge(this.#runner, sample.spec, this.#catalogue.guesses);
-    for (const name of [...settings.ignore, ...settings.sticky]) {
+    for (const name of settings.ignore) {
       if (!this.#catalogue.leaves.some((field) => isWithin(field, name) || isWithin(name, field)))
         throw new UsageError(`${name} is not a field of ${sample.kind}. Write one as spec.storage.size.`);
     }
@@ -61,8 +60,8 @@ export class Exploration {
 
   async run(): Promise<Explored> {
     const { fn, sample } = this.#lab;
-    const { seed, sticky } = this.#settings;
-    const all = this.#catalogue.edits;
+    const { seed } = this.#settings;
+    const { edits: all, sticky } = this.#catalogue;
     const isValid = await Promise.all(all.map((edit) => this.#parses(edited(sample.spec, [edit]))));
     const edits = all.filter((_, index) => isValid[index]);
     const { silent, suspects } = await this.#survey(edits);
@@ -218,7 +217,7 @@ export class Exploration {
       ['No value could be made for these. Give them .meta({ examples })', barren],
       ['No change to only one of these is valid', missed.filter((_, index) => !changeable[index])],
       ['More cases are needed to reach these', missed.filter((_, index) => changeable[index])],
-      ['These are sticky, so no parent was changed in them', this.#settings.sticky],
+      ['These are sticky, so no parent was changed in them', this.#catalogue.sticky],
       [
         'The specs of these kinds were not varied. Explore a sample of each',
         others.map(({ resource }) => resource.kind),

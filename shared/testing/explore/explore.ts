@@ -1,5 +1,5 @@
 import { type Definition, operatorOf } from '../../definition/operator.ts';
-import { admit } from '../../files/as-created.ts';
+import { admit, isParentOf } from '../../files/as-created.ts';
 import { UsageError } from '../../kube/errors.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
 import { EmbeddedCluster } from '../../local/cluster/embedded-cluster.ts';
@@ -16,8 +16,6 @@ export interface ExploreOptions {
   objects?: readonly TestObject[];
   /** Fields that may change nothing, such as `spec.note`. */
   ignore?: readonly string[];
-  /** Fields whose earlier value is meant to leave a trace. They are varied only between new parents. */
-  sticky?: readonly string[];
   /** What the outside system holds for this parent. It is compared as the children are. */
   outside?(parent: LiveObject & { metadata: { namespace: string } }): unknown;
   /** A minor release of Kubernetes, such as `1.30`. */
@@ -53,13 +51,17 @@ export async function explorerOf(
   given: TestObject,
   options: ExploreOptions,
 ): Promise<(cluster: EmbeddedCluster) => Promise<Explored>> {
-  const { seed = 1, cases = DEFAULT_CASES, objects = [], ignore = [], sticky = [], outside, onProgress } = options;
+  const { seed = 1, cases = DEFAULT_CASES, objects = [], ignore = [], outside, onProgress } = options;
   if (!Number.isSafeInteger(seed)) throw new UsageError(`The seed is ${seed}. Give a whole number.`);
   if (!Number.isSafeInteger(cases) || cases < 1)
     throw new UsageError(`The number of cases is ${cases}. Give a whole number from 1.`);
   const operator = operatorOf(definition);
   const fn = functionFor(operator.functions, given);
   if (!fn) throw new UsageError(`No function reconciles ${given.kind} (${given.apiVersion}).`);
+  if (!isParentOf(fn, given) || (!fn.resource.own && fn.resource.when && !fn.resource.when(given)))
+    throw new UsageError(
+      `The sample is no parent of ${fn.name}: it lacks the labels, or \`when\` does not hold for it.`,
+    );
   const admitted = await admit(fn, { object: given as KubeObject, source: 'The sample' });
   // It may have been read from a cluster.
   const { name, namespace, labels, annotations } = admitted.metadata;
@@ -67,7 +69,7 @@ export async function explorerOf(
   return async (cluster) => {
     const lab = await openLab(cluster, { operator, fn, sample, objects, outside });
     try {
-      return await new Exploration(lab, { seed, cases, ignore, sticky, onProgress }).run();
+      return await new Exploration(lab, { seed, cases, ignore, onProgress }).run();
     } finally {
       lab.close();
     }

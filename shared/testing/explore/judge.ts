@@ -27,6 +27,9 @@ const REPEATS = 2;
 /** Refusals that do not quote the value. */
 const OF_FORMAT = /regular expression|quantit(y|ies)|illegal base64|parsing time|\*\*\*/;
 
+/** An update that the API server refuses, it refuses by name. */
+const isRefusal = ({ state }: Ending): boolean => state === 'refused' || state === 'invalid';
+
 export class Judge {
   readonly remarks: Remarks = { hints: new Map(), doubts: new Map() };
   readonly #runner: Runner;
@@ -41,8 +44,7 @@ export class Judge {
   }
 
   async judge(subject: Case): Promise<Finding | undefined> {
-    const last = subject.specs.at(-1) ?? [];
-    const error = await this.#errorOf(last);
+    const error = await this.#errorOf(subject.specs.at(-1) ?? [], subject.isNeverReady);
     if (error || subject.oracle === 'Errors') return error;
 
     const [story, expected] = [storyOf(subject, this.#sample), storyOf(referenceOf(subject), this.#sample)];
@@ -50,11 +52,17 @@ export class Judge {
     if (reference.state !== 'synced') return this.#doubt(reference, subject);
     const ending = await this.#runner.play(story);
     if (ending.state === 'unknown') return this.#doubt(ending, subject);
-    // Only a crash must not bring about a refusal. An update that the API server refuses, it refuses by name.
-    const isRightAnswer = ({ state }: Ending): boolean =>
-      subject.oracle !== 'Crashes' && (state === 'refused' || state === 'invalid');
+    // Where not even a new parent gets Ready, a change may rightly wait for that for ever.
+    if (ending.state === 'waiting' && reference.message && subject.oracle !== 'Crashes') {
+      this.remarks.doubts.set(
+        'Some changes wait for the parent to be Ready, which it never is here',
+        reference.message,
+      );
+      return undefined;
+    }
+    const mayRefuse = isRefusal(ending) && (await this.#mayRefuse(subject));
     const leftOut: Tag[] = subject.oracle === 'Crashes' ? ['generated', 'aside'] : ['generated', 'aside', 'kept'];
-    if (isRightAnswer(ending) || !(await this.differs(expected, ending, leftOut))) return undefined;
+    if (mayRefuse || !(await this.differs(expected, ending, leftOut))) return undefined;
 
     let finding: Finding | undefined;
     for (let turn = 0; turn < REPEATS; turn++) {
@@ -63,7 +71,7 @@ export class Judge {
       const again = await this.#runner.play({ ...story, isPatient: true });
       this.#noise.learn(before.parts, (await this.#runner.play({ ...expected, isPatient: true })).parts);
       const found = this.#between(before, again, leftOut);
-      if (found.length === 0 || isRightAnswer(again) || again.state === 'unknown')
+      if (found.length === 0 || again.state !== ending.state)
         return this.#unrepeated(subject, expected, ending, leftOut);
       finding = { case: subject, ending: again, reference: before, differences: found };
     }
@@ -79,6 +87,12 @@ export class Judge {
     return this.#between(reference, ending, leftOut).length > 0;
   }
 
+  /** A change may be refused, but not because of a crash, nor only because a bad one came before it. */
+  async #mayRefuse(subject: Case): Promise<boolean> {
+    if (subject.oracle !== 'Recovery') return subject.oracle !== 'Crashes';
+    return isRefusal(await this.#runner.recall(storyOf({ ...subject, oracle: 'No history' }, this.#sample)));
+  }
+
   #between(expected: Ending, actual: Ending, leftOut: Tag[]): Difference[] {
     const counts = (name: string): boolean =>
       ![expected, actual].some(({ tags }) => leftOut.includes(tags[name] as Tag));
@@ -88,8 +102,8 @@ export class Judge {
     return differences(before, after);
   }
 
-  async #errorOf(edits: Edit[]): Promise<Finding | undefined> {
-    const subject: Case = { oracle: 'Errors', specs: [edits] };
+  async #errorOf(edits: Edit[], isNeverReady?: boolean): Promise<Finding | undefined> {
+    const subject: Case = { oracle: 'Errors', specs: [edits], isNeverReady };
     const story = storyOf(subject, this.#sample);
     const ending = await this.#runner.recall(story);
     if (!isError(ending)) return ending.state === 'unknown' ? this.#doubt(ending, subject) : undefined;

@@ -41,6 +41,7 @@ export class ExplorationError extends Error {
 const SHOWN_DIFFERENCES = 8;
 const SHOWN_FRAMES = 3;
 const LONGEST_VALUE = 160;
+const STICKY = 'If the earlier value is meant to leave a trace, give the field .meta({ sticky: true }).';
 
 const text = (value: unknown): string => (value === undefined ? 'left out' : JSON.stringify(value));
 
@@ -72,6 +73,7 @@ export function failureOf(finding: Finding, sample: unknown): Failure {
     const action = index > 0 ? 'Change' : changes.length > 0 ? 'Create the sample, with' : 'Create the sample';
     return [[action, changes.join(', ')].filter(Boolean).join(' '), ...remarksOn(failing, index, ending)].join('. ');
   });
+  const oracle = failing.oracle === 'No history' && ending.state === 'threw' ? 'Errors' : failing.oracle;
   const outcome = reference
     ? [
         `It ends differently from ${failing.oracle === 'Crashes' ? 'the same steps with no crash' : 'a new parent with that spec'}:`,
@@ -80,17 +82,27 @@ export function failureOf(finding: Finding, sample: unknown): Failure {
       ]
     : [];
   return {
-    oracle: failing.oracle,
+    oracle,
     fields: [...new Set(failing.specs.flat().map(({ field }) => field))],
-    lines: [...steps.map((step, index) => `  ${index + 1}. ${step}.`), ...outcome, ...describeEnding(ending)],
+    lines: [
+      ...steps.map((step, index) => `  ${index + 1}. ${step}.`),
+      ...outcome,
+      ...describeEnding(ending),
+      ...(oracle === 'No history' ? [STICKY] : []),
+    ],
   };
 }
 
-function remarksOn({ oracle, specs, crash, isReplayed }: Case, step: number, { writes }: Ending): string[] {
+function remarksOn(
+  { oracle, specs, crash, isReplayed, isNeverReady }: Case,
+  step: number,
+  { writes }: Ending,
+): string[] {
   const isLast = step === specs.length - 1;
   if (crash === 'always') return isLast ? ['One instance after another dies at its first write'] : [];
   if (crash)
     return isLast ? [`The instance dies ${crash.when} write ${crash.write}, of ${writes[crash.write - 1]}`] : [];
+  if (isNeverReady) return ['Its children never get ready'];
   if (isReplayed) return isLast ? ['Then old events come again'] : [];
   if (step === 1 && oracle === 'Recovery') return ['What that changes never gets ready'];
   return step === 1 && oracle === 'Missed events' ? ['The function does not hear of it before the next change'] : [];

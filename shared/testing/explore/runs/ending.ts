@@ -31,6 +31,7 @@ const BOOKKEEPING = new Set([PARENT_LABEL, CHILD_LABEL, MOUNTS_ANNOTATION, 'depr
 // A shorter one may be a word that stands elsewhere by chance.
 const SHORTEST_GENERATED = 12;
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
+const EPOCH = /\b\d{10}(\d{3})?\b/g;
 const UID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 
 /** The status without its bookkeeping. A condition's message may tell how it came about. */
@@ -92,19 +93,22 @@ function neutralizer(
   const values = generated
     .flatMap((secret) => Object.entries(decodeSecret(secret)))
     .filter(([, value]) => value.length >= SHORTEST_GENERATED && !specs.includes(value));
-  const isDuringRun = (time: string): boolean => span[0] <= Date.parse(time) && Date.parse(time) <= span[1];
+  const unlessDuringRun = (text: string, time: number): string =>
+    span[0] <= time && time <= span[1] ? '<time>' : text;
   return (text) =>
     values
       .reduce((result, [key, value]) => result.replaceAll(value, `<generated ${key}>`), text)
       .replaceAll(name, '<case>')
       .replace(UID, (uid) => uids.get(uid) ?? uid)
-      .replace(TIME, (time) => (isDuringRun(time) ? '<time>' : time))
+      .replace(TIME, (time) => unlessDuringRun(time, Date.parse(time)))
+      .replace(EPOCH, (time) => unlessDuringRun(time, Number(time.padEnd(13, '0'))))
       .replace(/-simulated-\d+/g, '-simulated');
 }
 
 /** Without empty maps and lists, which the API server keeps or not by how they came to be empty. */
 function tidied(value: unknown, neutral: (text: string) => string): unknown {
   if (typeof value === 'string') return neutral(value);
+  if (typeof value === 'number') return neutral(String(value)) === '<time>' ? '<time>' : value;
   if (Array.isArray(value)) return value.length > 0 ? value.map((item) => tidied(item, neutral) ?? {}) : undefined;
   if (!isRecord(value)) return value;
   const entries = Object.entries(value)

@@ -3,6 +3,7 @@ import type { FunctionDefinition } from '../../../definition/definition.ts';
 import { messageOf } from '../../../kube/errors.ts';
 import { verdictOn } from '../../../local/verdict.ts';
 import { LOOPING } from '../../../reconcile/brake/brake.ts';
+import { ledgerOf } from '../../../reconcile/parent/parent-kind.ts';
 import type { Outcome } from '../../../reconcile/reconcile.ts';
 import type { Standing } from './story.ts';
 
@@ -25,7 +26,9 @@ export function standingOf(fn: FunctionDefinition, { parent, condition, interrup
     const isOurs = reason === 'MissingKind' || reason === 'Conflict' || NO_EXPANSION.test(message);
     return { state: isOurs ? 'unknown' : 'invalid', message };
   }
-  return { state: !parent || verdictOn(fn, parent).isSynced ? 'synced' : 'waiting', message };
+  if (!parent) return { state: 'synced', message };
+  const isHolding = condition && ledgerOf(fn, parent)?.children?.some(({ held }) => held);
+  return { state: verdictOn(fn, parent).isSynced && !isHolding ? 'synced' : 'waiting', message };
 }
 
 const WORST_FIRST: Standing['state'][] = ['unknown', 'threw', 'invalid', 'looping', 'refused', 'waiting', 'synced'];

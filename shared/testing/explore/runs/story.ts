@@ -26,6 +26,7 @@ export interface Standing {
    * to what the function returned. `unknown` says nothing about the function.
    */
   state: 'synced' | 'waiting' | 'refused' | 'threw' | 'invalid' | 'looping' | 'unknown';
+  /** Why the parent is not Ready. Empty if it is. */
   message: string;
   stack?: string;
 }

@@ -29,6 +29,7 @@ export interface Catalogue {
   leaves: string[];
   /** Those of them for which no value could be made. */
   barren: string[];
+  sticky: string[];
   guesses: ReadonlySet<string>;
 }
 
@@ -40,12 +41,13 @@ type Place = Pick<Edit, 'field' | 'path' | 'holders'> & {
 export function catalogueOf(schema: $ZodType, sample: unknown): Catalogue {
   const values = new Values();
   const edits: Edit[] = [];
-  const [fields, barren] = [new Set<string>(), new Set<string>()];
+  const [fields, barren, sticky] = [new Set<string>(), new Set<string>(), new Set<string>()];
 
   function offer(shape: Shape, current: unknown, { field, path, holders }: Place, mayGo: boolean): void {
     const offered = values.all(shape, current).filter((value) => !sameJson(value, current));
     const isEmbedded = !!embeddedValues(shape.type === 'list' ? shape.item : shape, current);
     fields.add(field);
+    if (shape.isSticky) sticky.add(field);
     if (values.plain(shape.type === 'list' ? shape.item : shape, current).length === 0) barren.add(field);
     edits.push(...offered.map((value) => ({ field, path, holders, value, isEmbedded })));
     if (mayGo && current !== undefined) edits.push({ field, path, holders, isEmbedded: false });
@@ -83,7 +85,13 @@ export function catalogueOf(schema: $ZodType, sample: unknown): Catalogue {
   if (root.type !== 'object') offer(root, sample, top, false);
   descend(root, sample, top);
   const leaves = [...fields].filter((field) => ![...fields].some((other) => other !== field && isWithin(other, field)));
-  return { edits, leaves, barren: leaves.filter((field) => barren.has(field)), guesses: values.guesses };
+  return {
+    edits,
+    leaves,
+    barren: leaves.filter((field) => barren.has(field)),
+    sticky: [...sticky],
+    guesses: values.guesses,
+  };
 }
 
 const plainName = (field: string): string => `${field.replace(/\[\d*\]|\.\*/g, '')}.`;

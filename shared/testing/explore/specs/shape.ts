@@ -10,6 +10,8 @@ interface Traits {
   name: string;
   isOptional: boolean;
   isNullable: boolean;
+  /** By `.meta({ sticky: true })`: an earlier value is meant to leave a trace. */
+  isSticky: boolean;
   /** Its default, and then `.meta({ examples })`. */
   examples: unknown[];
   accepts(value: unknown): boolean;
@@ -38,6 +40,7 @@ export function shapeOf(schema: $ZodType, name: string): Shape {
     name,
     isOptional: !!schema._zod.optin,
     isNullable: layers.some((layer) => defOf(layer).type === 'nullable'),
+    isSticky: layers.some((layer) => metaOf(layer, 'sticky') === true),
     examples: [...defaults, ...layers.flatMap(examplesOf)].filter((value) => value !== undefined),
     accepts: (value) => passes(strict, value),
     ...formOf(layers.at(-1) ?? schema, name),
@@ -53,8 +56,11 @@ function passes(schema: $ZodType, value: unknown): boolean {
   }
 }
 
-function examplesOf(schema: $ZodType & { meta?(): JsonObject | undefined }): unknown[] {
-  const examples = valueAt(schema.meta?.() ?? globalRegistry.get(schema), ['examples']);
+const metaOf = (schema: $ZodType & { meta?(): JsonObject | undefined }, key: string): unknown =>
+  valueAt(schema.meta?.() ?? globalRegistry.get(schema), [key]);
+
+function examplesOf(schema: $ZodType): unknown[] {
+  const examples = metaOf(schema, 'examples');
   return Array.isArray(examples) ? examples : [];
 }
 
