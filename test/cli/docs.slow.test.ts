@@ -93,5 +93,5 @@ test("the API page's examples compile, and its functions have CRDs", async () =>
     'crd',
     ...files.filter((_, index) => examples[index].body.includes('export default')),
   ]);
-  expect(stdout.match(/(?<=^ {4}kind: )\w+/gm)).toEqual(['Note', 'Bucket', 'Alias']);
+  expect(stdout.match(/(?<=^ {4}kind: )\w+/gm)).toEqual(['Note', 'Ring', 'Bucket', 'Alias']);
 });

@@ -124,7 +124,7 @@ test("the project compiles, and its own tests pass with an operator in the funct
   };
   const bin = (name) => path.join(ROOT, 'node_modules/.bin', name);
   await run(bin('tsc'), [], { cwd, env });
-  expect((await run(bin('vitest'), ['run'], { cwd, env })).stdout).toContain('2 passed');
+  expect((await run(bin('vitest'), ['run'], { cwd, env })).stdout).toContain('3 passed');
 });
 
 test.each([
