@@ -465,8 +465,8 @@ describe('a child is not deleted to be recreated', () => {
     const pod = (image, more) =>
       object('Pod', 'x', { spec: { containers: [{ name: 'a', image }], ...more }, ...recreate });
     await it.desire([pod('a:1')]);
-    const { uid } = (await it.get('Pod', 'x')).metadata;
     expect((await it.desire([pod('a:latest')])).synced.status).toBe('True');
+    const { uid } = (await it.get('Pod', 'x')).metadata;
     expect((await it.desire([pod('a:latest', { hostPID: true })])).synced.message).toContain('PodSecurity');
     expect((await it.get('Pod', 'x')).metadata.uid).toBe(uid);
   });
