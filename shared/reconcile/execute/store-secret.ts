@@ -4,9 +4,11 @@ import { describe } from '../../kube/objects.ts';
 import { describeLoop, isBraked, LOOPING } from '../brake/brake.ts';
 import type { Step } from '../observe/change-set.ts';
 import { type Observed, withChildren } from '../observe/observe.ts';
-import { planChild } from '../plan/planned-child.ts';
+import { type PlannedChild, planChild } from '../plan/planned-child.ts';
 import type { OnceResult } from '../render/once.ts';
 import { type Access, childWriterFor } from '../writer/access.ts';
+import type { ChildWriter } from '../writer/child-writer.ts';
+import type { ParentWriter } from '../writer/parent-writer.ts';
 import { applyChild, secureCleanUp } from './actions.ts';
 import { intentOf } from './dry-run.ts';
 
@@ -24,13 +26,18 @@ export async function storeSecret(
   if (isRegenerated && isBraked(observed.brake, key, access.parentWriter.controller.now()))
     throw new PermanentError(describeLoop(observed.brake, key, describe(ref)), { reason: LOOPING });
 
-  const writer = childWriterFor(access);
-  await secureCleanUp(access.parentWriter, writer, observed, [secret]);
-  const intent = await intentOf(observed, planned);
-  const step = await applyChild(
-    writer,
-    planned,
-    intent.live ? await planChange(writer, intent) : { ...intent, action: 'create' },
-  );
+  const step = await writeSecret(access.parentWriter, childWriterFor(access), observed, planned);
   return isRegenerated ? { ...step, action: 'regenerated' } : step;
+}
+
+/** Writes one Secret ahead of the plan, for `once` or for an effect. */
+export async function writeSecret(
+  parentWriter: ParentWriter,
+  writer: ChildWriter,
+  observed: Observed,
+  planned: PlannedChild,
+): Promise<Step> {
+  await secureCleanUp(parentWriter, writer, observed, [planned.desired]);
+  const intent = await intentOf(observed, planned);
+  return applyChild(writer, planned, intent.live ? await planChange(writer, intent) : { ...intent, action: 'create' });
 }

@@ -1,13 +1,11 @@
 // The Secrets that an effect returns. The outside may never give their values again, so nothing may keep them from being stored.
-import { planChange } from '../../apply/change.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { isRecord } from '../../kube/json.ts';
 import { describe, type ObjectRef } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { nextInSequence } from '../context/sequence.ts';
-import { applyChild, secureCleanUp } from '../execute/actions.ts';
-import { intentOf } from '../execute/dry-run.ts';
+import { writeSecret } from '../execute/store-secret.ts';
 import type { Step } from '../observe/change-set.ts';
 import { RETAINED } from '../observe/child.ts';
 import { ClusterReader } from '../observe/cluster-reader.ts';
@@ -66,10 +64,7 @@ export async function storeIssued(
       if (planned.refusal) throw planned.refusal;
       assertReplaceable(observed, secret);
       if (planned.isSettled) return { ref: secret.ref, entry: planned.entry, child: planned.observed };
-      await secureCleanUp(parentWriter, writer, observed, [secret]);
-      const intent = await intentOf(observed, planned);
-      const change = intent.live ? await planChange(writer, intent) : { ...intent, action: 'create' as const };
-      const step = await applyChild(writer, planned, change);
+      const step = await writeSecret(parentWriter, writer, observed, planned);
       if (step.live) reader.noteWrite(step.live);
       return step;
     } catch (error) {

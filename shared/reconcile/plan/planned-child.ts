@@ -4,13 +4,13 @@ import { digest, receiptFor, sameDesire } from '../../apply/digest.ts';
 import { givenStorageClasses, READY, type Readiness } from '../../apply/readiness.ts';
 import { isSecret } from '../../apply/secrets.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
-import { controllerOf, describe, kindKey, qualifiedName } from '../../kube/objects.ts';
+import { controllerOf, describe, qualifiedName } from '../../kube/objects.ts';
 import type { ObservedChild } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { ownershipOf, refusalToTake } from '../observe/ownership.ts';
 import { missingConsent } from '../parent/consent.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
-import type { DesiredChild } from '../render/desired.ts';
+import { type DesiredChild, isClaim } from '../render/desired.ts';
 import { withMountsStamp } from './mounts-stamp.ts';
 
 /** One desired child, beside what is on record and what is in the cluster. */
@@ -62,8 +62,6 @@ function refusalToReplace({ parent }: Observed, { ref }: DesiredChild, uid: stri
   const message = `${describe(ref)} had a volume, and has gone. Restore it. Only if nothing needs its data, have an empty one made: ${command}`;
   return command === undefined ? undefined : new PermanentError(message, { reason: 'ClaimLost' });
 }
-
-const isClaim = ({ ref }: DesiredChild): boolean => kindKey(ref) === '/PersistentVolumeClaim';
 
 export function contentDigest({ object: { metadata: _metadata, ...content } }: DesiredChild): string {
   return digest(content);

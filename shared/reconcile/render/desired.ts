@@ -2,7 +2,7 @@ import type { Hold } from '../../apply/hold.ts';
 import { runningPodsPath } from '../../apply/pod-template.ts';
 import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import type { Condition, KubeObject, LiveObject, ObjectRef } from '../../kube/objects.ts';
+import { type Condition, type KubeObject, kindKey, type LiveObject, type ObjectRef } from '../../kube/objects.ts';
 import type { ObserveOptions } from '../observe/child.ts';
 import type { ChildEntry, Generated } from '../parent/ledger.ts';
 
@@ -110,3 +110,5 @@ export const mayRestart = ({ object, options }: DesiredChild): boolean =>
   !options.runOnce && (!!options.recreate || !!runningPodsPath(object));
 
 export const NOT_YET: Desired = { children: [], isComplete: false };
+
+export const isClaim = ({ ref }: DesiredChild): boolean => kindKey(ref) === '/PersistentVolumeClaim';

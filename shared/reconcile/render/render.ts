@@ -18,7 +18,7 @@ import { isVisible, refusalToTake } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import { callAuthor, type Hook } from './call.ts';
-import { type Desired, type DesiredChild, observeOptionsFor } from './desired.ts';
+import { type Desired, type DesiredChild, isClaim, observeOptionsFor } from './desired.ts';
 import { toDesiredChildren } from './desired-child.ts';
 import { toConditions, toStatusFields, toWait, toWakeTime } from './hook-result.ts';
 import { type HookOptions, Lookups } from './lookups.ts';
@@ -162,7 +162,6 @@ function assertNotIssued({ ledger }: Observed, children: DesiredChild[]): void {
 
 async function withStorageClasses(lookups: Lookups, children: DesiredChild[]): Promise<DesiredChild[]> {
   const { reads, owns } = lookups.observed.fn;
-  const isClaim = ({ ref }: DesiredChild): boolean => kindKey(ref) === '/PersistentVolumeClaim';
   if (!findKind([...reads, ...owns], STORAGE_CLASS) || !children.some(isClaim)) return children;
   const storageClasses = await lookups.list(STORAGE_CLASS);
   return children.map((child) => (isClaim(child) ? { ...child, storageClasses } : child));
