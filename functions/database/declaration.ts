@@ -18,7 +18,10 @@ export const declaration = {
       // Another number has another majority, which need not overlap the one that holds the last write.
       members: z.int().min(3).max(9).default(3).meta(immutable).describe('How many copies there are.'),
       port: z.int().min(1).max(65535).default(7000).meta(immutable).describe('Where each member listens.'),
-      storage: quantity.default('1Gi').describe('The size of each claim.'),
+      storage: quantity
+        .refine((size) => Number.parseFloat(String(size)) > 0, 'must be above zero')
+        .default('1Gi')
+        .describe('The size of each claim.'),
     }),
     status: z.object({
       primary: z.string().optional().describe('The member that was last elected.'),

@@ -47,6 +47,8 @@ export default defineFunction({
           kind: 'Deployment',
           metadata,
           spec: { replicas, selector: { matchLabels: labels }, template },
+          // Without it, a Website would be Ready while its pods still serve the old page.
+          stillpoint: { rollOnChange: true },
         },
         { apiVersion: 'v1', kind: 'Service', metadata, spec: service },
         !!host && { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress', metadata, spec: { rules } },

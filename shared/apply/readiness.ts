@@ -29,6 +29,12 @@ function isOutdated({ metadata }: KubeObject, report: unknown): boolean {
   return /^\d+$/.test(observed) && Number(observed) < (metadata.generation ?? 0);
 }
 
+/** Whether the controller of a workload, or a pod's scheduler or node, has reported on it as it is. */
+export function hasSeenItsSpec(object: KubeObject): boolean {
+  const reports = ['observedGeneration', 'startTime', 'conditions'].some((field) => valueAt(object, ['status', field]));
+  return reports && !isOutdated(object, object.status);
+}
+
 function whenTrue(object: KubeObject, type: string): Condition | undefined {
   const condition = conditionOf(object, type);
   return condition?.status === 'True' ? condition : undefined;
@@ -56,7 +62,10 @@ const BY_KIND: Record<string, (object: KubeObject) => Readiness> = {
       ['updatedReplicas', wanted, 'updated'],
       ['availableReplicas', wanted, 'available'],
     ]);
-    return counted === READY && count(object, 'replicas') > wanted ? progressing('is stopping old pods') : counted;
+    const [all, available] = [count(object, 'replicas'), count(object, 'availableReplicas')];
+    if (counted !== READY || all <= wanted) return counted;
+    // Old pods count as available too.
+    return progressing(available < all ? 'is waiting for its new pods' : 'is stopping old pods');
   },
   'apps/StatefulSet': (object) => {
     const strategy = valueAt(object, ['spec', 'updateStrategy']);

@@ -55,9 +55,12 @@ export function immutableChange(desired: KubeObject, live: KubeObject, causes: C
   return new PermanentError(redact(message, [desired, live]), { reason: IMMUTABLE });
 }
 
-/** A StatefulSet or a claim names only `spec`, and lists the fields that may change. */
+/**
+ * A claim names only `spec`, and lists the fields that may change. So does a StatefulSet before Kubernetes 1.37, which
+ * names a whole field such as `spec.volumeClaimTemplates`.
+ */
 export function immutableFields(desired: KubeObject, live: KubeObject, { field, message }: Cause): string[] {
-  if (field !== 'spec') return [field];
+  if (field !== 'spec' && kindKey(live) !== 'apps/StatefulSet') return [field];
   const mayChange = ([, name]: JsonPath): boolean => new RegExp(`\\b${name}\\b`).test(detailOf(message));
   const path = parsePath(field);
   const changed = differences(valueAt(live, path), valueAt(desired, path), path)

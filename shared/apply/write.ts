@@ -2,6 +2,7 @@ import type { ObjectClient, WriteOptions } from '../kube/client.ts';
 import { hasCode, KubeError } from '../kube/errors.ts';
 import { type KubeObject, type LiveObject, type Metadata, refOf } from '../kube/objects.ts';
 import { withoutRefusedNulls } from './custom-values.ts';
+import { explainEscalation } from './escalation.ts';
 
 const withMetadata = (object: KubeObject, extra: Partial<Metadata>): KubeObject => ({
   ...object,
@@ -17,7 +18,7 @@ async function applyDroppingNulls(
     return await client.apply(object, options);
   } catch (error) {
     const cleaned = hasCode(error, 422) && withoutRefusedNulls(object, error.causes);
-    if (!cleaned) throw error;
+    if (!cleaned) throw explainEscalation(object, error);
     return applyDroppingNulls(client, cleaned, options);
   }
 }

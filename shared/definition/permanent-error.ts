@@ -10,10 +10,13 @@ export class PermanentError extends Error {
   override name = 'PermanentError';
   /** The reason of the parent's conditions, in CamelCase. */
   readonly reason: string;
+  /** For an effect whose "no" comes from outside, where a change sends no event: it is run again, with backoff. */
+  readonly retry: boolean;
 
-  constructor(message: string, options: ErrorOptions & { reason?: string } = {}) {
+  constructor(message: string, options: ErrorOptions & { reason?: string; retry?: boolean } = {}) {
     super(message, options);
     this.reason = options.reason ?? 'Refused';
+    this.retry = options.retry ?? false;
     Object.defineProperty(this, PERMANENT, { value: true });
   }
 }

@@ -24,12 +24,13 @@ export interface LocatedModule {
 }
 
 // With these in place of `import.meta`, a search cannot be misled by a string or a comment.
-const MARKS = { url: '__meta_url__', dirname: '__meta_dirname__', filename: '__meta_filename__' };
-const ANY_MARK = /__meta_(url|dirname|filename)__/g;
+// Each is as long as what it stands for, so that the source map holds for both.
+const MARKS = { url: '__meta_mark_url', dirname: '__meta_mark_dirname', filename: '__meta_mark_filename' };
+const ANY_MARK = /__meta_mark_(url|dirname|filename)/g;
 /** A string, or a template with its fixed beginning apart. */
-const URL_FORM = /new URL\((?:"([^"\\]*)"|`([^`$\\]*)(\$\{[^`]*)?`),__meta_url__\)/g;
+const URL_FORM = /new URL\((?:"([^"\\]*)"|`([^`$\\]*)(\$\{[^`]*)?`),__meta_mark_url\)/g;
 /** The fixed arguments of a call such as `path.join`. */
-const JOIN_FORM = /__meta_dirname__((?:,"[^"\\]*"(?=[,)]))+)/g;
+const JOIN_FORM = /__meta_mark_dirname((?:,"[^"\\]*"(?=[,)]))+)/g;
 
 export const withoutMarks = (code: string): string => code.replace(ANY_MARK, 'import.meta.$1');
 

@@ -23,12 +23,14 @@ export interface ListOptions {
   selector?: string;
   /** Only the object of this name, for which a right on that name is enough. */
   name?: string;
+  /** A field selector, in the place of `name`. */
+  fields?: string;
   pageSize?: number;
   /** The server sends each object's metadata and nothing else. */
   metadataOnly?: boolean;
 }
 
-export interface WatchOptions extends Omit<ListOptions, 'pageSize'> {
+export interface WatchOptions extends Omit<ListOptions, 'pageSize' | 'fields'> {
   resourceVersion: string;
   /** When the server ends the watch. */
   timeoutSeconds: number;
@@ -182,7 +184,8 @@ export class KubeClient {
   /** Server-side apply, with force. A uid or resourceVersion in the object is a precondition. */
   apply(object: KubeObject, options: WriteOptions = {}): Promise<LiveObject> {
     const headers = { 'content-type': 'application/apply-patch+yaml' };
-    const call = writeCall(options, { force: 'true' });
+    // An apply refuses an unknown field anyway. To validate, the server would parse it again, for doubled keys that we never send.
+    const call = writeCall(options, { force: 'true', fieldValidation: options.strict ? 'Strict' : 'Ignore' });
     return this.#call(refOf(object), { ...call, verb: 'apply', method: 'PATCH', headers, body: object });
   }
 
@@ -227,10 +230,11 @@ export class KubeClient {
     await this.#call(refOf(live), { verb: 'delete', method: 'DELETE', headers, body, query }).catch(ignoreAbsence);
   }
 
-  #pageFetcher({ apiVersion, kind }: TypeRef, { namespace, selector, name, metadataOnly }: ListOptions): FetchPage {
+  #pageFetcher({ apiVersion, kind }: TypeRef, options: ListOptions): FetchPage {
+    const { namespace, selector, name, fields = byName(name), metadataOnly } = options;
     const headers = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
     return ({ limit, token, maxBytes }) => {
-      const query = { limit: String(limit), labelSelector: selector, fieldSelector: byName(name), continue: token };
+      const query = { limit: String(limit), labelSelector: selector, fieldSelector: fields, continue: token };
       return this.#send(
         { apiVersion, kind, namespace },
         { verb: 'list', isList: true, method: 'GET', query, headers, maxBytes },

@@ -5,11 +5,23 @@ import { groupOf, type ObjectRef } from './objects.ts';
 export const shellWord = (text: string): string =>
   /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
+const resourceOf = (ref: ObjectRef): string => [ref.kind.toLowerCase(), groupOf(ref)].filter(Boolean).join('.');
+
+const command = (verb: string, subject: string[], namespace: string | undefined, rest: string[]): string =>
+  `kubectl ${verb} ${[...subject, ...(namespace ? ['-n', namespace] : []), ...rest].map(shellWord).join(' ')}`;
+
 /** @example kubectl('annotate', ref, 'team=data') */
 export function kubectl(verb: string, ref: ObjectRef, ...rest: string[]): string {
-  const resource = [ref.kind.toLowerCase(), groupOf(ref)].filter(Boolean).join('.');
+  const resource = resourceOf(ref);
   // A name may begin with a hyphen, and must not pass for a flag.
   const subject = ref.name.startsWith('-') ? [`${resource}/${ref.name}`] : [resource, ref.name];
-  const where = ref.namespace ? ['-n', ref.namespace] : [];
-  return `kubectl ${verb} ${[...subject, ...where, ...rest].map(shellWord).join(' ')}`;
+  return command(verb, subject, ref.namespace, rest);
+}
+
+/** One line for all. kubectl takes only one namespace at a time. */
+export function kubectlOnAll(verb: string, refs: readonly ObjectRef[], ...rest: string[]): string {
+  const subjectsIn = (namespace?: string): string[] =>
+    refs.flatMap((ref) => (ref.namespace === namespace ? `${resourceOf(ref)}/${ref.name}` : []));
+  const namespaces = [...new Set(refs.map(({ namespace }) => namespace))];
+  return namespaces.map((namespace) => command(verb, subjectsIn(namespace), namespace, rest)).join(' && ');
 }

@@ -77,6 +77,9 @@ export const objectKey = (ref: ObjectRef): string => `${kindKey(ref)}/${ref.name
 export const qualifiedName = ({ namespace, name }: { namespace?: string; name: string }): string =>
   namespace ? `${namespace}/${name}` : name;
 
+/** Identifies one version of one object. */
+export const versionKey = ({ metadata }: KubeObject): string => `${metadata.uid}@${metadata.resourceVersion}`;
+
 /** As messages name an object: `Deployment shop/web`. */
 export const describe = (ref: ObjectRef): string => `${ref.kind} ${qualifiedName(ref)}`;
 

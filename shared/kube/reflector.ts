@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient, ListOptions } from './client.ts';
 import { KubeError, MissingKindError } from './errors.ts';
 import type { LiveObject, TypeRef } from './objects.ts';
+import { pacer } from './pace.ts';
 
 export interface ReflectorOptions extends Omit<ListOptions, 'pageSize'> {
   signal: AbortSignal;
@@ -86,9 +87,11 @@ class Reflector {
     this.#isSynced = false;
     this.#handlers.onListStart();
     let listedAt = '';
+    const pace = pacer();
     for await (const { items, resourceVersion } of this.#client.versionedPages(this.#type, this.#options)) {
       listedAt = resourceVersion;
       for (const object of items) {
+        await pace();
         this.#options.signal.throwIfAborted();
         await this.#handlers.onObject('list', object);
       }

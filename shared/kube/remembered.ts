@@ -5,7 +5,9 @@ interface Memory<Key, Value> {
 
 /** The value under this key, which is made first if there is none. */
 export function remembered<Key, Value>(memory: Memory<Key, Value>, key: Key, make: () => NoInfer<Value>): Value {
-  const value = memory.get(key) ?? make();
+  const known = memory.get(key);
+  if (known !== undefined) return known;
+  const value = make();
   memory.set(key, value);
   return value;
 }

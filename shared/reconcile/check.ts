@@ -16,6 +16,7 @@ import { removalsOnLeaving } from './plan/stale.ts';
 import { Stage } from './rollout/stage.ts';
 import type { Survey } from './rollout/survey.ts';
 import { nextStatus } from './status/next-status.ts';
+import { withPodTroubles } from './status/pod-troubles.ts';
 import { reportOf, reportWithout } from './status/report.ts';
 
 export type Need = 'new' | 'changed' | 'drifted' | 'orphaned' | 'terminating' | 'due' | 'unrecorded';
@@ -79,7 +80,8 @@ async function checkSettled(
   const report = plan
     ? reportOf({ rendered, plan, changes: { steps: [] }, heldBack }, moment)
     : heldBack && reportWithout(observed, heldBack);
-  if (!report || !isStored(fn, parent, nextStatus(parent, report, moment))) return 'changed';
+  const explained = report && (await withPodTroubles(report, [], controller.client.within({ signal }), moment.now));
+  if (!explained || !isStored(fn, parent, nextStatus(parent, explained, moment))) return 'changed';
   const { isComplete, rollout } = rendered?.desired ?? {};
   if (rollout ? rollout.isWhole && !rollout.gate : isComplete) survey?.vouchFor(parent, !!rollout);
   return undefined;

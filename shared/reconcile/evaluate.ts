@@ -1,4 +1,5 @@
-// The steps that decide, which a reconcile, the sweep's check and `stillpoint plan` share.
+// From what was observed to a plan, for a reconcile, the sweep's check and `stillpoint plan`. Only planning is pure: rendering
+// makes lookups, and in a reconcile `once` may write its Secret and staging may dry-run.
 import type { Observed } from './observe/observe.ts';
 import { lastSuccess } from './outside/effect-state.ts';
 import { type Plan, plan } from './plan/plan.ts';

@@ -27,6 +27,7 @@ import type { HookOptions } from './render/lookups.ts';
 import { rolloutOf } from './rollout/rollout.ts';
 import { joinWave, Stage } from './rollout/stage.ts';
 import { conditionFor, PAUSED_CONDITION, type ParentCondition } from './status/conditions.ts';
+import { withPodTroubles } from './status/pod-troubles.ts';
 import { readFurther } from './status/read-further.ts';
 import { type Report, reportOf, reportWithout } from './status/report.ts';
 import { saveStatus } from './status/save-status.ts';
@@ -135,7 +136,9 @@ async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
   try {
     const reporting =
       state === 'live'
-        ? converge(run, access)
+        ? converge(run, access).then(
+            (report) => report && withPodTroubles(report, steps, clientOf(run), controller.now()),
+          )
         : state === 'paused'
           ? withoutChildren().then((observed) => reportWithout(observed, PAUSED_CONDITION))
           : observeFor(run, access, { thorough: true }).then((observed) =>

@@ -1,3 +1,5 @@
+import { withSourceLines } from './source-lines.ts';
+
 export interface LogEntry {
   level: 'debug' | 'info' | 'warn' | 'error';
   message: string;
@@ -35,8 +37,9 @@ export function createLog(
 ): Log {
   const isText = (env.STILLPOINT_LOG_FORMAT ?? (output.isTTY ? 'text' : 'json')) === 'text';
   const lowest = LEVELS.indexOf(env.STILLPOINT_LOG_LEVEL?.toLowerCase() || 'info');
-  return (entry) => {
-    if (LEVELS.indexOf(entry.level) < lowest) return;
+  return (given) => {
+    if (LEVELS.indexOf(given.level) < lowest) return;
+    const entry = given.stack ? { ...given, stack: withSourceLines(given.stack) } : given;
     const time = new Date();
     output.write(`${isText ? readableLine(entry, time) : JSON.stringify({ time, ...entry })}\n`);
   };

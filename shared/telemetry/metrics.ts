@@ -16,6 +16,8 @@ const FAMILIES = {
     'Parents in the rollout of this release, by standing, as of the last look here.',
   ],
   stillpoint_rollout_halted: ['gauge', '1 if the rollout of this release has halted, as of the last look here.'],
+  stillpoint_sweep_interval_seconds: ['gauge', 'The time from one sweep to the next.'],
+  stillpoint_last_successful_sweep_timestamp_seconds: ['gauge', 'When a sweep here last ended with no error, or 0.'],
   stillpoint_sweep_nominees_total: ['counter', 'Parents that a sweep found in need of a reconcile, by reason.'],
 } as const;
 

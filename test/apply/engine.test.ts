@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { contentOf } from '../../shared/apply/digest.ts';
+import { immutableFields } from '../../shared/apply/refusal.ts';
 import { valueAt } from '../../shared/kube/json.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
@@ -330,6 +331,16 @@ describe('an edit converges on what a fresh create would give', () => {
     await it.desire([image('app:latest')]);
     expect(valueAt(await it.get('Deployment', 'x'), policy)).toBe('Never');
   });
+});
+
+test('a claim template that is refused as a whole field, as by Kubernetes 1.37, is narrowed to what changed', () => {
+  const [live, desired] = ['1Gi', '2Gi'].map((storage) =>
+    workload('StatefulSet', 'x', { spec: { volumeClaimTemplates: [{ spec: claim(storage).spec }] } }),
+  );
+  const cause = { field: 'spec.volumeClaimTemplates', message: 'Invalid value: [{"spec":{}}]: field is immutable' };
+  expect(immutableFields(desired, live, cause)).toEqual([
+    'spec.volumeClaimTemplates[0].spec.resources.requests.storage',
+  ]);
 });
 
 describe('a refused change names its field and leaves every child as it was', () => {

@@ -66,6 +66,8 @@ test('a website converges on events alone, and goes still', async () => {
 
   await apply('home', { html: 'two' });
   await runtime.settle();
+  // Its pods serve the old page until they are replaced.
+  expect(conditionOf(await get('Website', 'home'), 'Ready')?.status).toBe('False');
   await cluster.client.patch(ref('Deployment', 'home'), { spec: { replicas: 7 } }, { manager: 'person' });
   await runtime.settle();
   expect((await get('ConfigMap', 'home'))?.data).toEqual({ 'index.html': 'two' });

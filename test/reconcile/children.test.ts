@@ -1,5 +1,9 @@
+import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { crdOf } from '../../shared/definition/crd.ts';
+import { installationOf } from '../../shared/deploy/installation.ts';
+import { functionGrants, rolesOf } from '../../shared/deploy/rbac.ts';
+import { run } from '../../shared/local/cluster/programs.ts';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
@@ -30,6 +34,37 @@ const claim = (name, fields) =>
   });
 const exists = async (it, type, ...names) => Promise.all(names.map(async (name) => !!(await it.get(type, name))));
 
+test('a role or a binding beyond the rights of the function names the rule that lets it pass', async () => {
+  const fn = thingFunction({ owns: [kind('Role'), kind('RoleBinding')] });
+  const account = await cluster.asAccount('default', 'granter');
+  const it = await scene(cluster, proxy, fn, { client: account.client });
+  const installation = installationOf({ namespace: 'default' });
+  async function deployWith(rbac) {
+    const grants = functionGrants({ ...fn, rbac }, installation, true);
+    for (const one of rolesOf('granter', grants, installation)) await cluster.client.apply(one);
+  }
+  const synced = (check) =>
+    until(async () => {
+      // As an edit, since the message of a retry stays until that is due.
+      const { synced } = await it.want({ result: JSON.stringify({ children }), at: Date.now() });
+      return synced && check(synced) && synced;
+    });
+  const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: 'reader' };
+  const children = [
+    object('Role', 'reader', { rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] }),
+    object('RoleBinding', 'reader', { roleRef, subjects: [{ kind: 'ServiceAccount', name: 'app' }] }),
+  ];
+  const rbac = [];
+  for (const verb of ['escalate', 'bind']) {
+    await deployWith(rbac);
+    const { reason, message } = await synced(({ message }) => message.includes(`needs \`${verb}\``));
+    expect([reason, message]).toEqual(['Forbidden', expect.stringContaining('Resources:["pods"], Verbs:["get"]')]);
+    rbac.push(JSON.parse(/Add (\{.*?\})/.exec(message)[1].replace(/(\w+): /g, '"$1": ')));
+  }
+  await deployWith(rbac);
+  await synced(({ status }) => status === 'True');
+});
+
 describe('adoption', () => {
   test.each(['Secret', 'ServiceAccount', 'Role'])('of a %s takes an annotation that names the parent', async (type) => {
     const it = await scene(cluster, proxy);
@@ -37,7 +72,26 @@ describe('adoption', () => {
     const { synced } = await it.desire([object(type, 'x')]);
     expect(synced.reason).toBe('AdoptionRefused');
     expect((await it.get(type, 'x')).metadata.ownerReferences).toBeUndefined();
-    await cluster.kubectl([...synced.message.split('kubectl ')[1].split(' '), '--overwrite']);
+    await cluster.kubectl(synced.message.split('kubectl ')[1].split(' '));
+    expect((await it.reconcile()).synced.status).toBe('True');
+  });
+
+  test.each([false, true])('of many objects takes one command, with groups: %s', async (hasGroups) => {
+    const owns = ['Secret', 'Role'].map((name) => kind(name, { anywhere: true }));
+    const [it, elsewhere] = [await scene(cluster, proxy, thingFunction({ owns })), await cluster.namespace()];
+    const objects = [
+      ...Array.from({ length: 12 }, (_, index) => object('Secret', `${'long'.repeat(20)}-${index}`)),
+      object('Role', 'it is; $ours'),
+      object('Secret', 'far', { metadata: { namespace: elsewhere } }),
+    ];
+    await Promise.all(objects.map((one) => it.given(one)));
+    const { synced } = await it.desire(
+      objects.map((one, index) => ({ ...one, stillpoint: hasGroups ? { group: `g${index}` } : {} })),
+    );
+    const [words, command] = synced.message.split(': ');
+    expect(words).toMatch(/^Secret .* and 11 more already exist/);
+    const env = { PATH: path.dirname(cluster.embedded.binaries.kubectl), KUBECONFIG: cluster.kubeconfig };
+    await run('/bin/sh', ['-c', command], { env: { ...env, HOME: cluster.embedded.folder } });
     expect((await it.reconcile()).synced.status).toBe('True');
   });
 

@@ -105,6 +105,37 @@ describe('rollOnChange', () => {
     expect(await generations()).toEqual([4, 1]);
   });
 
+  test.each([
+    ['alone', '1', 1],
+    ['with a change', '2', 2],
+  ])('turned on %s, restarts only for new content', async (_, value, generation) => {
+    const it = await scene(cluster, proxy, fn);
+    const rolling = () => it.get('Deployment', 'rolling');
+    await it.given(secret('login', { password: 'one' }));
+    await it.desire([configMap('settings', { value: '1' }), pods('rolling')]);
+    await it.desire(children(value));
+    expect([(await it.reconcile()).writes, (await rolling()).metadata.generation]).toEqual([[], generation]);
+    await it.send(refEvent(await it.tamper('Secret', 'login', { stringData: { password: 'two' } })));
+    const { metadata, spec } = await rolling();
+    expect(metadata.generation).toBe(generation + 1);
+
+    await it.tamper('Deployment', 'rolling', { spec: { template: { metadata: { annotations: null } } } });
+    await it.reconcile();
+    expect((await rolling()).spec).toEqual(spec);
+  });
+
+  test('turned on under a hold, rolls for a change when that ends', async () => {
+    const it = await scene(cluster, proxy, fn);
+    const stamps = async () => (await it.get('Deployment', 'rolling')).spec.template.metadata.annotations;
+    await it.given(secret('login', { password: 'one' }));
+    await it.desire([configMap('settings', { value: '1' }), pods('rolling')]);
+    await it.desire([configMap('settings', { value: '2' }), pods('rolling', { rollOnChange: true, hold: true })]);
+    await it.reconcile();
+    expect(await stamps()).toBeUndefined();
+    await it.desire(children('2'));
+    expect(await stamps()).toHaveProperty(['stillpoint.dev/mounts']);
+  });
+
   test('says what to declare when it cannot see a mount', async () => {
     const it = await scene(cluster, proxy);
     expect((await it.desire(children('1'))).stalled.message).toContain('add Secret to `reads`');

@@ -1,4 +1,5 @@
 // What an operator that holds data needs: to hold a child, to hand on a secret, and to get on in an emergency.
+import { PermanentError } from 'stillpoint';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { preview } from '../../shared/reconcile/preview.ts';
 import { useCluster } from '../support/cluster.ts';
@@ -322,6 +323,40 @@ describe("an effect's", () => {
       4,
       undefined,
     ]);
+  });
+
+  test.each([
+    [true, [1, 2, 2], 'False'],
+    [false, [1, 1, 1], 'True'],
+  ])('refusal with retry: %s is called %j times, and ends with Stalled %s', async (retry, calls, isStalled) => {
+    const clock = manualClock();
+    const effect = vi.fn().mockRejectedValue(new PermanentError('The name is taken.', { reason: 'Taken', retry }));
+    const it = await podScene({ effect }, { clock });
+    expect((await it.want({})).stalled).toMatchObject({ status: 'True', reason: 'Taken' });
+    const callsAfter = async (ms) => {
+      clock.advance(ms);
+      await it.reconcile();
+      return effect.mock.calls.length;
+    };
+    expect([await callsAfter(0), await callsAfter(1600), await callsAfter(1600)]).toEqual(calls);
+    effect.mockResolvedValue(undefined);
+    clock.advance(60_000);
+    expect((await it.reconcile()).stalled.status).toBe(isStalled);
+  });
+
+  test('Secret is missed, though the instance that stored its record wrote nothing more', async () => {
+    const it = await podScene({
+      effect: async ({ once }) => void (await once('login', () => ({ password: 'first' }))),
+    });
+    await it.setSpec({});
+    const isRecord = ({ path, code }) => path.endsWith('/status') && code === 200;
+    proxy.intercept = ({ path }) =>
+      path.endsWith('/status') && proxy.writes.some(isRecord) ? { code: 403 } : undefined;
+    expect((await it.reconcile()).synced).toBeUndefined();
+    proxy.reset();
+    await it.reconcile();
+    await it.remove('Secret', 'login');
+    expect((await it.reconcile()).stalled.reason).toBe('SecretLost');
   });
 
   test('throw is reported with its cause, and a pod that goes meanwhile comes back only as it was', async () => {

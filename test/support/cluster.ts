@@ -6,6 +6,7 @@ import { accountToken } from '../../shared/local/accounts.ts';
 import { type ClusterOptions, EmbeddedCluster } from '../../shared/local/cluster/embedded-cluster.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { writeKubeconfig } from '../../shared/local/cluster/write-kubeconfig.ts';
+import { backdate } from '../../shared/testing/backdate.ts';
 import { takeSnapshot } from './snapshot.ts';
 import { untilAccepted } from './until.ts';
 
@@ -107,12 +108,4 @@ export function useCluster(options: ClusterOptions & { own?: true } = {}) {
       return { client, kubeconfig, token };
     },
   };
-}
-
-/** The API server holds up each create for two seconds while the kind's CRD is less than five seconds established. */
-async function backdate(client: KubeClient, name: string) {
-  const ref = { ...CRD, name };
-  const index = (await client.get(ref)).status.conditions.findIndex(({ type }) => type === 'Established');
-  const path = `/status/conditions/${index}/lastTransitionTime`;
-  await client.patch(ref, [{ op: 'replace', path, value: '2020-01-01T00:00:00Z' }], { subresource: 'status' });
 }

@@ -11,9 +11,9 @@ export type Instance = Awaited<ReturnType<typeof startInstance>>;
 export async function startInstance(
   bundle: string,
   env: Record<string, string>,
-  { flags = [], onLine }: { flags?: string[]; onLine?: (line: string) => void } = {},
+  { flags = [], args = [], onLine }: { flags?: string[]; args?: string[]; onLine?: (line: string) => void } = {},
 ) {
-  const child = spawn(process.execPath, [...flags, '--import', EXIT_WITH_PARENT, bundle], {
+  const child = spawn(process.execPath, [...flags, '--import', EXIT_WITH_PARENT, bundle, ...args], {
     env: { HOST: '127.0.0.1', PORT: '0', ...env },
     stdio: ['pipe', 'pipe', 'inherit'],
   });

@@ -118,6 +118,8 @@ export class FaultProxy {
     const outgoing = https.request(upstream, { method, path: url, headers, agent: this.#agent }, (answer) => {
       recorded.code = answer.statusCode;
       if (fault === 'lose-reply') return void answer.resume().on('close', () => response.destroy());
+      // From Node 26 on, to pipe to a client that has hung up throws.
+      if (response.destroyed) return void answer.destroy();
       response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
       pipeline([answer, this.relay?.(recorded) ?? [], response].flat(), () => {});
     });

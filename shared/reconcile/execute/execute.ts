@@ -8,7 +8,7 @@ import { inParallel } from '../../kube/parallel.ts';
 import { isInterruption } from '../context/interruptions.ts';
 import { after, type ChangeSet, type Failure, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
-import { type Plan, plan } from '../plan/plan.ts';
+import { type Plan, plan, refusalsOf } from '../plan/plan.ts';
 import { entryFor, failsAlone, type PlannedChild } from '../plan/planned-child.ts';
 import { inDeletionOrder, type Removal } from '../plan/stale.ts';
 import type { ChildWriter } from '../writer/child-writer.ts';
@@ -76,7 +76,7 @@ function executeInOrder(writer: ChildWriter, parentWriter: ParentRecords, first:
   return Journal.of(async (journal) => {
     const execution = { writer, parentWriter, journal };
     const replan = (): Plan => (journal.steps.length > 0 ? plan(after(observed, journal.steps), desired, now) : first);
-    for (const { desired: child, refusal } of first.children.values()) if (refusal) journal.fail(child.ref, refusal);
+    for (const { ref, error } of refusalsOf(first)) journal.fail(ref, error);
     if (first.finalizer === 'add') await parentWriter.setFinalizer(true);
     // Also for those that wait, since their turn may come in this very pass.
     const unsettled = [...first.children.values()].flatMap((child) => (child.isSettled ? [] : child.desired));

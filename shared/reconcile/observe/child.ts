@@ -2,6 +2,7 @@ import { digest, liveDigest } from '../../apply/digest.ts';
 import { podTemplatePath } from '../../apply/pod-template.ts';
 import { usedByPods } from '../../apply/pod-uses.ts';
 import { type Readiness, readinessOf } from '../../apply/readiness.ts';
+import { type UnreadyWorkload, unreadyWorkload } from '../../apply/workload.ts';
 import type { ChildOptions } from '../../definition/definition.ts';
 import {
   ADOPT_ANNOTATION,
@@ -53,6 +54,8 @@ export interface ObservedChild extends Marks {
   mountsStamp?: string;
   /** The keys of the objects that its pods need. */
   uses?: string[];
+  /** Set if its pods may say why it is not ready. */
+  workload?: UnreadyWorkload;
 }
 
 export const RETAINED = 'retained';
@@ -85,6 +88,7 @@ export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Observ
   traits: controllerOf(live) ? undefined : traitsOf(live),
   mountsStamp: mountsStampOf(live),
   uses: usedByPods(live),
+  workload: unreadyWorkload(live),
 });
 
 function mountsStampOf(live: LiveObject): string | undefined {

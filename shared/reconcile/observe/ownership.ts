@@ -1,11 +1,10 @@
 // Whose an object is. Labels and owner references travel with copies and can be forged, so they alone prove nothing.
 import type { FunctionDefinition } from '../../definition/definition.ts';
-import { ADOPT_ANNOTATION } from '../../definition/names.ts';
 import { PermanentError } from '../../definition/permanent-error.ts';
-import { kubectl } from '../../kube/kubectl.ts';
 import { describe, groupOf, type KubeObject, kindKey, qualifiedName, sameKind } from '../../kube/objects.ts';
 import { homeOf, nameOf, type ParentName, parentId, parseName } from '../parent/identity.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
+import { adoptionRefusal } from './adoption.ts';
 import type { Marks, ObservedChild } from './child.ts';
 import { isSameApplication, traitsOf } from './evidence.ts';
 
@@ -91,10 +90,5 @@ export function refusalToTake(
   const isAtHome = ref.namespace !== undefined && ref.namespace === homeOf(parent);
   const isAlike = desired && marks.traits && isSameApplication(traitsOf(desired), marks.traits);
   if (isAtHome && isAlike && !isSensitive(marks) && !parentName) return undefined;
-  const whose = parentName ? `belongs to ${parentName}` : "may be another application's";
-  return new PermanentError(
-    `${describe(ref)} already exists, and ${whose}. Use another name, or allow its adoption at the parent's next edit ` +
-      `or sweep: ${kubectl('annotate', ref, `${ADOPT_ANNOTATION}=${qualifiedName(name)}`)}`,
-    { reason: 'AdoptionRefused' },
-  );
+  return adoptionRefusal(name, [marks]);
 }

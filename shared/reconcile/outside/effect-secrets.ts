@@ -32,14 +32,10 @@ export async function noteIssued(lookups: Lookups, names: readonly string[] = []
 export async function toSecrets(observed: Observed, secrets: unknown = {}): Promise<DesiredChild[]> {
   if (!isRecord(secrets)) throw invalidResult("`secrets` must be an object, such as { 'db-login': { password } }.");
   const toSecret = async ([name, stringData]: [string, unknown]): Promise<DesiredChild> => {
-    const [stray] =
-      Object.entries(isRecord(stringData) ? stringData : { '': 0 }).find(([, value]) => typeof value !== 'string') ??
-      [];
-    if (stray !== undefined)
-      throw invalidResult(
-        `secrets[${name}]${stray && `.${stray}`} must be ${stray ? 'a string' : 'an object of strings'}.`,
-      );
-    const generated = { keys: Object.keys(stringData as object).sort(), calls: [], retain: false };
+    if (!isRecord(stringData)) throw invalidResult(`secrets[${name}] must be an object of strings.`);
+    const stray = Object.keys(stringData).find((key) => typeof stringData[key] !== 'string');
+    if (stray !== undefined) throw invalidResult(`secrets[${name}].${stray} must be a string.`);
+    const generated = { keys: Object.keys(stringData).sort(), calls: [], retain: false };
     const source = { apiVersion: 'v1', kind: 'Secret', metadata: parseName(name), stringData };
     return toDesiredChild(observed, source, { generated });
   };

@@ -11,6 +11,7 @@ import { LOOPING } from '../brake/brake.ts';
 import type { Controller } from '../context/controller.ts';
 import { Conflict, isInterruption } from '../context/interruptions.ts';
 import { storeSecret } from '../execute/store-secret.ts';
+import { ADOPTION_REFUSED } from '../observe/adoption.ts';
 import { after, type Step } from '../observe/change-set.ts';
 import type { Observed } from '../observe/observe.ts';
 import { type EffectRecord, timeOf, toStoredTime } from '../parent/ledger.ts';
@@ -41,7 +42,7 @@ export interface EffectRun {
 }
 
 /** These, unlike the effect's own "no", can be mended without a change to anything that it read. */
-const PASSING_REFUSALS = ['AdoptionRefused', 'SecretLost', LOOPING];
+const PASSING_REFUSALS = [ADOPTION_REFUSED, 'SecretLost', LOOPING];
 
 const isFinal = (error: unknown): boolean =>
   isPermanent(error) && !PASSING_REFUSALS.includes(conditionFor(error, []).reason);
@@ -66,7 +67,7 @@ export async function runEffect(
     if (record.fault !== undefined) return { steps, unstored: record, error };
     const kept =
       ahead && isDueSoonEnough(ahead, record, parentWriter.controller.now()) ? { ...record, due: ahead.due } : record;
-    const isUnchanged = await parentWriter.saveRegardless((parent) => withEffect(observed, parent, kept, fields));
+    const isUnchanged = await parentWriter.saveRegardless((parent) => withEffect(lookups, parent, kept, fields));
     return isUnchanged ? { steps } : { steps, error: new Conflict() };
   };
   try {
@@ -128,6 +129,9 @@ async function callEffect(
       cause: ledger.effect?.cause,
     };
   };
+  const dueIn = (delay: number | undefined): string | undefined =>
+    delay ? toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, delay)) : undefined;
+  const failuresSoFar = ledger.effect?.failures ?? 0;
   await noteIssued(lookups, ledger.effect?.secrets);
   try {
     const result = await withTools(controller, lookups, (tools) => callAuthor(lookups, hook(tools)));
@@ -148,11 +152,8 @@ async function callEffect(
       lookups.steps.some(({ action }) => action) || (!!fields && !sameJson(fields, effectFields(observed)));
     const cause = isNews ? digest([lookups.sights, isPoll && controller.now()]) : ledger.effect?.cause;
     const failure = result.failed ? shorten(redact(messageWithCauses(result.failed), lookups.objects)) : undefined;
-    const [wait, failures] = [toWait(result.requeueAfter), failure ? (ledger.effect?.failures ?? 0) + 1 : undefined];
-    const delay = wait ?? (failures && retryWait(failures, Math.random()));
-    const due = delay
-      ? toStoredTime(dueAfter({ now: controller.now(), isExact: controller.hasExactTimers }, delay))
-      : undefined;
+    const [wait, failures] = [toWait(result.requeueAfter), failure ? failuresSoFar + 1 : undefined];
+    const due = dueIn(wait ?? (failures && retryWait(failures, Math.random())));
     return {
       record: {
         ...(await basis()),
@@ -171,16 +172,26 @@ async function callEffect(
     const isRefusal = isFinal(error);
     if (!isThrow && !isRefusal) throw error;
     const record = { ...(await basis()), succeeded: lastSuccess(observed) };
-    if (isRefusal) return { record: { ...record, refusal: { reason, message } } };
+    if (isRefusal) {
+      const failures = isPermanent(error) && error.retry ? failuresSoFar + 1 : undefined;
+      const due = dueIn(failures && retryWait(failures, Math.random()));
+      return { record: { ...record, refusal: { reason, message }, failures, due } };
+    }
     return { record: { ...record, fault: message, timedOut: reason === 'Timeout' || undefined }, error };
   }
 }
 
 /** The outside world has changed, so this is stored even if the parent has moved since. */
-function withEffect({ fn }: Observed, parent: LiveObject, record: EffectRecord, fields?: JsonObject): DesiredStatus {
-  const ledger = ledgerOf(fn, parent) ?? {};
+function withEffect(lookups: Lookups, parent: LiveObject, record: EffectRecord, fields?: JsonObject): DesiredStatus {
+  const ledger = ledgerOf(lookups.observed.fn, parent) ?? {};
+  // With this record it will not run again, and nothing else would put its Secrets into the inventory.
+  const entries = [...(ledger.children ?? []), ...lookups.steps.flatMap(({ entry }) => entry ?? [])];
+  const children = [...new Map(entries.map((one) => [objectKey(one), one])).values()];
   const replaced = (fields && ledger.effect?.fields) ?? [];
   const stored = Object.entries(parent.status ?? {}).filter(([field]) => !replaced.includes(field));
   const effect = { ...record, fields: fields ? Object.keys(fields) : ledger.effect?.fields };
-  return { ledger: { ...ledger, effect, finalized: undefined }, status: { ...Object.fromEntries(stored), ...fields } };
+  return {
+    ledger: { ...ledger, children, effect, finalized: undefined },
+    status: { ...Object.fromEntries(stored), ...fields },
+  };
 }

@@ -87,8 +87,18 @@ function toAnnotation(
   }: Ledger,
 ): string | undefined {
   const { revision, outcome, release, brief, ...rest } = ledger;
-  const isNeeded = ({ patch, finished, generated, bound, rank, group, staged, ...ref }: ChildEntry): boolean =>
-    !!(patch || finished || generated || bound || rank || group || staged) ||
+  const isNeeded = ({
+    patch,
+    finished,
+    generated,
+    bound,
+    rank,
+    group,
+    staged,
+    unstamped,
+    ...ref
+  }: ChildEntry): boolean =>
+    !!(patch || finished || generated || bound || rank || group || staged || unstamped) ||
     // Elsewhere, labels could be anyone's.
     ref.namespace !== homeOf(parent) ||
     // The deletion of every object of such a kind is heard of, and names no owner.

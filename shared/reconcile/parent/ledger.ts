@@ -61,6 +61,8 @@ export interface ChildEntry extends ObjectRef {
   generated?: Generated;
   /** The uid of a retained claim that has had a volume, and so may hold data. */
   bound?: string;
+  /** Its pods began without `rollOnChange`, and this is the stamp of what they mounted when it was turned on. */
+  unstamped?: string;
   /** The child's option, so that `stillpoint status` can judge it without the function. */
   readyWhen?: string;
   /** That option is a function. */
@@ -126,8 +128,9 @@ export interface EffectRecord {
   rerun?: string;
   /** The Secrets that it has returned, as `namespace/name`. */
   secrets?: string[];
-  /** The `failed` that it returned, and how often in a row. It runs again at `due`. */
+  /** The `failed` that it returned. It runs again at `due`. */
   failure?: string;
+  /** How often in a row it has returned that, or thrown a refusal with `retry`. */
   failures?: number;
   /** The status fields that it returned. */
   fields?: string[];

@@ -8,6 +8,7 @@ import { invalidResult } from '../../definition/permanent-error.ts';
 import { KubeError } from '../../kube/errors.ts';
 import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH, sameJson, valueAt } from '../../kube/json.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
+import { remembered } from '../../kube/remembered.ts';
 import { historyOf, ledgerInHistory } from './history.ts';
 import { annotating } from './identity.ts';
 import { type Ledger, withoutEmpty } from './ledger.ts';
@@ -18,8 +19,13 @@ const OWN_STATUS_FIELDS = ['observedGeneration', 'conditions', 'stillpoint'];
 // etcd takes 1.5 MB.
 const MAX_PARENT_CHARACTERS = 1_400_000;
 
-export const ledgerInStatus = (parent: KubeObject): Ledger | undefined =>
-  parseLedger(valueAt(parent, ['status', 'stillpoint']));
+// Each step of a pass asks for it, and nobody changes a parent that has been read.
+const parsed = new WeakMap<object, Ledger | undefined>();
+
+export function ledgerInStatus(parent: KubeObject): Ledger | undefined {
+  const stored = valueAt(parent, ['status', 'stillpoint']);
+  return isRecord(stored) ? remembered(parsed, stored, () => parseLedger(stored)) : parseLedger(stored);
+}
 
 export const authorFields = (status: unknown): JsonObject =>
   Object.fromEntries(

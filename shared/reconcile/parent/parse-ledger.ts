@@ -67,6 +67,7 @@ const child = recordOf(
       { retain: when((value) => typeof value === 'boolean'), losses: count },
     ),
     bound: text,
+    unstamped: text,
     readyWhen: text,
     tested: flag,
     group: text,

@@ -1,6 +1,6 @@
 // The annotation of a pod template that changes when what its pods mount does, or a Secret among that is made anew.
 import { scryptSync } from 'node:crypto';
-import { digest } from '../../apply/digest.ts';
+import { digest, receiptFor, sameDesire } from '../../apply/digest.ts';
 import { podTemplatePath } from '../../apply/pod-template.ts';
 import { MOUNTS_ANNOTATION } from '../../definition/names.ts';
 import { withValueAt } from '../../kube/json.ts';
@@ -18,10 +18,19 @@ export function withMountsStamp(observed: Observed, child: DesiredChild): Desire
   if (!child.mounts) return child;
   const mounts = child.mounts.map((mount) => ({ ...mount, uid: mount.uid ?? observed.children.get(mount.key)?.uid }));
   const awaited = mounts.filter(({ isSecret, isImminent, uid }) => isSecret && isImminent && !uid);
-  const stamp = stampOf(parentId(nameOf(observed.parent)), mounts, observed.children.get(child.key)?.mountsStamp);
+  const [live, entry] = [observed.children.get(child.key), observed.inventory.get(child.key)];
+  const parent = parentId(nameOf(observed.parent));
+  const stamp = stampOf(parent, mounts, live?.mountsStamp ?? (live && entry?.unstamped));
   const path = [...(podTemplatePath(child.ref) ?? []), 'metadata', 'annotations', MOUNTS_ANNOTATION];
   const object = withValueAt(child.object, path, stamp);
-  return { ...child, object, after: [...child.after, ...awaited.map(({ key }) => key)] };
+  const stamped = { ...child, object, after: [...child.after, ...awaited.map(({ key }) => key)] };
+  // A stamp that someone has removed is put back.
+  if (!live?.functionName || live.mountsStamp || (!entry?.held && sameDesire(receiptFor(object, live), entry?.receipt)))
+    return stamped;
+  // Turning the option on restarts nothing: the first stamp comes with the first change.
+  const asLive = mounts.map((mount) => ({ ...mount, content: mount.liveContent ?? mount.content }));
+  const unstamped = entry?.unstamped ?? stampOf(parent, asLive, undefined);
+  return { ...(stamp === unstamped ? child : stamped), unstamped };
 }
 
 function stampOf(parent: string, mounts: readonly Mounted[], current: string | undefined): string {

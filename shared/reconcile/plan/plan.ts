@@ -2,10 +2,11 @@
 import { usedByPods } from '../../apply/pod-uses.ts';
 import { type ObjectRef, objectKey, qualifiedName } from '../../kube/objects.ts';
 import { isBraked } from '../brake/brake.ts';
+import { ADOPTION_REFUSED, adoptionRefusal } from '../observe/adoption.ts';
 import { type ObservedChild, RETAINED } from '../observe/child.ts';
 import type { Observed } from '../observe/observe.ts';
 import { isVisible, ownershipOf } from '../observe/ownership.ts';
-import { hasFinalizer } from '../parent/identity.ts';
+import { hasFinalizer, nameOf } from '../parent/identity.ts';
 import { CHILDREN, type ChildEntry } from '../parent/ledger.ts';
 import { type Desired, isAmong } from '../render/desired.ts';
 import {
@@ -114,6 +115,18 @@ function finalizerChange(observed: Observed, all: PlannedChild[], isTidy: boolea
   return isNeeded || fn.finalize || !isTidy || forbidden.size > 0 || [...children.values()].some(isLeftToUs)
     ? undefined
     : 'remove';
+}
+
+/** Why each child is refused. Those that need consent to their adoption share one error, so that one command gives it. */
+export function refusalsOf({ observed, children }: Plan): { ref: ObjectRef; error: Error }[] {
+  const all = [...children.values()];
+  const needsConsent = ({ refusal }: PlannedChild): boolean => refusal?.reason === ADOPTION_REFUSED;
+  const [first, ...others] = all.filter(needsConsent).flatMap((child) => child.observed ?? []);
+  const shared = first && adoptionRefusal(nameOf(observed.parent), [first, ...others]);
+  return all.flatMap((child) => {
+    const error = needsConsent(child) ? shared : child.refusal;
+    return error ? { ref: child.desired.ref, error } : [];
+  });
 }
 
 /** The children that are not desired, and that the function can see. */

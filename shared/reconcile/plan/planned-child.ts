@@ -97,6 +97,7 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
     ...(runOnce && (readiness.state === 'ready' ? { finished: true } : { running: true })),
     generated: desired.generated,
     bound: stored?.bound,
+    unstamped: desired.unstamped,
     ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
     group,
     rank: desired.rank,

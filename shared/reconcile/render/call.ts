@@ -1,4 +1,4 @@
-// The one place where an author's code runs.
+// Calls `reconcile`, `effect` or `finalize` with its context, and checks the shape of what it returns.
 import type { Context } from '../../definition/definition.ts';
 import { invalidResult, PermanentError } from '../../definition/permanent-error.ts';
 import { isDeeperThan, isRecord, type JsonObject, MAX_DEPTH } from '../../kube/json.ts';

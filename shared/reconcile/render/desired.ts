@@ -83,6 +83,8 @@ export interface DesiredChild {
   ttl?: unknown;
   /** What the pods of a workload with `rollOnChange` use. */
   mounts?: Mounted[];
+  /** See `ChildEntry.unstamped`. */
+  unstamped?: string;
   /** For a PVC, if the function may read them. They say whether it waits for a pod before it binds. */
   storageClasses?: LiveObject[];
 }
@@ -93,6 +95,8 @@ export interface Mounted {
   isSecret: boolean;
   /** A digest of the part that is mounted. */
   content: string;
+  /** The same of the live object, for a child whose workload runs without a stamp. */
+  liveContent?: string;
   /** Of one that was looked up. */
   uid?: string;
   /** It is a child too, and waits for no other. */

@@ -5,7 +5,7 @@ import { type Mount, mountsOf } from '../../apply/pod-uses.ts';
 import type { Context } from '../../definition/definition.ts';
 import { invalidResult } from '../../definition/permanent-error.ts';
 import { type JsonObject, valueAt } from '../../kube/json.ts';
-import { describe, type KubeObject, objectKey, qualifiedName } from '../../kube/objects.ts';
+import { describe, type KubeObject, objectKey } from '../../kube/objects.ts';
 import type { Observed } from '../observe/observe.ts';
 import type { DesiredChild, Mounted } from './desired.ts';
 import { findKind } from './reach.ts';
@@ -33,7 +33,9 @@ export async function withMounts(
 ): Promise<DesiredChild> {
   const { ref, object, options } = workload;
   if (!options.rollOnChange) return workload;
-  const { fn, ledger } = lookups.observed;
+  const { fn, inventory, children, reader } = lookups.observed;
+  const running = children.get(workload.key);
+  const isTurnedOn = running && !running.mountsStamp && !inventory.get(workload.key)?.unstamped;
   const { reads, owns } = fn;
   const podSpec = podSpecOf(object);
   if (!podSpec || ref.kind === 'Pod')
@@ -43,14 +45,16 @@ export async function withMounts(
     const [type, { namespace }] = [{ apiVersion: 'v1', kind }, ref];
     const key = objectKey({ ...type, namespace, name });
     const child = own?.get(key);
-    const isIssued = kind === 'Secret' && ledger.effect?.secrets?.includes(qualifiedName({ namespace, name }));
-    if (!child && !isIssued && !findKind(own ? reads : [...reads, ...owns], type))
+    // A Secret that the effect has returned is a child, though `reconcile` does not return it.
+    if (!child && !inventory.get(key)?.generated && !findKind(own ? reads : [...reads, ...owns], type))
       throw invalidResult(`${describe(ref)} mounts ${kind} ${name}. For \`rollOnChange\`, add ${kind} to \`reads\`.`);
     const source = child?.object ?? (await lookups.get(type, name, { namespace }));
+    const contentOf = (holder?: KubeObject): string => digest([kind, name, mountedContent(holder, mount)]);
     return {
       key,
       isSecret: kind === 'Secret',
-      content: digest([kind, name, mountedContent(source, mount)]),
+      content: contentOf(source),
+      liveContent: child && isTurnedOn ? contentOf(await reader.get(child.ref)) : undefined,
       uid: source?.metadata.uid,
       isImminent: child?.after.length === 0,
       isLacking: !optional && !source,

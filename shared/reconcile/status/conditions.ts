@@ -24,6 +24,8 @@ export interface Verdict {
   unsynced?: ParentCondition;
   /** Why the parent is not healthy, even if they are. */
   unready?: ParentCondition;
+  /** Sentences that say why its pods do not run. */
+  podTroubles?: string;
 }
 
 export const PAUSED_CONDITION: ParentCondition = {
@@ -46,13 +48,24 @@ export function conditionFor(error: unknown, objects: readonly KubeObject[]): Pa
 }
 
 /** The one that matters most. A failed Job explains more than the wait for it does. */
-export const mainCondition = ({ unsynced, unready }: Verdict): ParentCondition | undefined =>
-  unsynced?.kind === 'waiting' && unready?.kind === 'stalled' ? unready : (unsynced ?? unready);
+export function mainCondition({ unsynced, unready, podTroubles }: Verdict): ParentCondition | undefined {
+  const main = unsynced?.kind === 'waiting' && unready?.kind === 'stalled' ? unready : (unsynced ?? unready);
+  if (!main || !podTroubles) return main;
+  const first = shorten(main.message.replace(/\.$/, ''), MAX_MESSAGE_LENGTH - podTroubles.length - 2);
+  return { ...main, message: `${first}. ${podTroubles}` };
+}
 
 const MAX_MESSAGE_LENGTH = 1000;
 
-export const shorten = (message: string, length = MAX_MESSAGE_LENGTH): string =>
-  message.length > length ? `${message.slice(0, length - 1).replace(/\p{Cs}$/u, '')}…` : message;
+// Half a command is of no use.
+const MAX_LENGTH_WITH_COMMAND = 8000;
+
+export const endsInCommand = (message: string): boolean => /: kubectl (?:[^;'\\]|'[^']*'|\\.)*$/.test(message);
+
+export const shorten = (
+  message: string,
+  length = endsInCommand(message) ? MAX_LENGTH_WITH_COMMAND : MAX_MESSAGE_LENGTH,
+): string => (message.length > length ? `${message.slice(0, length - 1).replace(/\p{Cs}$/u, '')}…` : message);
 
 const explained = (type: string, status: Condition['status'], { reason, message }: ParentCondition): Condition => ({
   type,

@@ -29,7 +29,7 @@ const KEPT_ACTIONS = 10;
 /** The reason that the ledger keeps. Progress is no outcome. */
 export function outcomeOf(verdict: Verdict): string {
   const main = mainCondition(verdict);
-  return main && (main === verdict.unsynced || main.kind === 'stalled') ? main.reason : SYNCED;
+  return main && (verdict.unsynced || main.kind === 'stalled') ? main.reason : SYNCED;
 }
 
 export const isRepeat = (report: Report): boolean =>

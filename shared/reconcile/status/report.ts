@@ -15,7 +15,7 @@ import { obstacleOf } from '../plan/planned-child.ts';
 import { describeLingering } from '../plan/stale.ts';
 import { type Desired, type DesiredChild, NOT_YET, type Staging } from '../render/desired.ts';
 import type { Rendered } from '../render/render.ts';
-import { conditionFor, type ParentCondition, type Verdict } from './conditions.ts';
+import { conditionFor, endsInCommand, type ParentCondition, type Verdict } from './conditions.ts';
 import { type InertWrites, inertWrites } from './inert-writes.ts';
 import { rewritesIn } from './rewrites.ts';
 
@@ -27,7 +27,7 @@ export interface Report extends Verdict, Pick<Desired, 'fields' | 'conditions' |
   error?: unknown;
   /** While this changes, a changing status is progress. */
   inputs?: unknown;
-  /** What the function saw, whose Secrets' values a refusal of its status may quote. */
+  /** What the function saw, whose Secrets' values a refusal of its status, or of a pod, may quote. */
   shown?: KubeObject[];
   /** Run-once Jobs that have completed, and want a TTL. */
   finishedJobs?: DesiredChild[];
@@ -102,7 +102,7 @@ function reportOnThrow({ observed, lookups, error }: Rendered): Report {
   const earlier = error instanceof MissingKindError ? (observed.ledger.reads ?? []) : [];
   const current = lookups.reads.filter((read) => !earlier.some((one) => sameKind(one, read)));
   const reads = watchedReads(observed, [...earlier, ...current]);
-  return { ...report, inputs: lookups.inputs, record: { ...report.record, reads } };
+  return { ...report, inputs: lookups.inputs, shown: lookups.objects, record: { ...report.record, reads } };
 }
 
 function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report {
@@ -133,7 +133,7 @@ function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report 
     child.desired.ttl !== undefined && child.entry?.finished && child.observed ? child.desired : [],
   );
   const always = { observed, waitMs, wakeAt, finishedJobs, record: { ...record, refused } };
-  if (failure) return { ...always, unsynced: failed, inputs };
+  if (failure) return { ...always, unsynced: failed, inputs, shown: inPlay() };
   const health = healthOf(current);
   const refusal = desired.refusal && conditionFor(desired.refusal, inPlay());
   return {
@@ -143,7 +143,7 @@ function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report 
     fields,
     conditions,
     inputs: [inputs, health.map(([, readiness]) => readiness)],
-    shown: lookups.objects,
+    shown: inPlay(),
   };
 }
 
@@ -167,14 +167,17 @@ function summary(kind: ParentCondition['kind'], reason: string, lines: string[])
   const more = lines.length > SHOWN ? [`and ${lines.length - SHOWN} more`] : [];
   const text = [...lines.slice(0, SHOWN), ...more].join('; ').replace(/\.$/, '');
   // A full stop would be copied with a command.
-  return { kind, reason, message: /: kubectl [^;]*$/.test(text) ? text : `${text}.` };
+  return { kind, reason, message: endsInCommand(text) ? text : `${text}.` };
 }
 
 /** If any of them may pass, the parent is tried again. */
 export function whyFailed(failures: readonly Failure[], inPlay: KubeObject[]): ParentCondition | undefined {
-  const conditions = failures
-    .toSorted((a, b) => (`${a.group}` < `${b.group}` ? -1 : 1))
-    .map(({ error, group }) => ({ ...conditionFor(error, inPlay), group }));
+  const sorted = failures.toSorted((a, b) => (`${a.group}` < `${b.group}` ? -1 : 1));
+  // One error may stop several groups, and is then of none.
+  const conditions = [...new Set(sorted.map(({ error }) => error))].map((error) => {
+    const [first, another] = sorted.filter((failure) => failure.error === error);
+    return { ...conditionFor(error, inPlay), group: another ? '' : first?.group };
+  });
   const main = conditions.find(({ kind }) => kind === 'retrying') ?? conditions[0];
   if (main?.group === undefined) return main;
   const lines = conditions.map(

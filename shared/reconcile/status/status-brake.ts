@@ -45,7 +45,13 @@ export function braked(parent: LiveObject, report: Report, next: DesiredStatus, 
   // A call that fails has not looked at all that it would have.
   const isFailure = report.unsynced?.kind === 'retrying';
   const known = standing[STATUS]?.inputs ?? '';
-  const inputs = isFailure ? known : digest([givenMetadata(fn, parent), report.inputs, report.record.children]);
+  const seen = [
+    givenMetadata(fn, parent),
+    report.inputs,
+    report.record.children,
+    ...(report.podTroubles ? [report.podTroubles] : []),
+  ];
+  const inputs = isFailure ? known : digest(seen);
   // A recovery is never held back, and its timer explains nothing: the failure that follows it is what counts.
   const isRecovery = !isFailure && !!before.attempts;
   const isProgress = inputs !== known || !!report.isTimed || (timeOf(before.due) <= now && !isRecovery);

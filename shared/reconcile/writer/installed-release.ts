@@ -39,9 +39,10 @@ export async function assertInstalled({ client, namespace, release }: Controller
 
 /** The workload's controller knows best, since it sees swapped images, restarts, pauses and pinned traffic. */
 function successorIn(workload: KubeObject, release: Release, replicaSet?: KubeObject): string | undefined {
-  if (replicaSet) {
+  // OLM's update of a Deployment removes its number, until the controller has seen the update.
+  const latest = revisionNumberOf(workload);
+  if (replicaSet && latest > 0) {
     // Going back gives the old ReplicaSet the next number, a moment before the Deployment has it.
-    const latest = revisionNumberOf(workload);
     return revisionNumberOf(replicaSet) < latest ? `revision ${latest} of ${describe(refOf(workload))}` : undefined;
   }
   const routed = release.revision && mostRoutedRevision(workload);
