@@ -77,11 +77,13 @@ function toMessage(functionName: string, event: CloudEvent<unknown>): Message {
   if (event.type === 'dev.knative.sources.ping') return toPingMessage(event);
   const isOurs = event.type.startsWith(EVENT_TYPE_PREFIX) && event[FUNCTION_EXTENSION] === functionName;
   const about = isOurs && event.type.slice(EVENT_TYPE_PREFIX.length);
-  if (about !== 'reconcile' && about !== 'timer' && about !== 'sweep') return { about: 'nothing' };
+  if (about !== 'reconcile' && about !== 'timer' && about !== 'sweep' && about !== 'rest') return { about: 'nothing' };
   const data = dataOf(event);
   if (about === 'timer') return { about, timers: toTimers(data) };
+  const epoch = typeof data.epoch === 'string' ? data.epoch.slice(0, 100) : undefined;
+  if (about === 'rest') return { about, epoch: epoch ?? '', until: Number(data.until) || 0 };
   if (about === 'sweep')
-    return { about, after: typeof data.after === 'string' ? data.after : '', timers: toTimers(data) };
+    return { about, after: typeof data.after === 'string' ? data.after : '', timers: toTimers(data), epoch };
   const cause = typeof data.cause === 'string' ? data.cause.slice(0, 400) : 'request';
   return { about, ...toName(data), cause, thorough: data.thorough === true };
 }

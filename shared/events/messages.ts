@@ -25,9 +25,18 @@ export interface SweepMessage {
   /** Go on with the parents whose qualified names come after this. */
   after?: string;
   timers: Timer[];
+  /** From the built-in source, which would like to hear if there was nothing to do. */
+  epoch?: string;
 }
 
-export type OwnMessage = RequestMessage | TimerMessage | SweepMessage;
+/** The reply to such a sweep: no other is needed until then, unless something changes. */
+export interface RestMessage {
+  about: 'rest';
+  epoch: string;
+  until: number;
+}
+
+export type OwnMessage = RequestMessage | TimerMessage | SweepMessage | RestMessage;
 
 export type Message = ObjectMessage | OwnMessage | { about: 'alarm' } | { about: 'nothing' };
 
@@ -37,6 +46,6 @@ export interface Envelope {
   hops: number;
 }
 
-export const typeOf = ({ about }: OwnMessage): string => `${EVENT_TYPE_PREFIX}${about}`;
+export const typeOf = ({ about }: Pick<OwnMessage, 'about'>): string => `${EVENT_TYPE_PREFIX}${about}`;
 
 export const HOPS_EXTENSION = 'stillpointhops';

@@ -2,6 +2,7 @@ import { digest } from '../apply/digest.ts';
 import { type Release, WORKLOADS } from '../definition/release.ts';
 import type { SinkAddress } from '../events/sink.ts';
 import type { KnativeConfig } from '../hosts/knative/requeue.ts';
+import type { ReplicaIdentity } from '../hosts/kubernetes/replicas.ts';
 import { UsageError } from '../kube/errors.ts';
 import { isRecord, valueAt } from '../kube/json.ts';
 import { isNamespaceName } from '../kube/objects.ts';
@@ -14,6 +15,7 @@ export interface RuntimeConfig extends KnativeConfig {
   /** The API server calls the functions' `admit`. */
   hasWebhooks: boolean;
   release?: Release;
+  replica?: ReplicaIdentity;
 }
 
 export function readConfig(env: Environment): RuntimeConfig {
@@ -27,6 +29,7 @@ export function readConfig(env: Environment): RuntimeConfig {
     target,
     hasWebhooks: env.STILLPOINT_ADMISSION === 'webhook',
     release: readRelease(env, target),
+    replica: readReplica(env),
     namespace: env.STILLPOINT_NAMESPACE || undefined,
     watched: watched.length > 0 ? [...new Set(watched)] : undefined,
     sink: env.K_SINK ? readSink(env.K_SINK, env) : undefined,
@@ -42,6 +45,11 @@ function readRelease(env: Environment, target: RuntimeConfig['target']): Release
   const id = revision ? digest([declared, revision]) : declared;
   return { id, digest: declared, workload: { ...WORKLOADS[target], name }, revision };
 }
+
+const readReplica = ({
+  STILLPOINT_POD: pod,
+  STILLPOINT_TEMPLATE_HASH: templateHash,
+}: Environment): ReplicaIdentity | undefined => (pod && templateHash ? { pod, templateHash } : undefined);
 
 function readSink(address: string, env: Environment): SinkAddress {
   const url = URL.canParse(address) ? new URL(address) : undefined;

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { digest } from '../apply/digest.ts';
 import { conceal } from '../apply/secrets.ts';
+import { sweepIntervalOf } from '../definition/check-settings.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import { type Clock, type Instance, serverClockOf } from '../dispatch/instance.ts';
 import type { Host } from '../hosts/host.ts';
@@ -59,6 +60,8 @@ function hostFunction(
   conceal(ownSecretValues(fn.settings, env));
   const { target, watched, release } = config;
   const metrics = new Metrics({ function: fn.name });
+  metrics.setGauge('stillpoint_sweep_interval_seconds', [[{}, sweepIntervalOf(fn.settings) / 1000]]);
+  metrics.setGauge('stillpoint_last_successful_sweep_timestamp_seconds', [[{}, 0]]);
   const client = options.client.within({
     observe: (method, code) => metrics.add('stillpoint_api_requests_total', { method, code }),
     warn: onceEach((message) => log({ level: 'warn', function: fn.name, message })),
@@ -98,7 +101,7 @@ function hostFunction(
     instance,
     host:
       target === 'kubernetes'
-        ? new DeploymentHost(instance, storeBytes, options.tap)
+        ? new DeploymentHost(instance, { storeBytes, replica: config.replica, tap: options.tap })
         : new KnativeHost(instance, config),
   };
 }

@@ -13,6 +13,7 @@ import { messageOf, UsageError } from '../kube/errors.ts';
 import type { Environment } from '../kube/proxy.ts';
 import { createLog } from '../telemetry/log.ts';
 import { certificates } from '../webhooks/certificates/keeper.ts';
+import { mountedCertificates } from '../webhooks/certificates/mounted.ts';
 import { configurationNameOf, configurationTypesOf } from '../webhooks/configuration.ts';
 import { untilStoredVersionsAreKnown } from '../webhooks/conversion/stored-versions.ts';
 import { hooksOf } from '../webhooks/reviews.ts';
@@ -40,20 +41,25 @@ export async function serveWebhooks(definition: Definition, env: Environment): P
     ...functions.filter(isConverted).map(({ resource }) => ({ ...CRD, name: crdNameOf(resource) })),
   ];
   const stopping = new AbortController();
-  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+  for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stopping.abort());
   conceal(ownSecretValues(operator.settings, env));
-  const reviewer = { ...hooksOf([operator]), client, log };
+  const reviewer = { ...hooksOf([operator]), client, log, home: service.namespace };
+  const { signal } = stopping;
+  const folder = env.STILLPOINT_CERTIFICATE_FOLDER;
+  const pairs = folder
+    ? mountedCertificates(folder, log, signal)
+    : certificates({ client, service, callers, log, signal });
 
   let server: Server | undefined;
   const serve = async (): Promise<void> => {
-    await untilStoredVersionsAreKnown(client, functions, log, stopping.signal);
-    for await (const { cert, key } of certificates({ client, service, callers, log, signal: stopping.signal })) {
+    await untilStoredVersionsAreKnown(client, functions, log, signal);
+    for await (const { cert, key } of pairs) {
       if (server) {
         server.setSecureContext({ cert, key });
         log({ level: 'info', message: 'Serving a new certificate.' });
         continue;
       }
-      server = await listenForReviews(reviewer, { cert, key }, { ...address, draining: stopping.signal }).catch(
+      server = await listenForReviews(reviewer, { cert, key }, { ...address, draining: signal }).catch(
         (error: unknown) => {
           throw new UsageError(`Could not listen on port ${address.port}: ${messageOf(error)}. Set PORT or HOST.`);
         },

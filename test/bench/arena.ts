@@ -20,10 +20,19 @@ export const PATHS = {
   Deployment: '/apis/apps/v1/namespaces/default/deployments',
 };
 export const SECRETS = '/api/v1/namespaces/default/secrets';
+const PODS = '/api/v1/namespaces/default/pods';
 export type Kind = keyof typeof PATHS;
 
-const ETCD_FOLDERS = ['bench.example.com/sites', 'configmaps', 'secrets', 'services/specs', 'deployments', 'events'];
-const COUNTED = ['sites', 'configmaps', 'secrets', 'services', 'deployments', 'events'];
+const ETCD_FOLDERS = [
+  'bench.example.com/sites',
+  'configmaps',
+  'secrets',
+  'services/specs',
+  'deployments',
+  'events',
+  'pods',
+];
+const COUNTED = ['leases', 'pods', 'sites', 'configmaps', 'secrets', 'services', 'deployments', 'events'];
 
 export type Requests = Awaited<ReturnType<Arena['requests']>>;
 
@@ -82,6 +91,20 @@ export class Arena {
     return inParallel(names, create, WIDTH);
   }
 
+  /** No kubelet runs them. They tell replicas of each other. */
+  async createReadyPods(names: string[], labels: object) {
+    await this.embedded.client.apply({
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { namespace: 'default', name: 'default' },
+    });
+    for (const name of names) {
+      await this.call('POST', PODS, { metadata: { name, labels }, spec: { containers: [{ name, image: 'site' }] } });
+      const status = { conditions: [{ type: 'Ready', status: 'True' }] };
+      await this.call('PATCH', `${PODS}/${name}/status`, { status }, 'merge-patch+json');
+    }
+  }
+
   /** Passes on each change from now on, unparsed. Returns the way to stop. */
   async watch(kind: Kind, onChange: (type: string, json: string) => void) {
     const { metadata } = JSON.parse(await this.call('GET', `${PATHS[kind]}?limit=1`));
@@ -110,6 +133,8 @@ export class Arena {
       const isDiscovery =
         !label('resource') && !/^\/?(metrics|healthz|livez|readyz|openapi)/.test(label('subresource'));
       if (!isDiscovery && !COUNTED.includes(label('resource'))) continue;
+      // The API server renews a Lease of its own. An effect's is only created and deleted.
+      if (label('resource') === 'leases' && label('verb') === 'PUT') continue;
       totals.all += Number(value);
       if (/GET|LIST|WATCH/.test(label('verb')) || label('dry_run')) continue;
       totals[label('resource') === 'events' ? 'events' : 'writes'] += Number(value);
@@ -137,7 +162,7 @@ export class Arena {
       revision = (await etcd('/v3/kv/deleterange', { key, range_end: end })).header.revision;
     }
     const isEmpty = async (path: string) => !(await this.call('GET', `${path}?resourceVersion=0`)).includes('"site-');
-    for (const path of [...Object.values(PATHS), SECRETS])
+    for (const path of [...Object.values(PATHS), SECRETS, PODS])
       await until(() => isEmpty(path), `the cache of ${path} to empty`);
     await etcd('/v3/kv/compaction', { revision, physical: true });
   }

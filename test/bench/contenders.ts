@@ -37,10 +37,18 @@ export interface Program {
   target: 'knative' | 'kubernetes';
 }
 
+const TEMPLATE_HASH = 'bench';
+
 /** With the flags and the variables of a pod. */
-export function launch({ embedded }: Arena, { bundle, flags, target }: Program, onLine?: (line: string) => void) {
+export function launch(
+  { embedded }: Arena,
+  { bundle, flags, target }: Program,
+  onLine?: (line: string) => void,
+  pod = 'site-0',
+) {
   const release = { STILLPOINT_RELEASE: 'bench', STILLPOINT_ACCOUNT: 'site' };
-  const env = { KUBECONFIG: embedded.kubeconfig, STILLPOINT_TARGET: target, ...release };
+  const replica = { STILLPOINT_POD: pod, STILLPOINT_TEMPLATE_HASH: TEMPLATE_HASH, STILLPOINT_NAMESPACE: 'default' };
+  const env = { KUBECONFIG: embedded.kubeconfig, STILLPOINT_TARGET: target, ...release, ...replica };
   return startInstance(bundle, env, { flags, onLine });
 }
 
@@ -65,16 +73,20 @@ export const knative = (program: Program, instances = 1): Contender => ({
   },
 });
 
-export const kubernetes = (program: Program): Contender => ({
+export const kubernetes = (program: Program, replicas = 1): Contender => ({
   async start(arena) {
     const log = new EventEmitter();
     const swept = once(log, 'swept');
-    const { pid, stop } = await launch(arena, program, (line) => line.includes('Swept ') && log.emit('swept'));
+    const pods = Array.from({ length: replicas }, (_, index) => `site-${index}`);
+    if (replicas > 1) await arena.createReadyPods(pods, { 'pod-template-hash': TEMPLATE_HASH });
+    const onLine = (line: string) => line.includes('Swept ') && log.emit('swept');
+    const fleet = await Promise.all(pods.map((pod) => launch(arena, program, onLine, pod)));
+    const pids = fleet.map(({ pid }) => pid);
     return {
-      pids: [pid],
-      settle: ({ synced }) => synced.then(() => lastWrite(pid)),
-      recheck: () => swept.then(() => lastWrite(pid)),
-      stop: () => stop('SIGTERM'),
+      pids,
+      settle: ({ synced }) => synced.then(async () => Math.max(...(await Promise.all(pids.map(lastWrite))))),
+      recheck: () => swept.then(() => lastWrite(pids[0])),
+      stop: () => Promise.all(fleet.map(({ stop }) => stop('SIGTERM'))),
     };
   },
 });

@@ -19,7 +19,7 @@ const command = new Command('npm run bench --')
   .addArgument(new Argument('[rows...]', `left out: ${Object.keys(USUAL_ROWS).join(' ')}`).choices(Object.keys(ROWS)))
   .addOption(new Option('--contenders <names...>', 'who runs').choices(everyone).default(everyone))
   .option('--rounds <n>', 'how often each figure is taken', count, 3)
-  .option('--parents <n>', 'how many parents; `scale` takes ten times as many', count, 1000)
+  .option('--parents <n>', 'how many parents; `scale` takes ten times as many, and `huge` fifty', count, 1000)
   .option('--children <n>', 'how many children, for `child` and `children`', count, 1000)
   .option('--edits <n>', 'how many edits are timed', count, 100)
   .option('--profile <folder>', 'write CPU and heap profiles of each Stillpoint process, which slows it')
@@ -37,12 +37,14 @@ const profiling = profile ? ['cpu', 'heap'].flatMap((kind) => [`--${kind}-prof`,
 const bundles = {
   site: await buildFunction('site', folder, !!profile),
   reader: await buildFunction('reader', folder, !!profile),
+  caller: await buildFunction('caller', folder, !!profile),
 };
 
 const costs = new Map<string, Phase[]>();
-function onTrial(title: string, { settle, recheck }: Trial) {
+function onTrial(title: string, { settle, rollout, recheck }: Trial) {
   console.error(`${title}: settled in ${number(settle.seconds, 1)} s, with ${number(settle.all)} requests`);
   remembered(costs, `${title}: settle`, () => []).push(settle);
+  if (rollout) remembered(costs, `${title}: rollout`, () => []).push(rollout);
   if (recheck) remembered(costs, `${title}: cold check`, () => []).push(recheck);
 }
 
@@ -51,7 +53,12 @@ const setting = {
   arena,
   contenders,
   children,
-  load: { parents, edits: isWanted(NEED_EDITS) ? edits : 0, rechecks: isWanted(NEED_RECHECK) },
+  load: {
+    parents,
+    edits: isWanted(NEED_EDITS) ? edits : 0,
+    rollsOut: isWanted(['rollout']),
+    rechecks: isWanted(NEED_RECHECK),
+  },
   program: (name, target) => ({ bundle: bundles[name], flags: [...NODE_FLAGS, ...profiling], target }),
   onTrial,
 };

@@ -6,14 +6,14 @@ import { buildOperator } from './programs.ts';
 import { number, type Who } from './report.ts';
 import { type Load, runTrial, type Trial } from './trial.ts';
 
-type Variant = Partial<Load> & { instances?: number };
+type Variant = Partial<Load> & { instances?: number; hasEffect?: boolean };
 
 interface Setting {
   arena: Arena;
   contenders: Who[];
   load: Load;
   children: number;
-  program(name: 'site' | 'reader', host: Who): Program;
+  program(name: 'site' | 'reader' | 'caller', host: Who): Program;
   onTrial(title: string, trial: Trial): void;
 }
 
@@ -30,16 +30,22 @@ export function startRound({ arena, contenders, load: usual, children, program, 
     return results;
   }
 
-  async function contender(who: Who, { readsSecret, instances }: Variant) {
+  async function contender(who: Who, { readsSecret, hasEffect, instances }: Variant) {
     if (who === 'controller-runtime') return controllerRuntime(await buildOperator(), readsSecret);
-    const built = program(readsSecret ? 'reader' : 'site', who);
-    return who === 'knative' ? knative(built, instances) : kubernetes(built);
+    const built = program(readsSecret ? 'reader' : hasEffect ? 'caller' : 'site', who);
+    return who === 'knative' ? knative(built, instances) : kubernetes(built, instances);
   }
 
   function trial(who: Who, variant: Variant) {
     const load = { ...usual, ...variant };
     const size = `${number(load.parents)} × ${number(3 + (load.pages ?? 0))}`;
-    const title = [who, size, load.readsSecret && 'a Secret each', load.instances && `${load.instances} instances`]
+    const title = [
+      who,
+      size,
+      load.readsSecret && 'a Secret each',
+      load.hasEffect && 'an effect',
+      load.instances && `${load.instances} instances`,
+    ]
       .filter(Boolean)
       .join(', ');
     return remembered(done, title, async () => {

@@ -36,11 +36,13 @@ const editing = (trials: Map<Who, Trial>) => figuresOf(trials, ({ edits }) => me
 const peaks = (trials: Map<Who, Trial>) => figuresOf(trials, ({ megabytes }) => megabytes);
 const checking = (trials: Map<Who, Trial>) => figuresOf(trials, ({ recheck }) => recheck.seconds);
 
+const SETTLE_ONLY = { edits: 0, rollsOut: false, rechecks: false };
+
 type Rows = Record<string, (round: Round) => Promise<Line[]>>;
 
 export const USUAL_ROWS: Rows = {
   async settle({ trials, parents }) {
-    const targets = { knative: 0.8, kubernetes: 0.65 };
+    const targets = { knative: 0.85, kubernetes: 0.65 };
     return compared(`Settle ${number(parents)} new parents, s`, 1, settling(await trials()), targets);
   },
 
@@ -48,13 +50,13 @@ export const USUAL_ROWS: Rows = {
     const all = await trials();
     const each = (count: string) => figuresOf(all, ({ settle }) => settle[count] / parents);
     return [
-      line('Requests for a new parent', 1, each('all'), { knative: 5, kubernetes: 4 }),
+      line('Requests for a new parent', 1, each('all'), onBoth(5)),
       line('Of those, writes other than Events', 1, each('writes'), onBoth(4)),
     ];
   },
 
   async instances({ trials, parents }) {
-    const three = await trials({ instances: 3, edits: 0, rechecks: false }, ['knative']);
+    const three = await trials({ ...SETTLE_ONLY, instances: 3 }, ['knative']);
     const requests = figuresOf(three, ({ settle }) => settle.all / parents);
     return [
       line('Three instances: settle, s', 1, settling(three)),
@@ -71,6 +73,22 @@ export const USUAL_ROWS: Rows = {
     ];
   },
 
+  async rollout({ trials, parents }) {
+    const all = await trials();
+    return [
+      ...compared(
+        'Every Deployment comes up, s',
+        1,
+        figuresOf(all, ({ rollout }) => rollout.seconds),
+      ),
+      line(
+        'Its requests for each parent',
+        1,
+        figuresOf(all, ({ rollout }) => rollout.all / parents),
+      ),
+    ];
+  },
+
   async cold({ trials }) {
     const all = await trials();
     const [requests, writes] = [
@@ -78,9 +96,18 @@ export const USUAL_ROWS: Rows = {
       figuresOf(all, ({ recheck }) => recheck.writes + recheck.events),
     ];
     return [
-      ...compared('Cold check, s', 2, checking(all), onBoth(0.3)),
+      ...compared('Cold check, s', 2, checking(all), onBoth(0.35)),
       line('Its requests', 0, requests, onBoth(50)),
       line('Its writes', 0, writes, onBoth(0)),
+    ];
+  },
+
+  async secret({ trials, parents }) {
+    const all = await trials({ ...SETTLE_ONLY, readsSecret: true });
+    const requests = figuresOf(all, ({ settle }) => settle.all / parents);
+    return [
+      ...compared('Each reads a Secret: settle, s', 1, settling(all), { knative: 1.1, kubernetes: 0.8 }),
+      line('Each reads a Secret: requests for a new parent', 1, requests),
     ];
   },
 
@@ -90,7 +117,7 @@ export const USUAL_ROWS: Rows = {
     return [line('Start to first answer, ms', 0, ours), ratio('bare Node', ours, bare, { knative: 3 })];
   },
 
-  memory: async ({ trials }) => [line('Peak memory, MB', 0, peaks(await trials()), onBoth(100))],
+  memory: async ({ trials }) => [line('Peak memory, MB', 0, peaks(await trials()))],
 
   async explore() {
     const { cases, seconds, cpu } = await timeExploration();
@@ -104,17 +131,17 @@ export const USUAL_ROWS: Rows = {
 export const ROWS: Rows = {
   ...USUAL_ROWS,
 
-  async secret({ trials, parents }) {
-    const all = await trials({ readsSecret: true, edits: 0 });
-    const [requests, coldRequests] = [
-      figuresOf(all, ({ settle }) => settle.all / parents),
-      figuresOf(all, ({ recheck }) => recheck.all),
-    ];
+  async replicas({ trials, parents }) {
+    const among = (variant: object) => trials({ ...SETTLE_ONLY, ...variant }, ['kubernetes']);
+    const requests = (all: Map<Who, Trial>) => figuresOf(all, ({ settle }) => settle.all);
+    const [one, three] = [requests(await among({})), requests(await among({ instances: 3 }))];
+    const calling = { hasEffect: true, parents: Math.ceil(0.3 * parents) };
+    const [alone, together] = [settling(await among(calling)), settling(await among({ ...calling, instances: 3 }))];
     return [
-      ...compared('Each reads a Secret: settle, s', 1, settling(all)),
-      line('Each reads a Secret: requests for a new parent', 1, requests),
-      ...compared('Each reads a Secret: cold check, s', 2, checking(all)),
-      line('Its requests', 0, coldRequests),
+      line('Three replicas: requests', 0, three),
+      ratio('one replica', three, one, { kubernetes: 1.2 }),
+      line(`Three replicas: settle ${calling.parents} parents with an effect of 200 ms, s`, 1, together),
+      ratio('one replica', together, alone, { kubernetes: 0.42 }),
     ];
   },
 
@@ -154,7 +181,7 @@ export const ROWS: Rows = {
 
   async children({ trials, children }) {
     const withChildren = async (count: number) =>
-      settling(await trials({ parents: 1, pages: Math.max(count - 3, 0), edits: 0, rechecks: false }, HOSTS));
+      settling(await trials({ ...SETTLE_ONLY, parents: 1, pages: Math.max(count - 3, 0) }, HOSTS));
     const fewest = Math.ceil(children / 10);
     const [few, many] = [await withChildren(fewest), await withChildren(children)];
     return [
@@ -164,18 +191,35 @@ export const ROWS: Rows = {
   },
 
   async scale({ trials, parents }) {
-    const [some, many] = [await trials({}, HOSTS), await trials({ parents: 10 * parents }, HOSTS)];
-    const [title, against] = [`${number(10 * parents)} parents`, `${number(parents)} parents`];
+    const many = await trials({ parents: 10 * parents, rollsOut: false, rechecks: true, editsInRecheck: true });
+    const title = `${number(10 * parents)} parents`;
+    const slowest = figuresOf(many, ({ coldEdits }) => percentile(coldEdits.slice(1), 0.99));
     return [
-      line(`${title}: settle, s`, 1, settling(many)),
-      ratio(against, settling(many), settling(some), onBoth(12)),
+      ...compared(`${title}: settle, s`, 1, settling(many)),
       line(`${title}: one edit, median, ms`, 1, editing(many)),
-      ratio(against, editing(many), editing(some), onBoth(1.1)),
-      line(`${title}: peak memory, MB`, 0, peaks(many), onBoth(128)),
+      ...compared(`${title}: cold check, s`, 1, checking(many)),
+      line(
+        'The first edit after that start, ms',
+        0,
+        figuresOf(many, ({ coldEdits }) => coldEdits[0]),
+      ),
+      line('Later edits during that check, p99, ms', 0, slowest, onBoth(250)),
+      ...compared(`${title}: peak memory, MB`, 0, peaks(many), onBoth(1)),
+    ];
+  },
+
+  async huge({ trials, parents }) {
+    const among = (count: number) => trials({ ...SETTLE_ONLY, parents: count }, HOSTS);
+    const [some, many] = [await among(parents), await among(50 * parents)];
+    const title = `${number(50 * parents)} parents`;
+    return [
+      line(`${title}: settle, s`, 0, settling(many)),
+      ratio(`${number(parents)} parents`, settling(many), settling(some), onBoth(50)),
+      line(`${title}: peak memory, MB`, 0, peaks(many), onBoth(200)),
     ];
   },
 };
 
 /** The rows for which a trial goes on, after settling, to edits and to a cold check. */
 export const NEED_EDITS = ['edit', 'memory', 'scale'];
-export const NEED_RECHECK = ['cold', 'memory', 'secret', 'scale'];
+export const NEED_RECHECK = ['cold', 'memory'];

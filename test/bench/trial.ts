@@ -2,9 +2,10 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { conditionOf } from '../../shared/kube/objects.ts';
-import { type Arena, type Kind, PATHS, type Requests } from './arena.ts';
+import { inParallel } from '../../shared/kube/parallel.ts';
+import { type Arena, type Kind, PATHS, type Requests, WIDTH } from './arena.ts';
 import type { Contender, Running } from './contenders.ts';
-import { cpuSeconds, peakMegabytes } from './usage.ts';
+import { cpuSeconds, lastWrite, peakMegabytes } from './usage.ts';
 
 export interface Load {
   parents: number;
@@ -12,8 +13,12 @@ export interface Load {
   pages?: number;
   readsSecret?: boolean;
   edits?: number;
+  /** Whether each Deployment then comes up. */
+  rollsOut?: boolean;
   /** Whether a new process then checks them all. */
   rechecks?: boolean;
+  /** Whether yet another does, while parents are edited. */
+  editsInRecheck?: boolean;
 }
 
 export interface Phase extends Requests {
@@ -27,13 +32,24 @@ export interface Trial {
   settle: Phase;
   /** In milliseconds. */
   edits: number[];
+  rollout?: Phase;
   recheck?: Phase;
+  /** In milliseconds. The first waits for the process to start. */
+  coldEdits?: number[];
   megabytes: number;
 }
 
+const ALL_KINDS = Object.keys(PATHS) as Kind[];
 // For the status write, the Event and the echoes of one edit to pass before the next.
 const EDIT_PAUSE_MS = 25;
 const WATCH_CLOSE_MS = 200;
+
+/** What the Deployment controller writes while one pod comes up. */
+const ROLLOUT = [
+  { observedGeneration: 1, unavailableReplicas: 1 },
+  { replicas: 1, updatedReplicas: 1 },
+  { readyReplicas: 1, availableReplicas: 1, unavailableReplicas: null },
+];
 
 export async function runTrial(arena: Arena, contender: Contender, size: Load): Promise<Trial> {
   if (size.readsSecret) await arena.createSecrets(size.parents, 'key', btoa('password'));
@@ -46,12 +62,10 @@ export async function runTrial(arena: Arena, contender: Contender, size: Load): 
       changes.emit(kind, json);
       running?.onChange?.(type, json);
     });
-  const watches = await Promise.all(
-    (contender.needsEvents ? (Object.keys(PATHS) as Kind[]) : ['Site' as const]).map(watch),
-  );
+  const watches = await Promise.all((contender.needsEvents ? ALL_KINDS : ['Site' as const]).map(watch));
 
-  const synced = allSynced(changes, size);
-  const settle = await measure(arena, async () => {
+  const synced = whenAll(changes, size, (site) => isTrue(site, 'Synced') && (!size.readsSecret || site.status.hasKey));
+  const settle = await measure(arena, [], async () => {
     running = await contender.start(arena);
     return { pids: running.pids, end: await running.settle({ parents, children, synced }) };
   });
@@ -60,6 +74,7 @@ export async function runTrial(arena: Arena, contender: Contender, size: Load): 
 
   if (!contender.needsEvents) watches.push(await watch('ConfigMap'));
   const edits = await timeEdits(arena, changes, size);
+  const rollout = size.rollsOut ? await timeRollout(arena, changes, size, running) : undefined;
   const warm = peakOf(running?.pids);
   for (const stop of watches) stop();
   await running?.stop?.();
@@ -70,23 +85,35 @@ export async function runTrial(arena: Arena, contender: Contender, size: Load): 
     running = await contender.start(arena);
     return { pids: running.pids, end: (await running.recheck?.()) ?? 0 };
   };
-  const recheck = size.rechecks ? await measure(arena, restart) : undefined;
+  const recheck = size.rechecks ? await measure(arena, [], restart) : undefined;
   if (recheck) await running?.stop?.();
+  let coldEdits: number[] | undefined;
+  if (recheck && size.editsInRecheck) {
+    const stops = await Promise.all((contender.needsEvents ? ALL_KINDS : (['Site', 'ConfigMap'] as const)).map(watch));
+    running = await contender.start(arena);
+    [coldEdits] = await Promise.all([editFor(arena, changes, size, recheck.seconds), running.recheck?.()]);
+    for (const stop of stops) stop();
+    await running.stop?.();
+  }
   await arena.clear();
-  return { settle, edits, recheck, megabytes: Math.max(warm, recheck?.megabytes ?? 0) };
+  return { settle, edits, rollout, recheck, coldEdits, megabytes: Math.max(warm, recheck?.megabytes ?? 0) };
 }
 
 const cpuOf = (pids: number[]) => pids.reduce((sum, pid) => sum + cpuSeconds(pid), 0);
 const peakOf = (pids: number[] = []) => Math.max(0, ...pids.map(peakMegabytes));
 
-/** From before the process starts. */
-async function measure(arena: Arena, work: () => Promise<{ pids: number[]; end: number }>): Promise<Phase> {
+/** @param started The contender's processes, unless `work` starts them. */
+async function measure(
+  arena: Arena,
+  started: number[],
+  work: () => Promise<{ pids: number[]; end: number }>,
+): Promise<Phase> {
   const serverCpu = () => cpuOf(arena.pids);
   const before = await arena.requests();
-  const [benchmark, server, start] = [cpuSeconds(process.pid), serverCpu(), performance.now()];
+  const [own, benchmark, server, start] = [cpuOf(started), cpuSeconds(process.pid), serverCpu(), performance.now()];
   const { pids, end } = await work();
   const cpu = {
-    contender: cpuOf(pids),
+    contender: cpuOf(pids) - own,
     benchmark: cpuSeconds(process.pid) - benchmark,
     server: serverCpu() - server,
   };
@@ -111,29 +138,55 @@ const when = (changes: EventEmitter, kind: Kind, test: (json: string) => boolean
     });
   });
 
-function allSynced(changes: EventEmitter, { parents, readsSecret }: Load) {
+const isTrue = (site, type: string) => conditionOf(site, type)?.status === 'True';
+
+function whenAll(changes: EventEmitter, { parents }: Load, test: (site) => boolean) {
   const names = new Set<string>();
   return when(changes, 'Site', (json) => {
     const site = JSON.parse(json);
-    if (conditionOf(site, 'Synced')?.status === 'True' && (!readsSecret || site.status.hasKey))
-      names.add(site.metadata.name);
+    if (test(site)) names.add(site.metadata.name);
     return names.size === parents;
   });
 }
 
-/** From the parent's change on a watch to its child's. A first round of the same length warms the process. */
+/** Each step goes to all Deployments before the next, since a real one's steps are too far apart to be merged. */
+async function timeRollout(arena: Arena, changes: EventEmitter, size: Load, { pids }: Running) {
+  const ready = whenAll(changes, size, (site) => isTrue(site, 'Ready'));
+  const paths = Array.from({ length: size.parents }, (_, index) => `${PATHS.Deployment}/site-${index}/status`);
+  const phase = await measure(arena, pids, async () => {
+    for (const status of ROLLOUT)
+      await inParallel(paths, (path) => arena.call('PATCH', path, { status }, 'merge-patch+json'), WIDTH);
+    await ready;
+    return { pids, end: Math.max(...(await Promise.all(pids.map(lastWrite)))) };
+  });
+  const ours = ROLLOUT.length * size.parents;
+  return { ...phase, all: phase.all - ours, writes: phase.writes - ours };
+}
+
+/** From the parent's change on a watch to its child's. */
+async function timeEdit(arena: Arena, changes: EventEmitter, parent: number, html: string) {
+  const seen = (kind: Kind) => when(changes, kind, (json) => json.includes(`"${html}"`));
+  const [parentAt, childAt] = await Promise.all([
+    seen('Site'),
+    seen('ConfigMap'),
+    arena.call('PATCH', `${PATHS.Site}/site-${parent}`, { spec: { html } }, 'merge-patch+json'),
+  ]);
+  await sleep(EDIT_PAUSE_MS);
+  return childAt - parentAt;
+}
+
+/** A first round of the same length warms the process. */
 async function timeEdits(arena: Arena, changes: EventEmitter, { parents, edits = 0 }: Load) {
   const times: number[] = [];
-  for (let edit = 0; edit < 2 * edits; edit++) {
-    const html = `edit ${edit}`;
-    const seen = (kind: Kind) => when(changes, kind, (json) => json.includes(`"${html}"`));
-    const [parentAt, childAt] = await Promise.all([
-      seen('Site'),
-      seen('ConfigMap'),
-      arena.call('PATCH', `${PATHS.Site}/site-${edit % parents}`, { spec: { html } }, 'merge-patch+json'),
-    ]);
-    times.push(childAt - parentAt);
-    await sleep(EDIT_PAUSE_MS);
-  }
+  for (let edit = 0; edit < 2 * edits; edit++)
+    times.push(await timeEdit(arena, changes, edit % parents, `edit ${edit}`));
   return times.slice(edits);
+}
+
+/** For as long as a cold check takes, of parents from all over the list. */
+async function editFor(arena: Arena, changes: EventEmitter, { parents }: Load, seconds: number) {
+  const times: number[] = [];
+  for (const end = performance.now() + seconds * 1000; times.length < 2 || performance.now() < end; )
+    times.push(await timeEdit(arena, changes, (times.length * 7919) % parents, `cold ${times.length}`));
+  return times;
 }

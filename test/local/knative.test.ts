@@ -1,8 +1,9 @@
 // Functions under their generated manifests, with a stand-in that behaves as Knative does in a cluster.
 
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { FUNCTION_LABEL } from '../../shared/definition/names.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
+import { KubeClient } from '../../shared/kube/client.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { inParallel } from '../../shared/kube/parallel.ts';
 import { LocalRuntime } from '../../shared/local/runtime.ts';
@@ -138,4 +139,65 @@ test('the builtin source sends only what concerns a parent, and makes good a res
   const missed = await create('b', await cluster.namespace());
   await eventsOf(() => runtime.startSources());
   expect(await isSynced(missed)).toBe(true);
+});
+
+describe('with the builtin source, a scheduled sweep', () => {
+  const child = { ...CONFIG_MAP, metadata: { name: 'child' } };
+  const SWEEP = 'dev.stillpoint.sweep';
+
+  /** With one settled parent. `wakes` rings the schedule, and says whether the function was called. */
+  async function settled(name, { lookup, result, ...fields } = {}) {
+    const reconcile = vi.fn(async (context) => {
+      await lookup?.(context);
+      return { children: [child], ...result };
+    });
+    const it = await run(functionNamed(name, { reads: [SECRET], ...fields, reconcile }), { source: 'builtin' });
+    const parent = await it.create('one', await cluster.namespace());
+    async function wakes() {
+      await it.runtime.settle();
+      reconcile.mockClear();
+      await it.eventsOf(() => it.runtime.sweep());
+      return reconcile.mock.calls.length > 0;
+    }
+    return { ...it, parent, wakes };
+  }
+
+  test('takes place once after each change, and then not until the next', async () => {
+    const { parent, wakes, runtime, eventsOf } = await settled('resting', {
+      lookup: ({ get }) => get('Secret', 'key'),
+    });
+    const { namespace } = parent.metadata;
+    expect([await wakes(), await wakes(), await wakes()]).toEqual([true, false, false]);
+    await cluster.client.create({ ...SECRET, metadata: { namespace, name: 'unread' } });
+    expect(await wakes()).toBe(false);
+    await cluster.client.create({ ...SECRET, metadata: { namespace, name: 'key' } });
+    expect([await wakes(), await wakes()]).toEqual([true, false]);
+
+    const later = vi.spyOn(KubeClient.prototype, 'serverTime').mockReturnValue(Date.now() + 61 * 60_000);
+    onTestFinished(() => later.mockRestore());
+    expect((await eventsOf(() => runtime.sweep())).map(({ attributes }) => attributes.type)).toContain(SWEEP);
+  });
+
+  test('reaches the function when the watcher is down', async () => {
+    const { parent, wakes, runtime } = await settled('unwatched');
+    expect([await wakes(), await wakes()]).toEqual([true, false]);
+    runtime.stopSources();
+    const ref = { ...CONFIG_MAP, namespace: parent.metadata.namespace, name: 'child' };
+    await cluster.client.delete(await cluster.client.get(ref));
+    await runtime.sweep();
+    await until(() => cluster.client.get(ref));
+  });
+
+  test.each([
+    [
+      'reads a kind that is not watched',
+      { reads: [{ ...SECRET, watch: false }], lookup: ({ list }) => list('Secret') },
+    ],
+    ["looks for someone else's object of a kind that it owns", { lookup: ({ get }) => get('ConfigMap', 'theirs') }],
+    ['has a parent that is stalled', { result: { stalled: 'Not so.' } }],
+    ['has an interval of its own', { settings: { sweepInterval: '10m' } }],
+  ])('always takes place if the function %s', async (title, fields) => {
+    const { wakes } = await settled(`waking${title.length}`, fields);
+    expect([await wakes(), await wakes()]).toEqual([true, true]);
+  });
 });

@@ -5,6 +5,8 @@ import type { Lane } from './lanes.ts';
 export interface QueuedRequest extends Request {
   lane: Lane;
   traceparent?: string;
+  /** The `versionKey` of the parent or child whose change this is for. It may be our own write. */
+  version?: string;
 }
 
 // Enough for a burst of events for one parent. Beyond it a search by label is cheaper than a read of each.

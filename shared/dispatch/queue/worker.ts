@@ -1,4 +1,4 @@
-import { describe, qualifiedName } from '../../kube/objects.ts';
+import { describe, qualifiedName, versionKey } from '../../kube/objects.ts';
 import { type ParentName, parentRef } from '../../reconcile/parent/identity.ts';
 import { type Outcome, reconcile } from '../../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../../reconcile/status/announce.ts';
@@ -6,6 +6,7 @@ import { shorten } from '../../reconcile/status/conditions.ts';
 import type { LogEntry } from '../../telemetry/log.ts';
 import { traceIdOf } from '../../telemetry/trace.ts';
 import { explainError, type Instance, traced } from '../instance.ts';
+import { Echoes } from './echoes.ts';
 import { mergeRequests, type QueuedRequest } from './queued-request.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -17,23 +18,30 @@ export class Worker<Conclusion> {
   readonly #instance: Instance;
   readonly #conclude: Conclude<Conclusion>;
   readonly #queue: WorkQueue<QueuedRequest, Conclusion | undefined>;
+  readonly #isWanted: (parent: string) => boolean;
+  readonly #echoes = new Echoes();
   /** By their last run. */
   readonly #batches = new WeakMap<object, { runs: unknown[]; all: Promise<Conclusion[]> }>();
 
-  /** @param dropping Once it is aborted, the requests that have not begun are dropped. */
-  constructor(instance: Instance, conclude: Conclude<Conclusion>, dropping?: AbortSignal) {
+  /** @param isWanted Asked with a parent's qualified name when a request comes, and again at its turn. */
+  constructor(instance: Instance, conclude: Conclude<Conclusion>, isWanted: (parent: string) => boolean = () => true) {
+    this.#isWanted = isWanted;
     this.#instance = instance;
     this.#conclude = conclude;
     this.#queue = new WorkQueue(
       instance.controller.fn.settings.concurrency,
-      async (request) => (dropping?.aborted ? undefined : this.#perform(request)),
+      async (request) => (isWanted(qualifiedName(request)) ? this.#perform(request) : undefined),
       mergeRequests,
     );
   }
 
   /** Not async, so that requests which merge get the same promise, and hold no memory of their own. */
   run(request: QueuedRequest): Promise<Conclusion | undefined> {
-    return this.#queue.add(qualifiedName(request), request, request);
+    const key = qualifiedName(request);
+    if (!this.#isWanted(key)) return Promise.resolve(undefined);
+    // An event can overtake the answer to the write that caused it.
+    const running = request.version && this.#queue.running(key);
+    return running ? running.then(() => this.#unlessEcho(key, request)) : this.#unlessEcho(key, request);
   }
 
   /** Callers that wait for the very same runs get the same promise too, as the events of one shared object do. */
@@ -58,20 +66,24 @@ export class Worker<Conclusion> {
     return this.#queue.has(qualifiedName(parent));
   }
 
-  /** See `WorkQueue.running`. */
-  running(parent: ParentName): Promise<unknown> | undefined {
-    return this.#queue.running(qualifiedName(parent));
-  }
-
   idle(): Promise<void> {
     return this.#queue.idle();
   }
 
+  #unlessEcho(key: string, request: QueuedRequest): Promise<Conclusion | undefined> {
+    const { clock, metrics } = this.#instance;
+    if (!request.version || !this.#echoes.take(request.version, clock.now()))
+      return this.#queue.add(key, request, request);
+    metrics.add('stillpoint_echoes_total');
+    return Promise.resolve(undefined);
+  }
+
   async #perform(request: QueuedRequest): Promise<Conclusion> {
-    const { controller, tracer, log, metrics } = this.#instance;
+    const { controller, clock, tracer, log, metrics } = this.#instance;
     const started = performance.now();
     const span = tracer.start(`reconcile ${controller.fn.resource.kind}`, request.traceparent);
     const outcome = await reconcile(traced(controller, span.traceparent), request);
+    for (const written of outcome.echoes ?? []) this.#echoes.expect(versionKey(written), clock.now());
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
     const done = await this.#conclude({ ...request, traceparent: span.traceparent }, outcome);
 

@@ -1,6 +1,6 @@
 // From a change of some object to the parents that it concerns. Pure.
 import type { FunctionDefinition } from '../../definition/definition.ts';
-import { describe, isNamespaceName, isObjectName, qualifiedName, sameKind } from '../../kube/objects.ts';
+import { describe, isNamespaceName, isObjectName, qualifiedName, sameKind, versionKey } from '../../kube/objects.ts';
 import { type Controller, isConfined } from '../../reconcile/context/controller.ts';
 import { marksOf } from '../../reconcile/observe/child.ts';
 import { parentOf } from '../../reconcile/observe/ownership.ts';
@@ -44,11 +44,12 @@ export function route(
 
   const isSelf = sameKind(ref, fn.resource);
   if (isSelf && fn.resource.namespaced && !ref.namespace) throw new MalformedEvent(`A ${ref.kind} needs a namespace.`);
-  const self = requests(isSelf && toItself ? [ref] : [], isEdit ? 'edit' : 'change');
+  const isGone = operation === 'delete' || !object;
+  const version = isGone ? undefined : versionKey(object);
+  const self = requests(isSelf && toItself ? [ref] : [], isEdit ? 'edit' : 'change', { version });
   if (!toOthers || !isInReach(reach, change)) return { self, owners: [], dependants: [] };
 
-  const isGone = operation === 'delete' || !object;
-  const owners = requests(ownersOf(fn, change, indexes), 'change', { candidates: isGone ? [] : [ref] });
+  const owners = requests(ownersOf(fn, change, indexes), 'change', { candidates: isGone ? [] : [ref], version });
   const labels = isGone ? undefined : (object.metadata.labels ?? {});
   const isAsked = isRead(fn, change) || isStray(fn, change);
   const named = new Set([...self, ...owners].map(qualifiedName));

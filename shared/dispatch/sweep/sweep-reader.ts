@@ -7,6 +7,7 @@ import type { Controller } from '../../reconcile/context/controller.ts';
 import { ClusterReader } from '../../reconcile/observe/cluster-reader.ts';
 import type { ListScope, Reader } from '../../reconcile/observe/reader.ts';
 import { Lister } from './lister.ts';
+import { coverageOf } from './rest.ts';
 
 // A few lookups are cheaper one by one than a list of every Secret in the cluster.
 const SINGLE_LOOKUPS = 10;
@@ -21,7 +22,10 @@ interface Snapshot {
 
 /** Answers the lookups of many parents from one list for each kind. Where that fails or is too large, it asks each time. */
 export class SweepReader implements Reader {
+  /** Whether it was asked for something whose change would send no event. */
+  hasReadUnwatched = false;
   readonly #controller: Controller;
+  readonly #isWatched: (type: TypeRef, labels: Labels) => boolean;
   readonly #lookups = new Map<string, number>();
   readonly #snapshots = new Map<string, Promise<Snapshot | undefined>>();
   readonly #facts = new Map<string, Promise<boolean | undefined>>();
@@ -30,6 +34,7 @@ export class SweepReader implements Reader {
 
   constructor(controller: Controller) {
     this.#controller = controller;
+    this.#isWatched = coverageOf(controller);
   }
 
   /** Whether anyone is waiting for the API server. */
@@ -38,13 +43,15 @@ export class SweepReader implements Reader {
   }
 
   async get(ref: ObjectRef): Promise<LiveObject | undefined> {
-    const snapshot = await this.#snapshotOf(ref);
-    const json = snapshot?.objects.get(ref.namespace)?.get(ref.name)?.json;
-    if (json) return JSON.parse(json);
-    return snapshot && Object.keys(snapshot.labels).length === 0 ? undefined : this.#ask((reader) => reader.get(ref));
+    const live = await this.#find(ref);
+    // The function is shown an object only once it has the labels that its kind is declared with.
+    const declared = this.#controller.fn.reads.find((kind) => sameKind(kind, ref))?.labels;
+    this.hasReadUnwatched ||= !this.#isWatched(ref, { ...live?.metadata.labels, ...declared });
+    return live;
   }
 
   async list(type: TypeRef, scope: ListScope): Promise<LiveObject[]> {
+    this.hasReadUnwatched ||= !this.#isWatched(type, scope.labels);
     const snapshot = await this.#snapshotOf(type);
     if (!snapshot || !hasLabels(scope.labels, snapshot.labels)) return this.#ask((reader) => reader.list(type, scope));
     const groups = scope.namespace ? [snapshot.objects.get(scope.namespace)] : [...snapshot.objects.values()];
@@ -61,6 +68,13 @@ export class SweepReader implements Reader {
   async isUninstalled(kind: OwnedKind, hadObjects: boolean): Promise<boolean> {
     const ask = (): Promise<boolean> => this.#ask((reader) => reader.isUninstalled(kind, hadObjects));
     return !!(await remembered(this.#facts, `${kindKey(kind)} ${hadObjects}`, ask));
+  }
+
+  async #find(ref: ObjectRef): Promise<LiveObject | undefined> {
+    const snapshot = await this.#snapshotOf(ref);
+    const json = snapshot?.objects.get(ref.namespace)?.get(ref.name)?.json;
+    if (json) return JSON.parse(json);
+    return snapshot && Object.keys(snapshot.labels).length === 0 ? undefined : this.#ask((reader) => reader.get(ref));
   }
 
   #ask<Value>(question: (reader: ClusterReader) => Promise<Value>): Promise<Value> {

@@ -4,6 +4,7 @@ import type { OwnedKind } from '../../definition/definition.ts';
 import { FUNCTION_LABEL } from '../../definition/names.ts';
 import { MissingKindError, messageOf } from '../../kube/errors.ts';
 import { type LiveObject, objectKey, qualifiedName } from '../../kube/objects.ts';
+import { pacer } from '../../kube/pace.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { check, type Need } from '../../reconcile/check.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
@@ -21,6 +22,7 @@ import type { QueuedRequest } from '../queue/queued-request.ts';
 import { asParent } from '../routing/route.ts';
 import { type Timer, timersOf } from '../timer.ts';
 import { Lister } from './lister.ts';
+import { LONGEST_REST_MS, restOf } from './rest.ts';
 import { SweepReader } from './sweep-reader.ts';
 
 export interface SweepPage {
@@ -33,6 +35,8 @@ export interface SweepPage {
   parents: LiveObject[];
   /** On the last page: why the sweep is incomplete, and should be tried again. It has been logged. */
   error?: string;
+  /** On the last page, if it found nothing: until when only a change that a watch shows can call for a reconcile. */
+  restsUntil?: number;
 }
 
 // Enough to keep both ends busy. Each holds a page or two in memory.
@@ -56,10 +60,14 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   const families = await listChildren(controller, lister);
   const reader = new SweepReader(controller);
   const survey = rolloutOf(instance.controller)?.startSurvey();
+  const pace = pacer();
+  let restsUntil = controller.now() + LONGEST_REST_MS;
 
   for await (const parents of lister.parents()) {
     counts.parents += parents.length;
     const visit = async (parent: LiveObject): Promise<{ request: QueuedRequest; isSlow: boolean }[]> => {
+      await pace();
+      restsUntil = Math.min(restsUntil, restOf(controller, parent));
       const id = parentId(nameOf(parent));
       const children = families.get(id) ?? [];
       families.delete(id);
@@ -97,8 +105,19 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   const message = `Swept ${counts.parents} parents, of which ${counts.nominees} need a reconcile.`;
   const durationMs = Math.round(performance.now() - started);
   if (!transientFailure) log({ level: 'info', message, cause: 'sweep', durationMs });
+  if (logged.length === 0)
+    metrics.setGauge('stillpoint_last_successful_sweep_timestamp_seconds', [[{}, Date.now() / 1000]]);
   const error = transientFailure && explainError(controller, transientFailure.error);
-  yield { requests: [], afterwards: gone, timers: [], parents: [], error };
+  const isAtRest =
+    !after && counts.nominees === 0 && !error && !reader.hasReadUnwatched && restsUntil > controller.now();
+  yield {
+    requests: [],
+    afterwards: gone,
+    timers: [],
+    parents: [],
+    error,
+    restsUntil: isAtRest ? restsUntil : undefined,
+  };
 }
 
 /** A function that hangs is left to a reconcile of its own, so that it holds up no other parent. */
@@ -128,9 +147,11 @@ function hasUnlisted({ fn }: Controller, parent: LiveObject, children: ObservedC
  */
 async function listChildren({ fn }: Controller, lister: Lister): Promise<Map<string, ObservedChild[]>> {
   const families = new Map<string, ObservedChild[]>();
+  const pace = pacer();
   const listKind = async (kind: OwnedKind): Promise<void> => {
     for await (const page of lister.objects(kind, { [FUNCTION_LABEL]: fn.name })) {
       for (const live of page.filter((one) => !isTooDeep(one))) {
+        await pace();
         const child = observeChild(live);
         const family = families.get(child.parentId ?? '') ?? [];
         family.push(sharing(child, family[0]));

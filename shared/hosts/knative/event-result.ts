@@ -15,4 +15,6 @@ export interface EventResult {
   carried?: Timer[];
   /** Where a sweep that ran out of time is to go on. */
   after?: string;
+  /** See `SweepPage.restsUntil`. */
+  restsUntil?: number;
 }

@@ -14,10 +14,9 @@ import { metadataOf, type ObjectChange, readChanged } from '../../dispatch/routi
 import type { ParentIndex } from '../../dispatch/routing/parent-index.ts';
 import { isInReach, isOwned, isStray, type Routed, route } from '../../dispatch/routing/route.ts';
 import { hasLabels } from '../../kube/labels.ts';
-import { type KubeObject, type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
+import { type ObjectRef, objectKey, sameKind } from '../../kube/objects.ts';
 import type { ParentName } from '../../reconcile/parent/identity.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
-import { Echoes } from './echoes.ts';
 import { ParentInformers } from './parent-informers.ts';
 
 /** An event's change, without the bulk of its object. */
@@ -35,17 +34,13 @@ const MOST_REMEMBERED = 10_000;
 
 export class EventRouter {
   readonly #instance: Instance;
-  readonly #running: (parent: ParentName) => Promise<unknown> | undefined;
   readonly #informers: ParentInformers;
-  readonly #echoes = new Echoes();
   /** Each parent as its last event showed it. These two go by `objectKey`. */
   readonly #parents = new Lru<string, Fingerprint>(MOST_REMEMBERED);
   readonly #wakings = new Lru<string, Waking>(MOST_REMEMBERED);
 
-  /** @param running Settles when the parent's reconcile ends, if one is under way. */
-  constructor(instance: Instance, running: (parent: ParentName) => Promise<unknown> | undefined) {
+  constructor(instance: Instance) {
     this.#instance = instance;
-    this.#running = running;
     this.#informers = new ParentInformers(instance.controller);
   }
 
@@ -72,17 +67,10 @@ export class EventRouter {
     const change = asChild ?? (isUnread && indexes.some((index) => index.mayBeRead(ref)) ? await read() : event);
 
     const { self, owners, dependants } = route(controller, change, indexes, relevance);
-    const direct = async (requests: QueuedRequest[]): Promise<QueuedRequest[]> =>
-      event.object && operation !== 'delete' && (await this.#isEcho(event.object, requests)) ? [] : requests;
-    return {
-      self: await direct(self),
-      owners: await direct(owners),
-      dependants: this.#unlessBookkeeping(change, dependants, indexes),
-    };
+    return { self, owners, dependants: this.#unlessBookkeeping(change, dependants, indexes) };
   }
 
-  onOutcome({ parent, echoes = [] }: Outcome): void {
-    for (const written of echoes) this.#echoes.expect(written, this.#instance.clock.now());
+  onOutcome({ parent }: Outcome): void {
     if (parent) this.#informers.note(parent);
   }
 
@@ -107,15 +95,6 @@ export class EventRouter {
   #mayBeRead({ ref, object, operation }: ObjectChange): boolean {
     const kind = this.#instance.controller.fn.reads.find((declared) => sameKind(declared, ref));
     return !!kind && (!object || operation === 'delete' || hasLabels(object.metadata.labels, kind.labels));
-  }
-
-  async #isEcho(object: KubeObject, [request]: QueuedRequest[]): Promise<boolean> {
-    if (!request) return false;
-    // An event can overtake the answer to the write that caused it.
-    await this.#running(request);
-    const isEcho = this.#echoes.take(object, this.#instance.clock.now());
-    if (isEcho) this.#instance.metrics.add('stillpoint_echoes_total');
-    return isEcho;
   }
 
   /**

@@ -32,7 +32,7 @@ export class KnativeHost implements Host {
     this.#config = config;
     this.#requeue = new Requeuer(instance, config);
     this.#timerEvents = new TimerEvents(instance, config, this.#requeue);
-    this.#router = new EventRouter(instance, (parent) => this.#worker.running(parent));
+    this.#router = new EventRouter(instance);
     this.#worker = new Worker(instance, (request, outcome) => this.#conclude(request, outcome));
     this.#pingEvents = new PingEvents(instance, this.#requeue, this.#worker);
   }
@@ -58,11 +58,16 @@ export class KnativeHost implements Host {
   handle(message: Message, context: EventContext): Promise<EventAnswer> {
     const working =
       message.about === 'object' ? this.#onChange(this.#router.slim(message), context) : this.#work(message, context);
-    return this.#answer(message.about, working, context);
+    return this.#answer(message.about, working, context, 'epoch' in message ? message.epoch : undefined);
   }
 
-  async #answer(about: Message['about'], working: Promise<EventResult>, context: EventContext): Promise<EventAnswer> {
-    const { done, carried = [], after } = await working;
+  async #answer(
+    about: Message['about'],
+    working: Promise<EventResult>,
+    context: EventContext,
+    epoch?: string,
+  ): Promise<EventAnswer> {
+    const { done, carried = [], after, restsUntil } = await working;
     const timers = [...carried, ...done.flatMap((one) => one.timers.splice(0))];
     const withoutReply = (): Promise<boolean> => this.#requeue.ringBy(timers);
     const replying = (next: OwnMessage): EventAnswer => ({
@@ -70,6 +75,7 @@ export class KnativeHost implements Host {
       withoutReply,
     });
     if (after !== undefined) return replying({ about: 'sweep', after, timers });
+    if (epoch && restsUntil && timers.length === 0) return replying({ about: 'rest', epoch, until: restsUntil });
     // A 503 cannot carry a reply. Where the failed parent has its own retry, going on with that matters more.
     const leavesRetryToTimer = about === 'sweep' || about === 'alarm' || (about === 'timer' && timers.length > 0);
     const error = done.find((one) => one.error && !(one.error.isRecorded && leavesRetryToTimer))?.error;
@@ -109,6 +115,7 @@ export class KnativeHost implements Host {
         return this.#pingEvents.onAlarm(traceparent);
       case 'sweep':
         return { ...(await this.#pingEvents.onSweep(message.after ?? '', traceparent)), carried: message.timers };
+      case 'rest':
       case 'nothing':
         return { done: [] };
     }

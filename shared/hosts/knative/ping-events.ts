@@ -81,9 +81,11 @@ export class PingEvents {
     let isWhole = true;
     const [done, afterwards]: [Conclusion[], QueuedRequest[]] = [[], []];
     let end: number | undefined;
+    let restsUntil: number | undefined;
     for await (const page of sweep(this.#instance, after, traceparent)) {
       for (const parent of page.parents) census.set(parent);
       if (page.error) isWhole = false;
+      restsUntil = page.restsUntil;
       await this.#requeue.rearm(page.timers, clock.now());
       const requests = await this.#requeue.spread(page.requests, traceparent);
       afterwards.push(...(await this.#requeue.spread(page.afterwards, traceparent)));
@@ -95,7 +97,7 @@ export class PingEvents {
       if (turn.after !== undefined) return { done, after: turn.after, afterwards };
     }
     if (isWhole) census.publish(metrics);
-    return { done, afterwards };
+    return { done, afterwards, restsUntil };
   }
 
   /** Runs requests, in order, for as long as one event may take. */

@@ -17,6 +17,7 @@ import { parseName } from '../../reconcile/parent/identity.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
 import type { EventAnswer, Host } from '../host.ts';
+import { type ReplicaIdentity, Replicas } from './replicas.ts';
 import { Sweeper } from './sweeper.ts';
 import { Timers } from './timers.ts';
 
@@ -32,12 +33,19 @@ export interface WatchTap {
   isMuted(): boolean;
 }
 
+export interface DeploymentHostOptions {
+  storeBytes: number;
+  replica?: ReplicaIdentity;
+  tap?: WatchTap;
+}
+
 export class DeploymentHost implements Host {
   readonly #instance: Instance;
   readonly #specs: WatchSpec[];
   readonly #store: WatchedStore;
   readonly #index: ParentIndex;
   readonly #census: Census;
+  readonly #replicas: Replicas;
   readonly #worker: Worker<void>;
   readonly #sweeper: Sweeper;
   /** The due times that ledgers hold. */
@@ -48,7 +56,7 @@ export class DeploymentHost implements Host {
   readonly #tap?: WatchTap;
   #informer?: Informer;
 
-  constructor(instance: Instance, storeBytes: number, tap?: WatchTap) {
+  constructor(instance: Instance, { storeBytes, replica, tap }: DeploymentHostOptions) {
     const { controller, clock, draining } = instance;
     this.#instance = instance;
     this.#tap = tap;
@@ -57,7 +65,12 @@ export class DeploymentHost implements Host {
     this.#index = new ParentIndex(controller.fn);
     this.#census = new Census(controller.fn);
     const withStore = { ...instance, controller: { ...controller, store: this.#store } };
-    this.#worker = new Worker(withStore, (request, outcome) => this.#conclude(request, outcome), draining);
+    this.#replicas = new Replicas(instance, replica, () => this.#sweeper.soon());
+    this.#worker = new Worker(
+      withStore,
+      (request, outcome) => this.#conclude(request, outcome),
+      (parent) => !draining.aborted && this.#replicas.isOurs(parent),
+    );
     this.#sweeper = new Sweeper(instance, {
       onRequest: (request) => void this.#worker.run(request),
       onTimer: (timer) => this.#ensure(timer),
@@ -68,6 +81,7 @@ export class DeploymentHost implements Host {
 
   async start(): Promise<void> {
     const { controller, log, draining } = this.#instance;
+    await this.#replicas.start();
     const observers = new Map(this.#specs.map((spec) => [spec, this.#tap?.observe(spec)]));
     this.#informer = new Informer(
       this.#specs,
@@ -164,6 +178,8 @@ export class DeploymentHost implements Host {
 
   #retry(key: string): void {
     const request = this.#interrupted.get(key)?.request;
-    if (request) void this.#worker.run({ ...request, cause: 'retry', lane: 'timer' });
+    if (request && this.#replicas.isOurs(key))
+      void this.#worker.run({ ...request, cause: 'retry', lane: 'timer', version: undefined });
+    else this.#interrupted.delete(key);
   }
 }

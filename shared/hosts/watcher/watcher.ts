@@ -6,15 +6,17 @@ import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
 import type { ObjectChange } from '../../dispatch/routing/object-change.ts';
 import { ParentIndex } from '../../dispatch/routing/parent-index.ts';
 import { type Routed, requestsIn } from '../../dispatch/routing/route.ts';
+import { decode } from '../../events/decode.ts';
 import { encode, type Sender } from '../../events/encode.ts';
 import { encodeChange } from '../../events/encode-change.ts';
 import type { Sink } from '../../events/sink.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { messageOf } from '../../kube/errors.ts';
+import { MissingKindError, messageOf } from '../../kube/errors.ts';
 import { objectKey } from '../../kube/objects.ts';
 import type { ReflectorHandlers } from '../../kube/reflector.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
 import type { Log } from '../../telemetry/log.ts';
+import { SweepGate } from './sweep-gate.ts';
 import { asFunction, mayTravelWhole, type WatchedFunction } from './watched-function.ts';
 
 export interface WatcherOptions {
@@ -46,6 +48,7 @@ export class Watcher {
   readonly #sender: Sender;
   readonly #outbox: WorkQueue<Outgoing, void>;
   readonly #informer: Informer;
+  readonly #gate = new SweepGate();
   #owedSweep?: NodeJS.Timeout;
   #sending = 0;
 
@@ -71,8 +74,14 @@ export class Watcher {
       onObject: (spec, operation, object) => observers.get(spec)?.onObject(operation, object),
       onChange: (spec, change, route) => this.#onChange(spec, change, route),
       onMissed: () => this.#oweSweep(SWEEP_AFTER_LIST_MS),
+      // A kind that is not served has no changes to miss.
+      onError: (error) => error instanceof MissingKindError || this.#gate.onChange(),
     };
     this.#informer = new Informer(specs, { controller, log, signal, index: new ParentIndex(controller.fn) }, handlers);
+  }
+
+  get functionName(): string {
+    return this.#fn.name;
   }
 
   whyUnready(): string | undefined {
@@ -83,10 +92,27 @@ export class Watcher {
     return this.#sending === 0 && !this.#owedSweep;
   }
 
+  /** Takes the ping of the sweep's schedule, or a sweep's reply. It tells the caller nothing, who may be anyone. */
+  handle(headers: Record<string, string>, body: string): void {
+    const { message } = decode(this.#fn.name, headers, body);
+    if (message.about === 'rest') this.#gate.onRest(message);
+    if (message.about !== 'sweep') return;
+    if (this.whyUnready()) this.#gate.onChange();
+    const epoch = this.#gate.epochToSweep(this.#options.client.serverTime());
+    if (epoch) this.#sendSweep(epoch);
+  }
+
+  #sendSweep(epoch?: string): void {
+    this.#track(this.#options.sink.post(encode(this.#sender, { about: 'sweep', timers: [], epoch }, { hops: 0 })));
+  }
+
   #onChange({ role, type }: WatchSpec, change: ObjectChange, route: Routed): void {
+    // Also for a new due time, which is sent to nobody.
+    if (role === 'parents') this.#gate.onChange();
     const { operation, ref, object } = change;
     const isSent = (role !== 'parents' || this.#fn.sendsParents) && !object?.metadata.labels?.[SERVERLESS_LABEL];
     if (!isSent || requestsIn(route).length === 0) return;
+    this.#gate.onChange();
     const isWhole = role !== 'reads' && mayTravelWhole(type);
     const outgoing = { change: isWhole ? change : { operation, ref }, isWhole };
     const placement = { lane: route.self[0]?.lane, namespace: ref.namespace };
@@ -100,10 +126,11 @@ export class Watcher {
   }
 
   #oweSweep(delayMs: number): void {
-    const { sink, signal } = this.#options;
+    const { signal } = this.#options;
+    this.#gate.onChange();
     this.#owedSweep ??= setTimeout(() => {
       this.#owedSweep = undefined;
-      if (!signal.aborted) this.#track(sink.post(encode(this.#sender, { about: 'sweep', timers: [] }, { hops: 0 })));
+      if (!signal.aborted) this.#sendSweep();
     }, delayMs).unref();
   }
 

@@ -12,6 +12,8 @@ export interface Binaries {
   version: string;
   etcd: string;
   apiServer: string;
+  /** Its help lists the gate. In a release that lacks it, or has locked it, setting it is fatal. */
+  hasWatchListGate: boolean;
   controllerManager?: string;
   kubectl?: string;
 }
@@ -88,7 +90,9 @@ async function inspect(folder: string | undefined, wanted: BinaryOptions): Promi
     : findProgram('kube-controller-manager', folder);
   const apiServer = need('kube-apiserver');
   const etcd = need('etcd');
-  const version = /\d+\.\d+\.\d+/.exec((await run(apiServer, ['--version'])).stdout)?.[0] ?? 'of an unknown release';
+  const [release, help] = await Promise.all([run(apiServer, ['--version']), run(apiServer, ['--help'])]);
+  const hasWatchListGate = /\bWatchList=true\|false/.test(help.stdout);
+  const version = /\d+\.\d+\.\d+/.exec(release.stdout)?.[0] ?? 'of an unknown release';
   if (wanted.version && !version.startsWith(`${wanted.version}.`)) throw new Error(`has kube-apiserver ${version}.`);
-  return { version, etcd, apiServer, controllerManager, kubectl: findProgram('kubectl', folder) };
+  return { version, etcd, apiServer, hasWatchListGate, controllerManager, kubectl: findProgram('kubectl', folder) };
 }

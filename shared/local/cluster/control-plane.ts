@@ -37,7 +37,7 @@ export function startEtcd(program: string, folder: string): Daemon {
 }
 
 export function startApiServer(
-  { apiServer, version }: Binaries,
+  { apiServer, hasWatchListGate }: Binaries,
   folder: string,
   port: number,
   withControllers: boolean,
@@ -62,8 +62,7 @@ export function startApiServer(
   // These wait for controllers: to create each namespace's default account, and to release a deleted claim.
   if (!withControllers) args.push('--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection');
   // With this gate on, a watch without a resourceVersion needs etcd 3.4.31, and conda-forge's is 3.4.16.
-  // It is first on by default in 1.32. A later release may lock it, and the flag would then be fatal.
-  if (/^1\.3[2-5]\./.test(version)) args.push('--feature-gates=WatchList=false');
+  if (hasWatchListGate) args.push('--feature-gates=WatchList=false');
   return startDaemon(apiServer, args, folder, env);
 }
 

@@ -3,23 +3,25 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Watcher, WatcherOptions } from '../../hosts/watcher/watcher.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { UsageError } from '../../kube/errors.ts';
-import { startWatchers } from '../../runtime/watching.ts';
+import { serveWatchers, startWatchers } from '../../runtime/watching.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { haveSeenAll, noting, type Watched } from './seen.ts';
-import type { Variables } from './service.ts';
+import type { Revision, Variables } from './service.ts';
 
 const START_MS = 30_000;
 
-export class ContainerSource {
+export class ContainerSource implements Revision {
   readonly #client: KubeClient;
   readonly #stopping = new AbortController();
   readonly #watched: Watched[] = [];
   readonly #watchers: Watcher[];
+  readonly #serve: Revision['fetch'];
 
   constructor(env: Variables, client: KubeClient, log: Log = () => {}) {
     this.#client = client;
     const observe: WatcherOptions['observe'] = (spec) => noting(this.#watched, spec);
     this.#watchers = startWatchers(env, { client, log, signal: this.#stopping.signal, observe });
+    this.#serve = serveWatchers(this.#watchers);
   }
 
   /** Resolves once its pod would be Ready. */
@@ -31,9 +33,15 @@ export class ContainerSource {
     }
   }
 
+  fetch(request: Request): Response | Promise<Response> {
+    return this.#stopping.signal.aborted ? new Response(null, { status: 503 }) : this.#serve(request);
+  }
+
   stop(): void {
     this.#stopping.abort();
   }
+
+  async drain(): Promise<void> {}
 
   async isCaughtUp(): Promise<boolean> {
     return (await haveSeenAll(this.#client, this.#watched)) && this.#watchers.every(({ isIdle }) => isIdle);

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import {
   API_SERVER_SOURCE,
   BROKER,
+  CLUSTER_IP_SERVICE,
   CONTAINER_SOURCE,
   PING_SOURCE,
   SERVICE,
@@ -55,6 +56,8 @@ export class LocalKnative {
   readonly #options: KnativeOptions;
   readonly #brokers = new Map<string, { broker: Broker; endpoint: Endpoint }>();
   readonly #services = new Map<string, Service>();
+  /** Stands in for the plain Service in front of the watcher. */
+  #watcherService?: Service;
   #sources: RunningSource[] = [];
   #objects: readonly KubeObject[] = [];
 
@@ -73,6 +76,7 @@ export class LocalKnative {
     this.stopSources();
     this.#objects = objects;
     for (const { metadata } of this.#all(BROKER)) await this.#ensureBroker(metadata.name);
+    if (this.#all(CONTAINER_SOURCE).length > 0) this.#watcherService ??= await Service.start();
     await this.restartServices();
     for (const broker of this.#all(BROKER)) {
       this.#brokers.get(broker.metadata.name)?.broker.configure(broker, this.#all(TRIGGER));
@@ -109,6 +113,7 @@ export class LocalKnative {
       const source = new ContainerSource(env, await clientOf(accountOf(manifest)), log);
       this.#sources.push(source);
       await source.start();
+      await this.#watcherService?.replace(source);
     }
   }
 
@@ -138,7 +143,7 @@ export class LocalKnative {
     this.stopSources();
     this.pings.stop();
     for (const { broker } of this.#brokers.values()) broker.stop();
-    await Promise.all([...this.#services.values()].map((service) => service.stop()));
+    await Promise.all([...this.#services.values(), this.#watcherService].map((service) => service?.stop()));
     for (const { endpoint } of this.#brokers.values()) endpoint.close();
   }
 
@@ -150,6 +155,7 @@ export class LocalKnative {
     let url = uri;
     if (ref && sameKind(ref, BROKER)) url = this.#brokers.get(ref.name)?.endpoint.url;
     if (ref && sameKind(ref, SERVICE)) url = this.#services.get(ref.name)?.url;
+    if (ref && sameKind(ref, CLUSTER_IP_SERVICE)) url = this.#watcherService?.url;
     if (!url) throw new Error(`The manifests send events to ${ref?.kind} ${ref?.name}, and do not contain it.`);
     return ref && uri ? new URL(uri, url).href : url;
   };

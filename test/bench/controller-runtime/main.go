@@ -51,7 +51,16 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	}
 	site.Status.ObservedGeneration = site.Generation
 	synced := metav1.Condition{Type: "Synced", Status: metav1.ConditionTrue, Reason: "Applied", ObservedGeneration: site.Generation}
-	if !meta.SetStatusCondition(&site.Status.Conditions, synced) && hadKey == site.Status.HasKey {
+	isChanged := meta.SetStatusCondition(&site.Status.Conditions, synced)
+	var deployment appsv1.Deployment
+	if err := r.Get(ctx, request.NamespacedName, &deployment); client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	}
+	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Progressing", ObservedGeneration: site.Generation}
+	if deployment.Status.ObservedGeneration == deployment.Generation && deployment.Status.AvailableReplicas > 0 {
+		ready.Status, ready.Reason = metav1.ConditionTrue, "Ready"
+	}
+	if !meta.SetStatusCondition(&site.Status.Conditions, ready) && !isChanged && hadKey == site.Status.HasKey {
 		return ctrl.Result{}, nil
 	}
 	return ctrl.Result{}, r.Status().Patch(ctx, &site, before)
