@@ -11,7 +11,7 @@ export interface InstallFlags extends Omit<ManifestOptions, 'watchNamespaces' | 
   target: Target;
 }
 
-const matching =
+export const matching =
   (pattern: RegExp, wanted: string) =>
   (value: string): string => {
     if (!pattern.test(value)) throw new InvalidArgumentError(`Give ${wanted}.`);
@@ -71,9 +71,21 @@ export const withKnativeOptions = (command: Command): Command =>
     .option('--oidc', "admit only the function's Triggers (needs Knative's authentication-oidc feature)")
     .option('--retry-after', "let the broker wait out short timers (needs Knative's delivery-retryafter feature)");
 
+const between =
+  (least: number, most: number) =>
+  (value: string): number => {
+    if (/^\d+$/.test(value) && Number(value) >= least && Number(value) <= most) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+
+export const withWebhookOptions = (command: Command): Command =>
+  command
+    .option('--webhook-port <port>', "where the webhooks' pods listen (at first: 10250)", between(1024, 65_535))
+    .option('--webhook-replicas <count>', 'how many of them run (default: 2)', between(1, 100));
+
 export const withInstallOptions = (command: Command): Command =>
   withKnativeOptions(
-    withPlaceOptions(command)
+    withWebhookOptions(withPlaceOptions(command))
       .addOption(registryOption('where the images are kept, such as ghcr.io/acme'))
       .option('--watch <namespaces>', 'watch only these namespaces, separated by commas (default: all)', namespaces)
       .addOption(anyTargetOption())

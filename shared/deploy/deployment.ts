@@ -23,7 +23,11 @@ export function deploymentOf(
   const { name, settings } = operator;
   // It names the pod's ReplicaSet, as K_REVISION does the Revision on Knative.
   const hash = { fieldRef: "metadata.labels['pod-template-hash']" };
-  const variables = { ...release.variables, STILLPOINT_TEMPLATE_HASH: hash };
+  const variables = {
+    ...release.variables,
+    STILLPOINT_TEMPLATE_HASH: hash,
+    STILLPOINT_POD: { fieldRef: 'metadata.name' },
+  };
   const pod = {
     // A running reconcile gets to finish.
     terminationGracePeriodSeconds: Math.ceil(settings.timeoutMs / 1000) + STOPPING_S,

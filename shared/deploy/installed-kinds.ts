@@ -19,6 +19,7 @@ export const ROLE: TypeRef = { apiVersion: RBAC, kind: 'Role' };
 export const ROLE_BINDING: TypeRef = { apiVersion: RBAC, kind: 'RoleBinding' };
 export const DEPLOYMENT: TypeRef = WORKLOADS.kubernetes;
 export const CLUSTER_IP_SERVICE: TypeRef = { apiVersion: 'v1', kind: 'Service' };
+export const DISRUPTION_BUDGET: TypeRef = { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget' };
 /** Both are served from Kubernetes 1.30 on. */
 export const POLICY: TypeRef = { ...VALIDATING, kind: 'ValidatingAdmissionPolicy' };
 export const POLICY_BINDING: TypeRef = { ...VALIDATING, kind: 'ValidatingAdmissionPolicyBinding' };
@@ -48,6 +49,7 @@ export const INSTALL_ORDER: readonly TypeRef[] = [
   ROLE_BINDING,
   CLUSTER_IP_SERVICE,
   DEPLOYMENT,
+  DISRUPTION_BUDGET,
   MUTATING,
   VALIDATING,
   BROKER,

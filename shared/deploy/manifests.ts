@@ -21,21 +21,19 @@ import { needsOf } from './needs.ts';
 import { type PodRelease, type RuntimeOptions, releaseOf, runtimeVariables } from './operator-pod.ts';
 import { keepFieldsPolicy } from './policies/keep-fields.ts';
 import { isPolicy } from './policies/policy.ts';
-import { functionGrants, releaseGrants, rolesOf } from './rbac.ts';
+import { functionGrants, releaseGrants, replicaGrants, rolesOf } from './rbac.ts';
 import { serviceObjects } from './service-objects.ts';
 import { sharedObjects } from './shared-objects.ts';
 import { pingSourcesOf } from './sources.ts';
 import { requestTimeoutSeconds, triggersOf } from './triggers.ts';
-import { converterOf, webhookObjects } from './webhook-objects.ts';
+import { converterOf, type WebhookOptions, webhookObjects } from './webhook-objects.ts';
 
-export interface ManifestOptions extends InstallationOptions, RuntimeOptions {
+export interface ManifestOptions extends InstallationOptions, RuntimeOptions, WebhookOptions {
   /** An operator's image is `REGISTRY/NAME:TAG`. Not needed with `url`. */
   registry?: string;
   tag?: string;
   /** By operator name. These come before `registry` and `tag`. */
   images?: ReadonlyMap<string, string>;
-  /** For a cluster that serves no ValidatingAdmissionPolicy. */
-  lacksPolicies?: boolean;
 }
 
 /** What `deploy` knows of the cluster and `manifests` does not. */
@@ -43,6 +41,8 @@ export interface ClusterFacts {
   /** Operators that are installed and stay. The shared objects go on serving them. */
   others: readonly Member[];
   serves(type: TypeRef): boolean;
+  /** By operator name. A firewall may have been opened for it, so it stays unless another is asked for. */
+  webhookPorts?: ReadonlyMap<string, number | undefined>;
 }
 
 export interface Manifests {
@@ -79,13 +79,13 @@ export function manifestsOf(
     broker: sharer?.broker,
   };
   const home = { ...NAMESPACE, metadata: { name: installation.namespace, annotations: NEVER_PRUNED } };
-  const hasPolicies = cluster ? cluster.serves(POLICY) : !options.lacksPolicies;
+  const lacksPolicies = cluster ? !cluster.serves(POLICY) : options.lacksPolicies;
   const objects = [
     ...(operators.length > 0 ? [home] : []),
     ...(sharer ? sharedObjects(needs, shared) : []),
-    ...operators.flatMap((operator) => operatorObjects(operator, installation, options, cluster)),
+    ...operators.flatMap((operator) => operatorObjects(operator, installation, { ...options, lacksPolicies }, cluster)),
   ]
-    .filter((object) => hasPolicies || !isPolicy(object))
+    .filter((object) => !(lacksPolicies && isPolicy(object)))
     .sort(byInstallOrder);
   refuseClashes(objects, functionsOf(operators));
   // With a cluster at hand, its features are looked up instead.
@@ -122,13 +122,17 @@ function operatorObjects(
   cluster?: ClusterFacts,
 ): KubeObject[] {
   const { name, functions, settings } = operator;
-  if (!hasFunctions(operator)) return webhookObjects(operator, imageOf(name, options), installation);
+  const webhookPort = options.webhookPort ?? cluster?.webhookPorts?.get(name);
+  const webhooksFrom = (image: string): KubeObject[] =>
+    webhookObjects(operator, image, installation, { ...options, webhookPort });
+  if (!hasFunctions(operator)) return webhooksFrom(imageOf(name, options));
   const variables = runtimeVariables(operator, installation, options);
   const release = options.url ? undefined : releaseOf(operator, imageOf(name, options), variables);
   const workload = usesKnative(options) ? SERVICE : DEPLOYMENT;
   const grants = [
     ...functions.flatMap((fn) => functionGrants(fn, installation, !usesKnative(options))),
     ...(release ? releaseGrants(name, workload, installation) : []),
+    ...(usesKnative(options) ? [] : replicaGrants(installation)),
   ];
   const account = headOf(ACCOUNT, name, installation, name);
   account.metadata.annotations = {
@@ -150,7 +154,7 @@ function operatorObjects(
   return [
     ...crds,
     ...crds.flatMap(({ metadata }) => keepFieldsPolicy(metadata.name)),
-    ...(release ? webhookObjects(operator, release.image, installation) : []),
+    ...(release ? webhooksFrom(release.image) : []),
     account,
     ...rolesOf(name, grants, installation, name),
     ...(release ? workloadOf(release) : [tokenSecret(name, installation)]),

@@ -26,6 +26,8 @@ export const SECURITY_CONTEXT = {
   seccompProfile: { type: 'RuntimeDefault' },
 };
 
+export const WEBHOOK_PORT_NAME = 'https';
+
 const DEFAULT_RESOURCES = { requests: { cpu: '100m', memory: '128Mi' }, limits: { memory: '512Mi' } };
 
 /** What the runtime must know of its installation, wherever it runs. */
@@ -64,10 +66,12 @@ export function podOf(
 ): JsonObject {
   const { env, secrets, imagePullSecrets, nodeSelector, tolerations, affinity, volumes, volumeMounts } = settings;
   const { requests, limits } = settings.resources ?? DEFAULT_RESOURCES;
+  // By name, the port can be one of a chart's values.
+  const probed = scheme ? { port: WEBHOOK_PORT_NAME, scheme } : port && { port };
   const container = withoutEmpty({
     name: 'function',
     image,
-    ports: port && [{ name: scheme ? 'https' : 'http', containerPort: port, protocol: 'TCP' }],
+    ports: port && [{ name: scheme ? WEBHOOK_PORT_NAME : 'http', containerPort: port, protocol: 'TCP' }],
     env: Object.entries({ ...env, ...variables, ...(port && { PORT: String(port) }) }).map(([variable, value]) => ({
       name: variable,
       ...envValue(value),
@@ -75,14 +79,15 @@ export function podOf(
     envFrom: secrets.map((secret) => ({ secretRef: { name: secret } })),
     resources: { requests: asText(requests), limits: asText(limits) },
     volumeMounts,
-    readinessProbe: { httpGet: { path: '/health/readiness', ...(port && { port }), ...(scheme && { scheme }) } },
-    livenessProbe: {
-      httpGet: { path: '/health/liveness', ...(port && { port }), ...(scheme && { scheme }) },
-      timeoutSeconds: 5,
+    readinessProbe: {
+      httpGet: { path: '/health/readiness', ...probed },
+      // Until a new replica is Ready, the others do its share as well. Knative has a quicker probe of its own.
+      ...(port && { periodSeconds: 2, timeoutSeconds: 5 }),
     },
+    livenessProbe: { httpGet: { path: '/health/liveness', ...probed }, timeoutSeconds: 5 },
     // The webhooks' pod listens only once it has a certificate, and liveness must not count that time.
     startupProbe: scheme && {
-      httpGet: { path: '/health/liveness', port, scheme },
+      httpGet: { path: '/health/liveness', ...probed },
       periodSeconds: 1,
       failureThreshold: 600,
     },

@@ -1,4 +1,5 @@
 // The rights of a function and of the sources, derived from what the functions declare.
+import { runsPods } from '../apply/workload.ts';
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
 import { alarmSourceOf, rolloutStateOf } from '../definition/names.ts';
 import { asFunction, type WatchedFunction } from '../hosts/watcher/watched-function.ts';
@@ -61,6 +62,11 @@ export function functionGrants(fn: FunctionDefinition, installation: Installatio
     ...fn.reads.map((kind) =>
       on(kind, [...reading(!!kind.watch), ...(['patch', 'delete'] as const).filter((verb) => kind[verb])]),
     ),
+    // To say why a workload is not ready.
+    ...(parent.own ? fn.owns.filter(runsPods) : []).map((kind) => ({
+      ...on(kind, []),
+      rule: { apiGroups: [''], resources: kind.kind === 'Pod' ? ['events'] : ['pods', 'events'], verbs: ['list'] },
+    })),
     ...(installation.watchNamespaces ? [] : crdGrants([...fn.owns, ...fn.reads])),
     ...fn.rbac.map((rule) => ({ rule, namespaces: withParents })),
     {
@@ -98,6 +104,11 @@ export function releaseGrants(name: string, workload: TypeRef, { namespace }: In
   return [...[ACCOUNT, workload].map((type) => get(type, { resourceNames: [name] })), ...replicaSets];
 }
 
+/** The replicas of a Deployment split the parents by which of their pods are Ready. */
+export const replicaGrants = ({ namespace }: Installation): Grant[] => [
+  { rule: { apiGroups: [''], resources: ['pods'], verbs: ['list', 'watch'] }, namespaces: [namespace] },
+];
+
 /** The adapter never uses `get`, but Knative's controller does not start it without. */
 export const sourceGrants = (
   watches: readonly Kind[],
@@ -120,6 +131,8 @@ export const watcherGrants = (outlines: readonly WatchedFunction[], { watchNames
     })),
   );
 
+export const roleNameOf = (account: string, namespace: string): string => `stillpoint:${namespace}:${account}`;
+
 /** A role and a binding for the cluster, and for each namespace, in which the account is granted something. */
 export function rolesOf(
   account: string,
@@ -130,7 +143,7 @@ export function rolesOf(
   const places = new Set(grants.flatMap(({ namespaces }) => namespaces ?? ['']));
   return [...places].sort().flatMap((namespace) => {
     const [role, binding] = namespace ? [ROLE, ROLE_BINDING] : [CLUSTER_ROLE, CLUSTER_ROLE_BINDING];
-    const name = `stillpoint:${installation.namespace}:${account}`;
+    const name = roleNameOf(account, installation.namespace);
     const metadata = { name, ...(namespace && { namespace }), labels: labelsOf(installation, operatorName) };
     const rules = grants.filter(({ namespaces = [''] }) => namespaces.includes(namespace)).map(({ rule }) => rule);
     return [

@@ -3,8 +3,8 @@ import type { KubeObject, TypeRef } from '../kube/objects.ts';
 import { headOf, type Installation } from './installation.ts';
 import { ACCOUNT, API_SERVER_SOURCE, BROKER, CONTAINER_SOURCE, DEPLOYMENT } from './installed-kinds.ts';
 import { type Grant, rolesOf, sourceGrants, watcherGrants } from './rbac.ts';
-import { INSTALLATION_EXTENSION, sinkOf } from './sources.ts';
-import { type WatcherNeeds, watcherTemplate } from './watcher-pod.ts';
+import { INSTALLATION_EXTENSION, sinkOf, watcherOf } from './sources.ts';
+import { type WatcherNeeds, watcherService, watcherTemplate } from './watcher-pod.ts';
 import { fewestWatches, type Mode, selectorOf, type Watch } from './watches.ts';
 
 /** Knative puts it on an adapter's Deployment, with the name of the source. */
@@ -27,8 +27,8 @@ export function sharedObjects(
 ): KubeObject[] {
   const watches = fewestWatches(wanted);
   const account = `${installation.name}-sources`;
-  const source = (type: TypeRef, suffix: string, spec: object): KubeObject => ({
-    ...headOf(type, `${installation.name}-${suffix}`, installation),
+  const source = (type: TypeRef, name: string, spec: object): KubeObject => ({
+    ...headOf(type, name, installation),
     spec: {
       ...spec,
       ...(installation.broker && { ceOverrides: { extensions: { [INSTALLATION_EXTENSION]: installation.name } } }),
@@ -41,11 +41,16 @@ export function sharedObjects(
     headOf(ACCOUNT, account, installation),
     ...rolesOf(account, [...grants, ...watcherGrants(watcher?.outlines ?? [], installation)], installation),
     ...adapters.map(({ suffix, mode, ...spec }) =>
-      source(API_SERVER_SOURCE, suffix, { mode, serviceAccountName: account, ...spec }),
+      source(API_SERVER_SOURCE, `${installation.name}-${suffix}`, { mode, serviceAccountName: account, ...spec }),
     ),
     ...(watcher
-      ? [source(CONTAINER_SOURCE, 'watcher', { template: watcherTemplate(watcher, account, installation) })]
+      ? [
+          source(CONTAINER_SOURCE, watcherOf(installation), {
+            template: watcherTemplate(watcher, account, installation),
+          }),
+        ]
       : []),
+    ...(installation.source ? [watcherService(installation)] : []),
   ];
 }
 

@@ -12,6 +12,8 @@ export const INSTALLATION_EXTENSION = 'stillpointinstallation';
 
 export const brokerOf = ({ broker, name }: Installation): string => broker ?? name;
 export const sinkOf = (installation: Installation): object => ({ ref: { ...BROKER, name: brokerOf(installation) } });
+/** The ContainerSource of our own watcher, and the Service in front of it. */
+export const watcherOf = ({ name }: Installation): string => `${name}-watcher`;
 /** The PingSource with which `deploy` causes one sweep of every function. */
 export const firstSweepSourceOf = ({ name }: Installation): string => `${name}-sweep-now`;
 

@@ -10,11 +10,12 @@ import {
   sweepSourceOf,
 } from '../definition/names.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
+import { typeOf } from '../events/messages.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { LONG_WAIT_MS } from '../reconcile/parent/schedule.ts';
 import { headOf, type Installation } from './installation.ts';
-import { DEPLOYMENT, SERVICE, TRIGGER } from './installed-kinds.ts';
-import { brokerOf, firstSweepSourceOf, INSTALLATION_EXTENSION } from './sources.ts';
+import { CLUSTER_IP_SERVICE, DEPLOYMENT, SERVICE, TRIGGER } from './installed-kinds.ts';
+import { brokerOf, firstSweepSourceOf, INSTALLATION_EXTENSION, watcherOf } from './sources.ts';
 import { type Mode, needsWatcher, watchesOf } from './watches.ts';
 
 export interface DeliveryOptions {
@@ -29,8 +30,18 @@ export interface DeliveryOptions {
 }
 
 /** Apart, so that held timers cannot fill the deliveries that a Kafka broker allows one Trigger. */
-const ROUTES = ['changes', 'pings', 'requeues'] as const;
-type Route = (typeof ROUTES)[number];
+type Route = 'changes' | 'pings' | 'requeues' | 'sweeps';
+
+/** The built-in source knows when a sweep is needless. An interval that the author has chosen is kept to. */
+const hasGatedSweeps = ({ settings }: FunctionDefinition, { source }: Installation): boolean =>
+  source === 'builtin' && settings.sweepIntervalMs === undefined;
+
+const routesOf = (fn: FunctionDefinition, installation: Installation): Route[] => [
+  'changes',
+  'pings',
+  'requeues',
+  ...(hasGatedSweeps(fn, installation) ? (['sweeps'] as const) : []),
+];
 
 const TYPE_PREFIX: Record<Mode, string> = {
   Resource: 'dev.knative.apiserver.resource.',
@@ -55,24 +66,30 @@ export function triggersOf(
   options: DeliveryOptions,
 ): KubeObject[] {
   const filters = filtersOf(fn, installation);
-  return ROUTES.map((route) => ({
+  const toFunction = {
+    ...addressOf(fn, operator, options),
+    ...((options.oidc || options.url) && { audience: audienceOf(operator.name, installation) }),
+  };
+  // A Trigger's delivery replaces the Broker's whole, so nothing is left to a default.
+  const delivery = {
+    retry: 10,
+    backoffPolicy: 'exponential',
+    backoffDelay: 'PT0.2S',
+    timeout: `PT${requestTimeoutSeconds(fn)}S`,
+    ...(options.retryAfter && { retryAfterMax: `PT${LONGEST_HELD_TIMER_S}S` }),
+    ...(options.deadLetterSink && { deadLetterSink: { uri: options.deadLetterSink } }),
+  };
+  const throughWatcher = {
+    subscriber: { ref: { ...CLUSTER_IP_SERVICE, name: watcherOf(installation) }, uri: `/functions/${fn.name}` },
+    // A watcher that does not answer proves nothing, so the function then gets the ping itself, and soon.
+    delivery: { ...delivery, retry: 3, deadLetterSink: toFunction },
+  };
+  return routesOf(fn, installation).map((route) => ({
     ...headOf(TRIGGER, `${fn.name}-${route}`, installation, operator.name),
     spec: {
       broker: brokerOf(installation),
       filters: filters[route],
-      subscriber: {
-        ...addressOf(fn, operator, options),
-        ...((options.oidc || options.url) && { audience: audienceOf(operator.name, installation) }),
-      },
-      // A Trigger's delivery replaces the Broker's whole, so nothing is left to a default.
-      delivery: {
-        retry: 10,
-        backoffPolicy: 'exponential',
-        backoffDelay: 'PT0.2S',
-        timeout: `PT${requestTimeoutSeconds(fn)}S`,
-        ...(options.retryAfter && { retryAfterMax: `PT${LONGEST_HELD_TIMER_S}S` }),
-        ...(options.deadLetterSink && { deadLetterSink: { uri: options.deadLetterSink } }),
-      },
+      ...(route === 'sweeps' ? throughWatcher : { subscriber: toFunction, delivery }),
     },
   }));
 }
@@ -100,14 +117,20 @@ function filtersOf(fn: FunctionDefinition, installation: Installation): Record<R
       { exact: { apiversion: DEPLOYMENT.apiVersion, kind: DEPLOYMENT.kind, namespace: installation.namespace } },
     ],
   };
-  const pings = [sweepSourceOf(fn.name), alarmSourceOf(fn.name), firstSweepSourceOf(installation)].map((name) => ({
+  const pingFrom = (name: string): object => ({
     exact: { source: `/apis/v1/namespaces/${installation.namespace}/pingsources/${name}` },
-  }));
+  });
+  const scheduled = pingFrom(sweepSourceOf(fn.name));
+  const pings = [
+    ...(hasGatedSweeps(fn, installation) ? [] : [scheduled]),
+    ...[alarmSourceOf(fn.name), firstSweepSourceOf(installation)].map(pingFrom),
+  ];
   const ours = installation.broker ? [{ exact: { [INSTALLATION_EXTENSION]: installation.name } }] : [];
   return {
     changes: [...ours, { any: installation.source ? changes : [...changes, restarts] }],
     pings: [{ exact: { type: 'dev.knative.sources.ping' } }, { any: pings }],
     requeues: [{ prefix: { type: EVENT_TYPE_PREFIX } }, { exact: { [FUNCTION_EXTENSION]: fn.name } }],
+    sweeps: [{ any: [scheduled, { exact: { type: typeOf({ about: 'rest' }), [FUNCTION_EXTENSION]: fn.name } }] }],
   };
 }
 
@@ -119,7 +142,9 @@ export function callerVariables(
   { name: operatorName, functions }: OperatorDefinition,
   installation: Installation,
 ): Record<string, string> {
-  const accounts = functions.flatMap(({ name }) => ROUTES.map((route) => triggerAccount(`${name}-${route}`)));
+  const accounts = functions.flatMap((fn) =>
+    routesOf(fn, installation).map((route) => triggerAccount(`${fn.name}-${route}`)),
+  );
   return {
     STILLPOINT_AUTH_AUDIENCE: audienceOf(operatorName, installation),
     STILLPOINT_AUTH_SUBJECTS: accounts

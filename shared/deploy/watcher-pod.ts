@@ -8,10 +8,13 @@ import {
   watchedFunctionOf,
 } from '../hosts/watcher/watched-function.ts';
 import { canonicalJson, type JsonObject } from '../kube/json.ts';
+import type { KubeObject } from '../kube/objects.ts';
 import { commandOf, WATCHER } from './command.ts';
 import { PORT } from './deployment.ts';
-import type { Installation } from './installation.ts';
+import { headOf, type Installation } from './installation.ts';
+import { CLUSTER_IP_SERVICE } from './installed-kinds.ts';
 import { envValue, SECURITY_CONTEXT, withoutEmpty } from './operator-pod.ts';
+import { watcherOf } from './sources.ts';
 import { needsWatcher, type Source } from './watches.ts';
 
 export interface WatcherNeeds {
@@ -41,6 +44,15 @@ const probe = (path: string, periodSeconds: number): object => ({
   timeoutSeconds: 5,
   successThreshold: 1,
   failureThreshold: 3,
+});
+
+/** Through it the watcher gets the pings of the sweeps' schedules. Knative gives its pods that label. */
+export const watcherService = (installation: Installation): KubeObject => ({
+  ...headOf(CLUSTER_IP_SERVICE, watcherOf(installation), installation),
+  spec: {
+    selector: { 'sources.knative.dev/containerSource': watcherOf(installation) },
+    ports: [{ name: 'http', port: 80, targetPort: PORT, protocol: 'TCP' }],
+  },
 });
 
 export function watcherTemplate(

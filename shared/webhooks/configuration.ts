@@ -10,7 +10,16 @@ const REGISTRATION = 'admissionregistration.k8s.io/v1';
 export const MUTATING: TypeRef = { apiVersion: REGISTRATION, kind: 'MutatingWebhookConfiguration' };
 export const VALIDATING: TypeRef = { apiVersion: REGISTRATION, kind: 'ValidatingWebhookConfiguration' };
 
-export const PATHS = { mutate: '/mutate', validate: '/validate', convert: '/convert', oldVersion: '/old-version' };
+export const PATHS = {
+  mutate: '/mutate',
+  validate: '/validate',
+  convert: '/convert',
+  oldVersion: '/old-version',
+  testCall: '/test-call',
+};
+
+/** The refusal by which `deploy` knows that a call got through. */
+export const TEST_CALL_ANSWER = 'The test call has arrived.';
 
 export type Phase = 'mutate' | 'validate';
 

@@ -4,7 +4,7 @@ import { redact } from '../apply/secrets.ts';
 import type { FunctionDefinition } from '../definition/definition.ts';
 import type { OperatorDefinition } from '../definition/operator.ts';
 import { isPermanent, PermanentError } from '../definition/permanent-error.ts';
-import type { WebhookDefinition } from '../definition/webhook.ts';
+import { SYSTEM_NAMESPACE, type WebhookDefinition } from '../definition/webhook.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { framesOf, messageOf } from '../kube/errors.ts';
 import { isRecord, type JsonObject, valueAt } from '../kube/json.ts';
@@ -12,7 +12,7 @@ import { describe, type KubeObject, type Metadata, refOf, sameKind } from '../ku
 import { shorten } from '../reconcile/status/conditions.ts';
 import { type Log, printable } from '../telemetry/log.ts';
 import { type AdmissionRequest, admitChange, isOwn, type OwnFunction } from './admit.ts';
-import { type Phase, webhookPathOf } from './configuration.ts';
+import { type Phase, TEST_CALL_ANSWER, webhookPathOf } from './configuration.ts';
 import { convert, versionOf } from './conversion/convert.ts';
 import { problemsOfStoring } from './conversion/storing.ts';
 import { intercept, patchBetween } from './intercept.ts';
@@ -24,6 +24,8 @@ export interface Reviewer {
   /** Reads the parent of a Scale. */
   client: KubeClient;
   log: Log;
+  /** The namespace of the pod. */
+  home?: string;
 }
 
 export const hooksOf = (operators: readonly OperatorDefinition[]): Pick<Reviewer, 'functions' | 'webhooks'> => ({
@@ -70,6 +72,9 @@ const patching = (operations: object[]): object => ({
   patchType: 'JSONPatch',
   patch: Buffer.from(JSON.stringify(operations)).toString('base64'),
 });
+
+export const reviewTestCall = async (review: unknown): Promise<object> =>
+  admissionAnswer(requestIn(review, ADMISSION), refusal(TEST_CALL_ANSWER));
 
 export async function reviewConversion({ functions, log }: Reviewer, review: unknown): Promise<object> {
   const { uid, objects, desiredAPIVersion: apiVersion } = requestIn(review, CONVERSION);
@@ -137,13 +142,15 @@ export async function reviewAdmission(reviewer: Reviewer, review: unknown, phase
 
 /** For a result of `defineWebhook`. Like a function's `admit`, it runs in both phases. */
 export async function reviewInterception(
-  { log }: Reviewer,
+  { log, home = SYSTEM_NAMESPACE }: Reviewer,
   webhook: WebhookDefinition,
   review: unknown,
   phase: Phase,
 ): Promise<object> {
   const request = requestIn(review, ADMISSION);
   const answer = (response: object): object => admissionAnswer(request, response);
+  // Under OLM, no namespace selector keeps these away.
+  if (request.namespace === SYSTEM_NAMESPACE || request.namespace === home) return answer({ allowed: true });
   const object = objectAt(request.object, 'object');
   const old = request.operation === 'UPDATE' ? objectAt(request.oldObject, 'oldObject') : undefined;
   // An older API server fills it in only after admission.

@@ -15,6 +15,7 @@ import {
   reviewConversion,
   reviewInterception,
   reviewOldVersion,
+  reviewTestCall,
 } from './reviews.ts';
 
 /** An object and its old self, at the 3 MiB that the API server takes of each, and room to spare. */
@@ -45,6 +46,7 @@ export async function listenForReviews(
   route(PATHS.mutate, (review) => reviewAdmission(reviewer, review, 'mutate'));
   route(PATHS.validate, (review) => reviewAdmission(reviewer, review, 'validate'));
   route(PATHS.oldVersion, (review) => reviewOldVersion(reviewer, review));
+  route(PATHS.testCall, reviewTestCall);
   route(PATHS.convert, (review) => reviewConversion(reviewer, review));
   for (const phase of ['mutate', 'validate'] as const) {
     app.post(`${PATHS[phase]}/:operator/:name`, async (c) => {

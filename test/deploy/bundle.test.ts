@@ -17,6 +17,7 @@ import { conditionOf } from '../../shared/kube/objects.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
 import { useCluster } from '../support/cluster.ts';
+import { until } from '../support/until.ts';
 import { callerToken, connectionAs, denoCommand, launchIn, notify, post } from './support/bundle.ts';
 
 const WEBSITE = path.join(ROOT, 'functions/website/index.ts');
@@ -162,6 +163,45 @@ describe('a bundle', () => {
     const { exited, output } = launch(runtime, bundle, { ...(await connection()).env, ...variables });
     expect(await exited).toBe(1);
     expect(output()).toMatch(/^error: This function must authenticate its callers.*\n$/);
+  });
+
+  describe('that throws', () => {
+    const source = `import { readFileSync } from 'node:fs';
+      export function page(html: string): string {
+        // Not for the image.
+        const top = readFileSync(new URL('top.html', import.meta.url), 'utf8') + import.meta.url;
+        const bottom = readFileSync(new URL('./top.html', import.meta.url), 'utf8');
+        if (html) throw new Error('No page.');
+        return top + bottom;
+      }`;
+    const entry = `import { page } from './lib é/page.ts';\n${readFileSync(WEBSITE, 'utf8').replace("': html }", "': page(html) }")}`;
+
+    beforeAll(async () => {
+      write('project/lib é/top.html', '');
+      write('project/lib é/page.ts', source);
+      write('project/index.ts', entry);
+      expect(await stillpoint(['build', 'project/index.ts', '--out', 'throwing'])).toMatchObject({ code: 0 });
+    });
+
+    test.each([
+      ['Node', NODE],
+      ['Deno', DENO],
+    ])("on %s logs the author's files and lines", async (_, runtime) => {
+      const running = launch(runtime, 'throwing', (await connection()).env);
+      await notify(await running.url(), undefined, (await newWebsite()).ref);
+      const { stack } = JSON.parse(await until(() => /.*"stack".*\n/.exec(running.output())?.[0]));
+      const line = entry.split('\n').findIndex((text) => text.includes('page(html)')) + 1;
+      expect(stack.split('\n').slice(0, 2)).toEqual([
+        expect.stringContaining('(lib é/page.ts:6)'),
+        expect.stringContaining(`(index.ts:${line})`),
+      ]);
+    });
+
+    test('ships no source and no path for that', () => {
+      const { files, spans, ...rest } = JSON.parse(read('throwing/source-lines.json'));
+      expect([files.sort(), rest]).toEqual([['index.ts', 'lib é/page.ts'], {}]);
+      expect(JSON.stringify(spans)).toMatch(/^[\d[\]{}":,]{1,5000}$/);
+    });
   });
 
   test.each([{ DENO_TIMELINE: 'git-branch/main' }, {}])(

@@ -109,11 +109,65 @@ test.each([
 test.each([
   ['replicas=2', /replicas/],
   ['replicaCount=-1', /replicaCount/],
-  ['replicaCount=null', /replicaCount/],
   ['watchNamespaces={Shop}', /watchNamespaces/],
   ['env.STILLPOINT_RELEASE=a', /STILLPOINT_RELEASE/],
 ])('the schema refuses %s', async (value, message) => {
   await expect(helm('template', 'any', 'notes', '--set', value)).rejects.toThrow(message);
+});
+
+const DISK = path.join(ROOT, 'test/webhooks/disk.ts');
+
+const pathsIn = ({ properties = {} }, above = '') =>
+  Object.entries(properties).flatMap(([key, schema]) => [above + key, ...pathsIn(schema, `${above}${key}.`)]);
+
+test.each([
+  ['kubernetes', [DISK]],
+  ['knative', [DISK, 'notes.ts'], '--source', 'builtin'],
+])('for %s, a value set to null is refused by name, or means none', async (target, files, ...flags) => {
+  await chart(`nulls-${target}`, files, '--target', target, ...flags);
+  const paths = pathsIn(JSON.parse(readFileSync(path.join(folder, `nulls-${target}/values.schema.json`), 'utf8')));
+  const switches = paths.filter((each) => each.endsWith('.enabled')).map((each) => `${each}=true`);
+  const refused = [];
+  // The second operator has the values of the first.
+  for (const value of paths.filter((each) => !each.startsWith('operators.notes.'))) {
+    const sets = [...switches.filter((each) => !each.startsWith(`${value}.`)), `${value}=null`];
+    const rendering = helm('template', 'any', `nulls-${target}`, ...sets.flatMap((each) => ['--set', each]));
+    const text = await rendering.catch((error) => {
+      expect(error.stderr).toMatch(new RegExp(`The value ${value} is null|at '/${value}': got null`));
+      refused.push(value.replace('operators.disk.', ''));
+      return '';
+    });
+    // A chart holds no empty field.
+    expect(JSON.stringify(objectsIn(text).filter(({ kind }) => kind !== kinds.CRD.kind))).not.toMatch(/":null|<nil>/);
+  }
+  expect(refused).toEqual(expect.arrayContaining(['image', 'image.repository', 'crds.install', 'webhookPort']));
+  expect(refused).not.toContain('resources');
+});
+
+test("the webhooks' pods, their port and their budget are as `manifests` prints them, and follow the values", async () => {
+  await chart('disk', [DISK]);
+  const place = ['-n', 'ops', '--installation', 'disk', '--target', 'kubernetes', '--tag', '1.0.0'];
+  for (const [version, values, flags] of [
+    ['1.34', [], []],
+    [
+      '1.25',
+      ['--set', 'webhookPort=9443,webhookReplicaCount=1'],
+      ['--webhook-port', '9443', '--webhook-replicas', '1'],
+    ],
+  ]) {
+    const rendered = await helm('template', 'any', 'disk', '-n', 'ops', '--kube-version', version, ...values);
+    const printed = await stillpoint([
+      'manifests',
+      DISK,
+      ...REGISTRY,
+      ...place,
+      '--kubernetes-version',
+      version,
+      ...flags,
+    ]);
+    expect(essence(objectsIn(rendered))).toEqual(essence(objectsIn(printed.stdout)));
+    expect([rendered.includes('AlwaysAllow'), rendered.includes('10250')]).toEqual(Array(2).fill(version === '1.34'));
+  }
 });
 
 test('for a cluster older than 1.30, neither a chart nor `manifests` has a policy', async () => {

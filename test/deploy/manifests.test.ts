@@ -399,7 +399,7 @@ describe("what users' resources depend on", () => {
 
   test('includes the pod that converts them, and no policy where the cluster has none', () => {
     expect(keptOf([converted], { lacksPolicies: true }).join(' ')).toBe(
-      'Namespace CustomResourceDefinition ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Service Deployment',
+      'Namespace CustomResourceDefinition ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Service Deployment PodDisruptionBudget',
     );
   });
 });
@@ -447,6 +447,7 @@ describe('an operator', () => {
       '*: get,list,watch,create,patch,delete configmaps',
       '*: get,list,watch secrets',
       '*: get,list deployments',
+      'ops: list,watch pods',
     ]);
   });
 

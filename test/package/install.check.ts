@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { ROOT, useFolder } from '../cli/support.ts';
+import { tool } from '../support/tools.ts';
 
 const { folder, write } = useFolder();
 
@@ -57,10 +58,10 @@ test.each([
   ['a git URL', committed],
 ])('installed from %s, it writes a project that runs, tests, builds and is typed', async (name, publish) => {
   const origin = await publish();
-  const host = path.dirname(write(`${publish.name}-host/package.json`, '{}'));
   const project = path.join(folder, `from ${name}`);
-  await run(host, 'npm', 'install', origin);
-  await run(host, 'node_modules/.bin/stillpoint', 'new', project);
+  mkdirSync(project);
+  // As the tutorial begins.
+  await run(project, 'npx', '--yes', `--package=${origin.replace(/^file:/, '')}`, 'stillpoint', 'new', '.');
   expect(JSON.parse(readFileSync(path.join(project, 'package.json'), 'utf8')).dependencies.stillpoint).toBe(origin);
 
   expect(await run(project, 'npm', 'start', '--', '--once')).toMatch(/created ConfigMap \S*world/);
@@ -74,4 +75,27 @@ test.each([
   const index = path.join(project, 'index.ts');
   writeFileSync(index, readFileSync(index, 'utf8').replace(' data:', ' dtaa:'));
   await expect(run(project, 'node_modules/.bin/tsc')).rejects.toThrow('ConfigMap.dtaa is not a known field');
+});
+
+test.each([
+  ['npm pack', packed],
+  ['a checkout', async () => `file:${ROOT}`],
+])('installed from %s, its project works with pnpm, and has a valid workflow', async (name, publish) => {
+  const host = path.dirname(write(`pnpm ${name} host/package.json`, '{}'));
+  const project = path.join(folder, `pnpm ${name}`);
+  await run(host, 'npm', 'install', 'pnpm@10', await publish());
+  await run(host, 'node_modules/.bin/stillpoint', 'new', project);
+  const withPnpm = (...args) => run(project, 'env', `PATH=${host}/node_modules/.bin:${env.PATH}`, ...args);
+
+  expect(await withPnpm('pnpm', 'start', '--once')).toMatch(/created ConfigMap \S*world/);
+  // As the workflow does.
+  await withPnpm('pnpm', 'install', '--frozen-lockfile');
+  utimesSync(path.join(project, 'package.json'), new Date(), new Date());
+  expect(await withPnpm('npm', 'test')).toContain('3 passed');
+  await withPnpm('npx', '--no', '--', 'stillpoint', 'build', 'index.ts', '--out', 'dist');
+  const records = ['pnpm-lock.yaml', 'package-lock.json', 'node_modules/.package-lock.json'];
+  expect(records.filter((file) => existsSync(path.join(project, file)))).toEqual(['pnpm-lock.yaml']);
+
+  const actionlint = await tool('actionlint');
+  await run(project, actionlint, '.github/workflows/ci.yaml');
 });

@@ -3,15 +3,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import http from 'node:http';
-import net from 'node:net';
 import path from 'node:path';
-import { pipeline } from 'node:stream';
 import tls from 'node:tls';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import injector from '../../functions/injector/index.ts';
 import { deploy } from '../../shared/deploy/deploy.ts';
-import { CRD, DEPLOYMENT, POLICY, SECRET } from '../../shared/deploy/installed-kinds.ts';
+import {
+  CLUSTER_IP_SERVICE,
+  CRD,
+  DEPLOYMENT,
+  DISRUPTION_BUDGET,
+  POLICY,
+  SECRET,
+} from '../../shared/deploy/installed-kinds.ts';
 import { undeploy } from '../../shared/deploy/undeploy.ts';
 import { loadFunction } from '../../shared/files/load-function.ts';
 import { serves } from '../../shared/local/apply-all.ts';
@@ -24,19 +28,10 @@ import { ROOT, useFolder } from '../cli/support.ts';
 import { useHelm } from '../deploy/support/helm.ts';
 import { useCluster } from '../support/cluster.ts';
 import { until, untilAccepted } from '../support/until.ts';
+import { useServices } from './services.ts';
 
-/** The ports of the pods that are ready, by the Service's address. */
-const endpoints = new Map<string, number[]>();
-const proxy = http.createServer().on('connect', ({ url }, socket) => {
-  const port = endpoints.get(url)?.at(-1);
-  if (!port) return socket.destroy();
-  socket.write('HTTP/1.1 200 OK\r\n\r\n');
-  pipeline(socket, net.connect(port, '127.0.0.1'), socket, () => {});
-});
-await once(proxy.listen(0, '127.0.0.1'), 'listening');
-afterAll(() => proxy.close());
-
-const cluster = useCluster({ apiServerEnv: { HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}` } });
+const { endpoints, reroute, apiServerEnv } = await useServices(() => cluster.client);
+const cluster = useCluster({ apiServerEnv });
 const { folder, write, stillpoint } = useFolder();
 const helm = useHelm(cluster, folder);
 
@@ -111,9 +106,9 @@ async function runPod(namespace, name = 'disk-webhooks', bundle = 'second') {
 }
 
 /** The operator's own pod is only said to be ready. */
-async function rollOut(namespace, file) {
+async function rollOut(namespace, file, { timeoutMs = 90_000, ...flags } = {}) {
   const warnings = [];
-  const options = { timeoutMs: 90_000, onStep() {}, onProgress() {}, onWarning: (line) => warnings.push(line) };
+  const options = { timeoutMs, onStep() {}, onProgress() {}, onWarning: (line) => warnings.push(line) };
   const ready = setInterval(async () => {
     const live = await cluster.client.get({ ...DEPLOYMENT, namespace, name: 'disk' });
     if (live) await markReady(cluster.client, live);
@@ -123,7 +118,7 @@ async function rollOut(namespace, file) {
     ? deploy(
         cluster.client,
         [{ operator: (await loadFunction(path.join(folder, file))).operator, image }],
-        { namespace, target: 'kubernetes' },
+        { namespace, target: 'kubernetes', ...flags },
         options,
       )
     : undeploy(cluster.client, ['disk'], { namespace }, options);
@@ -211,6 +206,52 @@ test('undeploy leaves resources that were stored in an old version usable', asyn
   await removeCrd();
 });
 
+test('deploy makes nothing depend on pods that the API server cannot call, and says so until it can', async () => {
+  const { client } = cluster;
+  const place = { namespace: 'walled', name: 'disk-webhooks' };
+  const address = 'disk-webhooks.walled.svc:443';
+  const portIn = ({ spec }) => spec.template.spec.containers[0].ports[0];
+  const attempt = (flags) => refusal(rollOut('walled', 'second.ts', { timeoutMs: 4000, ...flags }));
+  const markPodsReady = async () => markReady(client, await client.get({ ...DEPLOYMENT, ...place }));
+  await attempt();
+  const pod = await runPod('walled');
+
+  reroute(address, []);
+  expect(await attempt()).toMatch(/cannot call it\. A firewall .* TCP port 10250.*failed calling webhook/s);
+  const stranger = tls.createServer(await issue('kubelet.example', Date.now()));
+  await once(stranger.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => stranger.close());
+  reroute(address, [stranger.address().port]);
+  expect(await attempt()).toMatch(/Something else answers on port 10250.*--webhook-port 9443/);
+  expect(await client.get(CRD_REF)).toBeUndefined();
+  expect((await configurations()).flatMap(({ webhooks }) => webhooks.map(({ name }) => name))).toEqual([
+    'test-call.stillpoint.dev',
+  ]);
+  reroute(address, [pod.port]);
+  await rollOut('walled', 'second.ts');
+  await untilAdmitting();
+
+  // An upgrade that changes only the pods is tested too, and so is the run after it, which has nothing to change.
+  reroute(address, []);
+  await attempt({ webhookPort: 9443 });
+  await markPodsReady();
+  await client.patch({ ...DISRUPTION_BUDGET, ...place }, { spec: { maxUnavailable: 2 } });
+  for (const _run of [1, 2]) expect(await attempt()).toContain('TCP port 9443');
+  reroute(address, [pod.port]);
+  await rollOut('walled', 'second.ts');
+  expect(await rollOut('walled', 'second.ts')).toBe(0);
+
+  const [deployment, service, budget] = await Promise.all(
+    [DEPLOYMENT, CLUSTER_IP_SERVICE, DISRUPTION_BUDGET].map((type) => client.get({ ...type, ...place })),
+  );
+  expect(portIn(deployment)).toMatchObject({ containerPort: 9443, name: service.spec.ports[0].targetPort });
+  expect(deployment.spec.replicas).toBe(2);
+  expect(budget.spec).toMatchObject({ maxUnavailable: 1, selector: deployment.spec.selector });
+  await rollOut('walled');
+  expect([await configurations(), await client.list(DISRUPTION_BUDGET, { namespace: 'walled' })]).toEqual([[], []]);
+  await removeCrd();
+}, 600_000);
+
 test('under manifests, two pods share a certificate, and renew it with no failed call', async () => {
   const { client } = cluster;
   const apply = async (file) => {
@@ -274,13 +315,13 @@ test('Helm confines admission to the watched namespaces, and keeps conversion wi
   const pod = await runPod(home);
   await untilAdmitting();
   await client.create(disk('v1', 'a', { size: 13 }, { namespace: other }));
-  await helm('upgrade', 'disk', 'chart', '-n', home, '--set', 'webhookReplicaCount=2');
+  await helm('upgrade', 'disk', 'chart', '-n', home, '--set', 'webhookReplicaCount=3');
   await untilAdmitting();
   await helm('uninstall', 'disk', '-n', home);
   expect(await configurations()).toEqual([]);
   expect(
     (await client.list(DEPLOYMENT, { namespace: home })).map(({ metadata, spec }) => [metadata.name, spec.replicas]),
-  ).toEqual([['disk-webhooks', 2]]);
+  ).toEqual([['disk-webhooks', 3]]);
   await pod.stop();
   await runPod(home);
   await untilAccepted(() => client.create(disk('v1alpha1', 'b', { gigabytes: '1G' })));

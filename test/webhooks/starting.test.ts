@@ -26,6 +26,17 @@ test('a certificate that cannot be renewed is served until it expires', async ()
   await expect(served(400)).rejects.toMatchObject({ code: 403 });
 });
 
+test('of two pods that both find no Secret, one makes the certificate', async () => {
+  const service = { name: 'hooks', namespace: await cluster.namespace() };
+  const start = (client) => currentCredentials(client, service, undefined, expect.fail);
+  let first = null;
+  proxy.intercept = async ({ write }) => {
+    if (write) first = await start(cluster.client);
+  };
+  await expect(start(proxy.client)).rejects.toMatchObject({ code: 409 });
+  expect(await start(cluster.client)).toEqual(first);
+});
+
 test('it waits while the CRD stores a version that this release lacks', async () => {
   const { spec } = customResourceDefinition('Disk');
   const versions = [{ ...spec.versions[0], name: 'v9' }];

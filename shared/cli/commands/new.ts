@@ -11,6 +11,8 @@ export function addNew(program: Command): void {
       const { scaffold } = await import('../scaffold.ts');
       const quoted = /^[\w./][\w./-]*$/.test(folder) ? folder : `'${folder.replaceAll("'", "'\\''")}'`;
       const name = await scaffold(folder);
-      console.log(`Wrote the function ${name}. To run it against a local API server:\n\n  cd ${quoted}\n  npm start`);
+      console.log(
+        `Wrote the function ${name}. To run it against a local API server:\n\n${folder === '.' ? '' : `  cd ${quoted}\n`}  npm start`,
+      );
     });
 }

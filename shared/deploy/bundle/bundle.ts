@@ -6,11 +6,13 @@ import { build, type Metafile, type Plugin } from 'esbuild';
 import { digest } from '../../apply/digest.ts';
 import { bundleOptions, describeFailure, isBuildFailure, ownModule } from '../../files/bundling.ts';
 import { UsageError } from '../../kube/errors.ts';
+import { SOURCE_LINES } from '../../telemetry/source-lines.ts';
 import type { Target } from '../operator-pod.ts';
 import { deferRareCode } from './deferred.ts';
 import { kubeConfigOnDemand } from './kube-config-on-demand.ts';
 import { licencesOf, packageFolderOf } from './licences.ts';
 import { type Cargo, shipFiles } from './ship-files.ts';
+import { sourceLinesOf } from './source-map.ts';
 
 /** Contents by path. */
 export type Bundle = Record<string, string | Buffer> & Record<typeof MAIN, string>;
@@ -63,8 +65,11 @@ export async function bundleOf(
       js: `/*! The licences of the code in this file are in ${LICENCES}. */\n${bundleOptions.banner.js}${ENSURE_HOME}`,
     },
     absWorkingDir: process.cwd(),
+    outfile: MAIN,
     write: false,
     metafile: true,
+    sourcemap: 'external',
+    sourcesContent: false,
     minify: true,
     // Stack traces stay readable, and code that reads a class's name works as it did unbundled.
     keepNames: true,
@@ -81,12 +86,14 @@ export async function bundleOf(
         'image could read. Move it out of what the code names, and give it to the pod with settings.secrets or settings.volumes.',
     );
   }
-  const code = outputFiles[0]?.text ?? '';
+  const [code = '', map = ''] = [MAIN, '.map'].map((end) => outputFiles.find((one) => one.path.endsWith(end))?.text);
   const files = [...cargo.files].sort(([a], [b]) => (a < b ? -1 : 1));
   const id = digest([code, files.map(([name, data]) => [name, hash('sha256', data)])]);
   return {
     [MAIN]: code.replace(BUILD_MARK, JSON.stringify(id)),
     ...Object.fromEntries(files),
+    // It is not in the digest, so that a new comment is no new release.
+    [SOURCE_LINES]: JSON.stringify(sourceLinesOf(map, Object.keys(metafile.inputs), file)),
     [LICENCES]: await licencesOf(packagesIn([metafile, ...parts])),
     ...(target === 'deno' && { 'deno.json': DENO_CONFIG }),
   };
@@ -122,6 +129,8 @@ const entryOf = (file: string, target: Target, withWebhooks: boolean): string =>
   import definition from ${JSON.stringify(file)};
   import { functionsOf } from ${JSON.stringify(ownModule('definition/operator'))};
   import { main, reporting } from ${JSON.stringify(ownModule('runtime/bundle-entry'))};
+  import { runsAsBundle } from ${JSON.stringify(ownModule('telemetry/source-lines'))};
+  runsAsBundle(import.meta.url);
   ${withWebhooks ? WEBHOOKS_ENTRY : ''}
   await main(functionsOf([definition]), { name: definition.name, isPublic: ${target === 'deno'}, build: ${BUILD_MARK} });`;
 

@@ -5,6 +5,7 @@ import type { Plugin } from 'esbuild';
 import { isAuthors } from '../../files/bundling.ts';
 import { onLocatedModule, withoutMarks } from '../../files/file-references.ts';
 import { holds, pathsAt } from '../../files/shipped.ts';
+import { replaceMapped } from './source-map.ts';
 
 export interface Cargo {
   /** By their paths in the bundle. */
@@ -46,7 +47,7 @@ export function shipFiles(entry: string, cargo: Cargo): Plugin {
       }
       if (files.length === 0)
         warn(`names ${path.relative('', target)}, where there is no file to ship. Hidden files are left out.`);
-      else moved = moved.replace(expression, () => movedTo(bundlePathOf(target)));
+      else moved = replaceMapped(moved, expression, movedTo(bundlePathOf(target)));
     }
     return withoutMarks(moved);
   });

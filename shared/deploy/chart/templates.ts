@@ -3,12 +3,21 @@
 import { type JsonObject, recordsAt } from '../../kube/json.ts';
 import { groupOf, type KubeObject, sameKind } from '../../kube/objects.ts';
 import { labelsOf } from '../installation.ts';
-import { ACCOUNT, CLUSTER_IP_SERVICE, CONTAINER_SOURCE, CRD, DEPLOYMENT, isKnative, ROLE } from '../installed-kinds.ts';
+import {
+  ACCOUNT,
+  CLUSTER_IP_SERVICE,
+  CONTAINER_SOURCE,
+  CRD,
+  DEPLOYMENT,
+  DISRUPTION_BUDGET,
+  isKnative,
+  ROLE,
+} from '../installed-kinds.ts';
 import { isPolicy } from '../policies/policy.ts';
 import { isWebhookConfiguration, webhooksServedBy } from '../webhook-objects.ts';
-import { helmLabels, helpersOf } from './helpers.ts';
-import { RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
-import { monitoringOf } from './monitoring.ts';
+import { helmLabels } from './helpers.ts';
+import { optional, RELEASE_NAMESPACE, scalar, toTemplate, WATCHED_NAMESPACE, when } from './holes.ts';
+import { monitoringTemplate } from './monitoring.ts';
 import { accountAnnotations, isWorkload, type Workload, watcherWithValues, withValues } from './workload.ts';
 
 /** The installer chooses between these, so a chart holds them all. */
@@ -30,10 +39,9 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
     const narrow = either('has $.Release.Namespace $.Values.watchNamespaces', of('withHome'), of('confined'));
     return either('$.Values.watchNamespaces', narrow, of('everywhere')).join('');
   };
-  const webhookDeployment = (workload: Workload): KubeObject[] =>
-    variants.confined
-      .filter((object) => sameKind(object, DEPLOYMENT) && webhooksServedBy(object) === workload.operator.name)
-      .map((object) => withValues({ ...workload, object }));
+  const webhookPods = workloads.flatMap(({ webhooks, ...workload }) =>
+    webhooks ? withValues({ ...workload, object: webhooks }) : [],
+  );
   const policies = (isWanted: (object: KubeObject) => boolean): string =>
     when(
       HAS_POLICIES,
@@ -42,20 +50,21 @@ export function templatesOf(chart: string, variants: Variants, workloads: Worklo
   // They are templates, since Helm never upgrades those in crds/.
   const crds = byScope((object) => sameKind(object, CRD)) + policies((object) => !webhooksServedBy(object));
   const working = workloads.filter(({ object }) => !webhooksServedBy(object));
-  const monitoring = working
-    .filter(({ object }) => sameKind(object, DEPLOYMENT))
-    .flatMap(({ operator }) => monitoringOf(operator.name, chart));
+  const scraped = working.filter(({ object }) => sameKind(object, DEPLOYMENT)).map(({ operator }) => operator);
   return {
-    '_helpers.tpl': helpersOf(chart),
     'crds.yaml': when('$.Values.crds.install', crds),
     'rbac.yaml': byScope((object) => sameKind(object, ACCOUNT) || groupOf(object) === groupOf(ROLE)),
     'workloads.yaml': texts(working.map(withValues)).join(''),
     'webhooks.yaml':
       policies((object) => !!webhooksServedBy(object)) +
-      byScope((object) => isWebhookConfiguration(object) || sameKind(object, CLUSTER_IP_SERVICE)) +
-      texts(workloads.flatMap(webhookDeployment)).join(''),
+      byScope(
+        (object) =>
+          isWebhookConfiguration(object) ||
+          [CLUSTER_IP_SERVICE, DISRUPTION_BUDGET].some((kind) => sameKind(object, kind)),
+      ) +
+      texts(webhookPods).join(''),
     'eventing.yaml': byScope((object) => isKnative(object) && !isWorkload(object)),
-    'monitoring.yaml': when('$.Values.serviceMonitor.enabled', monitoring.map(toTemplate).join('')),
+    'monitoring.yaml': monitoringTemplate(scraped, chart),
   };
 }
 
@@ -84,6 +93,10 @@ function adapted(object: KubeObject, workloads: Workload[]): KubeObject {
     const name = `${metadata.name}:${metadata.namespace === WATCHED_NAMESPACE ? 'watched' : metadata.namespace}`;
     const roleRef = object.roleRef && { ...object.roleRef, name };
     return { ...object, metadata: { ...metadata, name }, roleRef };
+  }
+  if (sameKind(object, DISRUPTION_BUDGET)) {
+    const policy = optional(`${HAS_POLICIES} | ternary "${spec.unhealthyPodEvictionPolicy}" ""`);
+    return { ...object, spec: { ...spec, unhealthyPodEvictionPolicy: policy } };
   }
   if (sameKind(object, CONTAINER_SOURCE)) return watcherWithValues(object, workloads);
   if (isWebhookConfiguration(object)) return { ...object, webhooks: recordsAt(object, ['webhooks']).map(withWatched) };

@@ -34,3 +34,22 @@ export const valuesYaml = (values: Values): string =>
       return `# ${value.about}\n${body}`;
     })
     .join('');
+
+/** For a list, a map or an optional text, null is how Helm's users say "none". */
+const mayBeNull = (value: Value): boolean =>
+  'initial' in value && (typeof value.initial === 'object' || value.initial === '');
+
+/** A template that refuses any other null. Helm drops such a key before it reads the schema. */
+export const nullChecks = (values: Values, above: string[] = []): string =>
+  Object.entries(values)
+    .filter(([, value]) => !mayBeNull(value))
+    .map(([key, value]) => {
+      const path = [...above, key];
+      const message =
+        `The value ${path.join('.')} is null or missing. Set it, or leave it out to get the default. ` +
+        'In place of --reuse-values, give --reset-then-reuse-values.';
+      const isNull = `kindIs "invalid" (index .Values ${path.map((each) => `"${each}"`).join(' ')})`;
+      const check = `{{- if ${isNull} }}{{ fail "${message}" }}{{ end }}\n`;
+      return check + ('fields' in value ? nullChecks(value.fields, path) : '');
+    })
+    .join('');

@@ -1,13 +1,13 @@
 // An operator's workload and ServiceAccount, with values in place of what an installer may change.
 
 import { RELEASE_ANNOTATION } from '../../definition/names.ts';
-import { hasFunctions, type OperatorDefinition, servesWebhooks } from '../../definition/operator.ts';
+import { hasFunctions, type OperatorDefinition } from '../../definition/operator.ts';
 import { ALL_NAMESPACES, NAMESPACES_VARIABLE } from '../../hosts/watcher/watched-function.ts';
 import { type JsonObject, recordsAt, valueAt } from '../../kube/json.ts';
 import { type KubeObject, sameKind } from '../../kube/objects.ts';
 import { DEPLOYMENT, SERVICE } from '../installed-kinds.ts';
 import { envValue } from '../operator-pod.ts';
-import { webhooksServedBy } from '../webhook-objects.ts';
+import { webhookPortOf, webhooksServedBy } from '../webhook-objects.ts';
 import { entriesOf, optional, scalar, spliced } from './holes.ts';
 import { OBJECT, OBJECTS, TEXT, TEXTS, type Values } from './values.ts';
 
@@ -15,6 +15,8 @@ export interface Workload {
   operator: OperatorDefinition;
   /** Its Deployment or Knative Service, with none but the runtime's own variables. Without functions, its webhooks'. */
   object: KubeObject;
+  /** The Deployment that serves its webhooks, if it has any. */
+  webhooks?: KubeObject;
   /** The expression for its values. */
   at: string;
   chart: string;
@@ -43,7 +45,7 @@ function partsOf(object: KubeObject) {
 }
 
 /** The author's settings are the defaults. */
-export function workloadValues({ operator, object }: Workload, repository: string, tag: string): Values {
+export function workloadValues({ operator, object, webhooks }: Workload, repository: string, tag: string): Values {
   const { settings } = operator;
   const { spec, metadata, pod, container, variables } = partsOf(object);
   const copied = (fields: Record<string, { type: string }>, from: JsonObject, whose: string): Values =>
@@ -83,11 +85,18 @@ export function workloadValues({ operator, object }: Workload, repository: strin
           initial: spec.replicas,
         },
       }),
-    ...(servesWebhooks(operator) && {
+    ...(webhooks && {
       webhookReplicaCount: {
-        about: 'Of the pod that serves the webhooks, which takes the other values too.',
+        about:
+          'Of the pod that serves the webhooks, which takes the other values too. Give 1 on a cluster of one node.',
         schema: { type: 'integer', minimum: 1 },
-        initial: 1,
+        initial: partsOf(webhooks).spec.replicas,
+      },
+      webhookPort: {
+        about:
+          'The API server must reach it. A private GKE cluster has 10250 open, and on EKS Fargate that one is taken.',
+        schema: { type: 'integer', minimum: 1024, maximum: 65_535 },
+        initial: webhookPortOf(webhooks),
       },
     }),
     env: {
@@ -129,17 +138,30 @@ export function withValues(workload: Workload): KubeObject {
   const { spec, metadata, pod, container, variables } = partsOf(object);
   const holes = (fields: object): JsonObject =>
     Object.fromEntries(Object.keys(fields).map((key) => [key, optional(`${at}.${key}`)]));
+  const servesWebhooks = !!webhooksServedBy(object);
+  const port = `${at}.webhookPort | int`;
+  const variableHoles: Record<string, string> = {
+    STILLPOINT_RELEASE: releaseHole(workload),
+    ...(servesWebhooks && { PORT: scalar(`${port} | quote`) }),
+  };
   const env = variables
     .filter(({ name }) => name !== 'STILLPOINT_WATCH_NAMESPACES')
-    .map((each) => (each.name === 'STILLPOINT_RELEASE' ? { ...each, value: releaseHole(workload) } : each));
+    .map((each) => ({ ...each, value: variableHoles[each.name] ?? each.value }));
   const filled = {
     ...container,
     image: scalar(`include "${chart}.image" (list $ ${at}) | quote`),
     imagePullPolicy: scalar(`${at}.image.pullPolicy | quote`),
     env: [spliced(`include "${chart}.env" (list $ ${at})`), ...env],
+    ...(servesWebhooks && {
+      ports: recordsAt(container, ['ports']).map((each) => ({ ...each, containerPort: scalar(port) })),
+    }),
     ...holes(CONTAINER_FIELDS),
   };
-  const count = webhooksServedBy(object) ? 'webhookReplicaCount' : 'replicaCount';
+  const count = servesWebhooks ? 'webhookReplicaCount' : 'replicaCount';
+  const ownSpread = JSON.stringify(JSON.stringify(pod.topologySpreadConstraints));
+  const spread = ownSpread && {
+    topologySpreadConstraints: optional(`${at}.topologySpreadConstraints | default (fromJsonArray ${ownSpread})`),
+  };
   const template = {
     metadata: {
       labels: metadata.labels
@@ -147,15 +169,19 @@ export function withValues(workload: Workload): KubeObject {
         : optional(`${at}.podLabels`),
       annotations: optional(`${at}.podAnnotations`),
     },
-    spec: { ...pod, containers: [filled], securityContext: optional(`${at}.podSecurityContext`), ...holes(POD_FIELDS) },
+    spec: {
+      ...pod,
+      containers: [filled],
+      securityContext: optional(`${at}.podSecurityContext`),
+      ...holes(POD_FIELDS),
+      ...spread,
+    },
   };
   return {
     ...object,
     spec: {
       ...spec,
-      ...('replicas' in spec && {
-        replicas: scalar(`required "${count} must be a number" ${at}.${count} | int`),
-      }),
+      ...('replicas' in spec && { replicas: scalar(`${at}.${count} | int`) }),
       template,
     },
   };

@@ -124,17 +124,19 @@ export async function survey(client: KubeClient, installation: Installation): Pr
   ]);
   // Accounts are written first and read last, so an object that a concurrent deploy made never lacks its member.
   const accounts = await list(kinds.ACCOUNT, home);
-  // An installation without webhooks takes no rights on their kinds.
+  const members = membersOf(accounts);
+  // An installation takes no rights on the kinds that only webhooks or the built-in source need, unless it has those.
   const policies = served.has(servedKey(kinds.POLICY)) ? [kinds.POLICY, kinds.POLICY_BINDING] : [];
-  const webhookKinds = accounts.some(webhooksServedBy)
-    ? [kinds.CLUSTER_IP_SERVICE, MUTATING, VALIDATING, ...policies]
-    : [];
-  const admission = await Promise.all(webhookKinds.map((type) => list(type, home)));
+  const hasWebhooks = accounts.some(webhooksServedBy);
+  const optionalKinds = [
+    ...(hasWebhooks || members.some(({ source }) => source) ? [kinds.CLUSTER_IP_SERVICE] : []),
+    ...(hasWebhooks ? [kinds.DISRUPTION_BUDGET, MUTATING, VALIDATING, ...policies] : []),
+  ];
+  const optional = await Promise.all(optionalKinds.map((type) => list(type, home)));
   // Knative copies labels to some of the objects that it makes for ours.
-  const objects = [...found, ...admission, accounts]
+  const objects = [...found, ...optional, accounts]
     .flatMap((each) => each ?? [])
     .filter((object) => !controllerOf(object));
-  const members = membersOf(accounts);
   // Rights on a target's kinds matter only once something is installed on it. Its workload would be left running.
   const isUnseen = ({ kind }: TypeRef): boolean => hidden.includes(kind);
   const kindsOf = (member: Member): TypeRef[] =>

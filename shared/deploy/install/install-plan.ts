@@ -19,7 +19,7 @@ import { ACCOUNT, BROKER, isKnative, NAMESPACE, POLICY, SERVICE } from '../insta
 import { byInstallOrder, type ManifestOptions, manifestsOf } from '../manifests.ts';
 import { functionsIn, type Member, usesKnative } from '../member.ts';
 import { watchesOf } from '../watches.ts';
-import { operatorServedBy, webhooksServedBy } from '../webhook-objects.ts';
+import { isWebhookDeployment, operatorServedBy, webhookPortOf, webhooksServedBy } from '../webhook-objects.ts';
 import { servedKey, servedKinds, survey } from './cluster-survey.ts';
 import { finalizerWarnings } from './finalizers.ts';
 import { firstSweepSource } from './first-sweep.ts';
@@ -60,7 +60,11 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
     for (const other of others.filter(usesKnative)) refuseDisagreement(other, installation);
   }
   await refuseRivals(client, functionsOf(add), installation);
-  const { objects, warnings } = manifestsOf(add, options, { others, serves: await servedAfter(client, add, others) });
+  const serves = await servedAfter(client, add, others);
+  const webhookPorts = new Map(
+    installed.objects.filter(isWebhookDeployment).map((live) => [String(webhooksServedBy(live)), webhookPortOf(live)]),
+  );
+  const { objects, warnings } = manifestsOf(add, options, { others, serves, webhookPorts });
 
   const newNamespace = await isMissing(client, { ...NAMESPACE, name: installation.namespace });
   const wanted = objects.filter((object) => newNamespace || !sameKind(object, NAMESPACE));

@@ -6,12 +6,11 @@ import type { KubeClient } from '../../kube/client.ts';
 import { unlessKindIsMissing } from '../../kube/errors.ts';
 import { recordsAt, valueAt } from '../../kube/json.ts';
 import { describe, type KubeObject, type LiveObject, refOf, sameKind } from '../../kube/objects.ts';
-import { callsService, clientConfigsIn, type ServiceRef } from '../../webhooks/configuration.ts';
-import { CRD, DEPLOYMENT, NAMESPACE } from '../installed-kinds.ts';
+import { callsService, clientConfigsIn } from '../../webhooks/configuration.ts';
+import { CRD, NAMESPACE } from '../installed-kinds.ts';
 import { functionsIn, type Member } from '../member.ts';
 import { migrate } from '../migrate.ts';
-import { isWebhookConfiguration, webhooksServedBy } from '../webhook-objects.ts';
-import { type WaitOptions, waitUntilReady } from './wait.ts';
+import { isWebhookConfiguration, isWebhookDeployment, webhooksServedBy } from '../webhook-objects.ts';
 
 const TRUST_MS = 15_000;
 const POLL_MS = 100;
@@ -22,10 +21,10 @@ export function stageOf(object: KubeObject): number {
   return isWebhookConfiguration(object) ? 2 : 1;
 }
 
-export async function untilAnswerable(client: KubeClient, caller: KubeObject, options: WaitOptions): Promise<void> {
-  const service = valueAt(clientConfigsIn(caller), [0, 'service']) as ServiceRef | undefined;
-  if (service)
-    await waitUntilReady(client, [{ ...DEPLOYMENT, namespace: service.namespace, name: service.name }], options);
+/** The Deployment that would answer a CRD's or a configuration's webhooks. */
+export function answererOf(caller: KubeObject, wanted: readonly KubeObject[]): KubeObject | undefined {
+  const name = valueAt(clientConfigsIn(caller), [0, 'service', 'name']);
+  return wanted.find((object) => isWebhookDeployment(object) && object.metadata.name === name);
 }
 
 /** Returns a warning if the pod does not publish its certificate. */

@@ -44,7 +44,8 @@ async function store(
     kind: 'Secret',
     metadata: {
       ...service,
-      resourceVersion: live?.metadata.resourceVersion,
+      // No Secret has version 1, so of two pods that both found none, the second gets a conflict.
+      resourceVersion: live?.metadata.resourceVersion ?? '1',
       ownerReferences: account && [{ ...owner, uid: account.metadata.uid }],
     },
     type: live?.type ?? 'kubernetes.io/tls',
@@ -53,7 +54,7 @@ async function store(
   return credentialsIn(await client.apply(secret, { manager: MANAGER }));
 }
 
-function credentialsIn(secret: LiveObject | undefined): ServingCertificate {
+export function credentialsIn(secret: LiveObject | undefined): ServingCertificate {
   const text = (key: string): string => atob(String(valueAt(secret, ['data', key]) ?? ''));
   return { cert: text('tls.crt'), key: text('tls.key'), previous: text('previous.crt') || undefined };
 }
