@@ -1,7 +1,8 @@
 // Functions that are right, though their runs differ, collide or are refused. And what a report says and hides.
 import { hash, randomUUID } from 'node:crypto';
+import { KubeConfig } from '@kubernetes/client-node';
 import { defineFunction, defineOperator, PermanentError } from 'stillpoint';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
 import { explorerOf } from '../../shared/testing/explore/explore.ts';
 import { useCluster } from '../support/cluster.ts';
@@ -42,7 +43,7 @@ test('namespaces, uids, addresses, generated values and retained children are no
           { ...configMap({}, `data-${spec.tier}`), stillpoint: { retain: true } },
           { ...deployment({ envFrom: [{ secretRef: { name: 'login' } }] }), stillpoint: { rollOnChange: true } },
         ],
-        status: { seen: now.toISOString() },
+        status: { seen: now.toISOString(), applied: metadata.generation },
       };
     },
   });
@@ -129,8 +130,109 @@ test('a sticky field may leave a trace, and is named', async () => {
     reconcile: ({ parent }) => ({ children: [], status: { tier: parent.status?.tier ?? parent.spec.tier } }),
   });
   expect((await explore(keeping)).unexplored).toEqual([
-    'These are sticky, so no parent was changed in them: spec.tier.',
+    'These are sticky, so "No history" and "Recovery" did not change them: spec.tier.',
   ]);
+});
+
+test.each([
+  { oracle: 'Errors', isUpgraded: ({ status }) => status.missing.field },
+  { oracle: 'Crashes', isUpgraded: (_parent, record) => record.data.tier === 'a' },
+  {
+    oracle: 'Missed events',
+    isUpgraded: ({ metadata, status }) => metadata.generation === status.observedGeneration + 1,
+  },
+])('a fault in the change of a sticky field is found by "$oracle"', async ({ oracle, isUpgraded }) => {
+  const upgrading = operator(`sticky-${oracle.toLowerCase().split(' ')[0]}`, {
+    spec: { tier: z.enum(['a', 'b', 'c']).default('a').meta({ sticky: true }) },
+    owns: [CONFIG_MAP],
+    async reconcile({ parent, live }) {
+      const [{ spec, status }, [record]] = [parent, await live('ConfigMap')];
+      const isAsked = status?.tier === 'a' && spec.tier !== 'a';
+      const running = isAsked && isUpgraded(parent, record) ? spec.tier : (status?.tier ?? spec.tier);
+      return { children: [configMap({ tier: spec.tier })], status: { tier: running } };
+    },
+  });
+  await expect(explore(upgrading, { cases: 60 })).rejects.toMatchObject({ oracle, fields: ['spec.tier'] });
+});
+
+test("an effect's Secret is no difference after a crash, and a claim can grow", async () => {
+  const keys = new Map();
+  const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
+  const issuing = operator('issuing', {
+    spec: { size: z.int().min(1).max(2).default(1) },
+    owns: [SECRET, CLAIM],
+    options: { outside: ({ metadata }) => keys.get(metadata.namespace) },
+    effect({ parent: { metadata } }) {
+      keys.set(metadata.namespace, keys.get(metadata.namespace) ?? randomUUID());
+      return { secrets: { login: { key: keys.get(metadata.namespace) } } };
+    },
+    reconcile({ parent }) {
+      const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: `${parent.spec.size}Gi` } } };
+      return { children: [{ ...CLAIM, metadata: { name: 'data' }, spec }] };
+    },
+  });
+  expect(await explore(issuing)).toMatchObject({ cases: 13, unexplored: [] });
+});
+
+test('a status that never comes to rest is an error', async () => {
+  const counting = operator('counting', {
+    spec: {},
+    reconcile: ({ parent }) => ({ children: [], status: { count: (parent.status?.count ?? 0) + 1 } }),
+  });
+  await expect(explore(counting)).rejects.toThrow(/"Errors".*never comes to rest.*status.count/s);
+});
+
+test('what hangs is not called again and again', async () => {
+  let calls = 0;
+  const hanging = operator('hanging', {
+    spec: { tier, size: z.int().default(1) },
+    settings: { timeout: '3s' },
+    reconcile: ({ parent: { spec } }) =>
+      spec.tier === 'b' ? new Promise(() => calls++) : { children: [], status: spec },
+  });
+  await expect(explore(hanging, { cases: 2 })).rejects.toThrow(/"Errors", with spec.tier.*did not finish/s);
+  // Once in the survey, once in the case, and once to see that it repeats.
+  expect(calls).toBe(3);
+});
+
+test("a hook finds the embedded cluster in KUBECONFIG, and a report hides its settings' secrets", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  vi.stubEnv('KUBECONFIG', '/the/users/own');
+  vi.stubEnv('API_KEY', 'hunter3-hunter3');
+  const shelling = operator('shelling', {
+    spec: {},
+    settings: { env: { API_KEY: { secret: 'api', key: 'key' } } },
+    reconcile: () => ({ children: [] }),
+    finalize() {
+      const config = new KubeConfig();
+      config.loadFromDefault();
+      throw new Error(`${config.getCurrentCluster().server} refuses ${process.env.API_KEY}`);
+    },
+  });
+  const { report } = await explore(shelling).catch((error) => error);
+  expect(report.split('\n').slice(1)).toEqual([
+    '  1. Create the sample.',
+    '  2. Delete it.',
+    `The function throws: ${cluster.embedded.access.server} refuses ***`,
+    expect.stringContaining('alarms.slow.test.ts'),
+  ]);
+  expect(process.env.KUBECONFIG).toBe('/the/users/own');
+});
+
+test('an `outside` that fails or sees nothing is named, and so is a `finalize` that never ends', async () => {
+  const lingering = (name, outside) =>
+    operator(name, {
+      spec: {},
+      options: { outside, cases: 1 },
+      reconcile: () => ({ children: [] }),
+      finalize: () => ({ requeueAfter: '1m' }),
+    });
+  expect((await explore(lingering('lingering', () => []))).unexplored).toEqual([
+    expect.stringMatching(/^`outside` returned nothing/),
+    expect.stringMatching(/^The sample did not go/),
+  ]);
+  const failing = lingering('unreadable', () => Promise.reject(new Error('No token.')));
+  await expect(explore(failing)).rejects.toThrow('cannot be explored, because `outside` fails for it: No token.');
 });
 
 test("a fault is found in the function that reconciles the parent's child", async () => {

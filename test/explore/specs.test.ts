@@ -4,6 +4,8 @@ import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { casesOf, simplerThan, storyOf } from '../../shared/testing/explore/cases.ts';
 import { Noise } from '../../shared/testing/explore/noise.ts';
+import { failureOf } from '../../shared/testing/explore/report.ts';
+import { redirectKubeconfig } from '../../shared/testing/explore/runs/kubeconfig.ts';
 import { catalogueOf, edited } from '../../shared/testing/explore/specs/edits.ts';
 import { exploreFunction } from '../../shared/testing/index.ts';
 import { operator } from './planted.ts';
@@ -88,6 +90,9 @@ describe('values', () => {
         { type: 's3', bucket: 'bucket-one', isPublic: true },
       ]),
     );
+    expect(catalogueOf(z.object({ store }), { store: { type: 'disk', size: 4 } }).leaves).not.toContain(
+      'spec.store.type',
+    );
   });
 
   test('a type of Kubernetes is one field, and one that the schema does not describe is named', () => {
@@ -122,6 +127,12 @@ describe('cases', () => {
 
   test('the first thirteen are of every oracle that has cases', async () => {
     expect(new Set((await take(13, 1)).map(({ oracle }) => oracle)).size).toBe(5);
+  });
+
+  test('a sticky field changes under every oracle that allows it a trace', async () => {
+    const cases = await take(200, 1, { moving: edits.filter(({ field }) => field !== 'spec.tier') });
+    const changing = cases.filter(({ steps }) => steps.some(({ spec }) => spec.tier !== steps[0].spec.tier));
+    expect(new Set(changing.map(({ oracle }) => oracle))).toEqual(new Set(['Errors', 'Crashes', 'Missed events']));
   });
 
   test('none has a spec that is invalid', async () => {
@@ -171,10 +182,40 @@ describe('noise', () => {
   });
 });
 
+test('a report shows where two long values part', () => {
+  const [before, after] = ['old', 'new'].map((word) => `${'x'.repeat(500)} ${word}`);
+  const ending = { state: 'synced', message: '', secrets: [] };
+  const differences = [{ path: ['ConfigMap web', 'data', 'file'], before, after }];
+  const { lines } = failureOf(
+    { case: { oracle: 'Crashes', specs: [[]] }, ending, reference: ending, differences },
+    {},
+    [],
+  );
+  expect(lines.at(-1)).toMatch(/data.file is …x+ new", and should be …x+ old"$/);
+});
+
+test("the user's kubeconfig comes back only when the last exploration has ended", () => {
+  const own = process.env.KUBECONFIG;
+  const [first, second] = ['first', 'second'].map(redirectKubeconfig);
+  first();
+  expect(process.env.KUBECONFIG).toBe('second');
+  second();
+  expect(process.env.KUBECONFIG).toBe(own);
+});
+
 test('bad input is refused by name, before a cluster starts', async () => {
   const { fn, sample } = operator('strict', { spec: { size: z.int() }, sample: { size: 1 }, reconcile: () => ({}) });
-  await expect(exploreFunction(fn, sample, { cases: 0 })).rejects.toThrow('The number of cases is 0');
-  await expect(exploreFunction(fn, sample, { seed: 0.5 })).rejects.toThrow('The seed is 0.5');
+  await expect(exploreFunction(fn, sample, { cases: 0 })).rejects.toThrow(
+    'options.cases is 0. Give a whole number from 1',
+  );
+  await expect(exploreFunction(fn, sample, { seed: 0.5 })).rejects.toThrow('options.seed is 0.5');
+  await expect(exploreFunction(fn, sample, { cases: 1e10 })).rejects.toThrow('from 1 to 100000');
+  await expect(exploreFunction(fn, sample, { case: 5 })).rejects.toThrow(
+    'options.case is unknown. Did you mean cases?',
+  );
+  await expect(exploreFunction(fn, sample, { ignore: ['size'] })).rejects.toThrow('size is not a field of Strict');
+  await expect(exploreFunction(fn, undefined)).rejects.toThrow('sample is missing');
+  await expect(exploreFunction(fn, [sample])).rejects.toThrow('sample is a list. Give one object');
   await expect(exploreFunction(fn, { ...sample, kind: 'Other' })).rejects.toThrow('No function reconciles Other');
   await expect(exploreFunction(fn, { ...sample, spec: {} })).rejects.toThrow('The sample: spec.size is missing');
 });

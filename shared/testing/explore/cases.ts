@@ -20,7 +20,7 @@ export interface Material {
   sample: unknown;
   /** Each passes zod by itself. */
   edits: Edit[];
-  /** Those that may differ between the steps of a case. */
+  /** Those that must leave no trace, which is all but the sticky ones. */
   moving: Edit[];
   /** Specs that are likely to fail. */
   suspects: Edit[][];
@@ -44,9 +44,22 @@ export function storyOf({ oracle, specs, crash, isReplayed, isNeverReady }: Case
   };
 }
 
-/** The story that must end the same. */
-export const referenceOf = ({ oracle, specs }: Case): Case =>
-  oracle === 'Crashes' ? { oracle, specs } : { oracle: 'Errors', specs: specs.slice(-1) };
+/** Whether it must end as a new parent does, which a sticky field need not. */
+export const forbidsHistory = ({ oracle }: Case): boolean => oracle === 'No history' || oracle === 'Recovery';
+
+/** The case that must end the same: a new parent, or the changes that the function hears of, undisturbed. */
+export function referenceOf(subject: Case): Case {
+  const { oracle, specs, isReplayed } = subject;
+  if (forbidsHistory(subject)) return { oracle: 'Errors', specs: specs.slice(-1) };
+  return { oracle: 'Errors', specs: oracle === 'Missed events' && !isReplayed ? specs.toSpliced(1, 1) : specs };
+}
+
+/** Like the reference, but it ends at the same `metadata.generation` as the case. */
+export function peerOf(subject: Case, sample: unknown): Story {
+  const { steps } = storyOf(subject, sample);
+  const isUnseen = (index: number): boolean => forbidsHistory(subject) && index < steps.length - 1;
+  return { steps: steps.map(({ spec }, index) => ({ spec, mode: isUnseen(index) ? 'unseen' : undefined })) };
+}
 
 export async function* casesOf(material: Material): AsyncGenerator<Case> {
   const seen = new Set<string>();
@@ -97,35 +110,36 @@ function byTurns(edits: Edit[], chance: Chance): Edit[] {
 function* singleEdits({ seed, edits, moving }: Material): Generator<Case> {
   for (const edit of byTurns(edits, new Chance(seed, 'single edits'))) {
     yield { oracle: 'Errors', specs: [[edit]] };
-    if (!moving.includes(edit)) continue;
-    yield { oracle: 'No history', specs: [[], [edit]] };
-    yield { oracle: 'No history', specs: [[edit], []] };
+    const oracle = moving.includes(edit) ? 'No history' : 'Errors';
+    yield { oracle, specs: [[], [edit]] };
+    yield { oracle, specs: [[edit], []] };
   }
 }
 
 /**
  * Pairs of specs without end. They change many fields at once, which covers most in few cases; then one, which no
- * refusal of another can hide; and then a few, from somewhere other than the sample.
+ * refusal of another can hide; and then a few, from somewhere other than the sample. A sticky field often refuses a
+ * change, so none is among the many.
  */
-function* changes({ seed, edits, moving }: Material, user: string): Generator<[Edit[], Edit[]]> {
+function* changes({ seed, edits, moving }: Material, user: string, allowed: Edit[]): Generator<[Edit[], Edit[]]> {
   const chance = new Chance(seed, user);
   const eitherWay = (one: Edit[], other: Edit[]): [Edit[], Edit[]] =>
     chance.below(2) === 0 ? [one, other] : [other, one];
-  const singles = byTurns(moving, chance);
+  const singles = byTurns(allowed, chance);
   const filling = moving.filter(({ value }) => !isEmpty(value) || value === false);
   const width = Math.min(new Set(filling.map(({ field }) => field)).size, WIDEST_CHANGE);
-  while (moving.length > 0) {
-    yield eitherWay([], byTurns(filling, chance).slice(0, width));
+  while (allowed.length > 0) {
+    if (width > 0) yield eitherWay([], byTurns(filling, chance).slice(0, width));
     const single = singles.shift();
     if (single) yield [[], [single]];
     const from = chance.some(edits, 0, 2);
-    yield eitherWay(from, [...from, ...chance.some(moving, 1, 3)]);
+    yield eitherWay(from, [...from, ...chance.some(allowed, 1, 3)]);
   }
 }
 
 function* combinations(material: Material): Generator<Case> {
   yield { oracle: 'Errors', specs: [[]], isNeverReady: true };
-  for (const [from, to] of changes(material, 'combinations')) {
+  for (const [from, to] of changes(material, 'combinations', material.moving)) {
     if (from.length + to.length === 1) continue;
     yield { oracle: 'Errors', specs: [to] };
     yield { oracle: 'No history', specs: [from, to] };
@@ -133,13 +147,15 @@ function* combinations(material: Material): Generator<Case> {
 }
 
 function* recoveries(material: Material): Generator<Case> {
-  for (const [from, to] of changes(material, 'recoveries')) yield { oracle: 'Recovery', specs: [from, to, from] };
+  for (const [from, to] of changes(material, 'recoveries', material.moving))
+    yield { oracle: 'Recovery', specs: [from, to, from] };
 }
 
 /** One such case dies at every write of a change, so it finds in one run what single crashes find in a dozen. */
 function* constantCrashes(material: Material): Generator<Case> {
   yield { oracle: 'Crashes', specs: [[]], crash: 'always' };
-  for (const specs of changes(material, 'constant crashes')) yield { oracle: 'Crashes', specs, crash: 'always' };
+  for (const specs of changes(material, 'constant crashes', material.edits))
+    yield { oracle: 'Crashes', specs, crash: 'always' };
 }
 
 async function* singleCrashes(material: Material): AsyncGenerator<Case> {
@@ -152,25 +168,23 @@ async function* singleCrashes(material: Material): AsyncGenerator<Case> {
     return points.map((crash) => ({ oracle: 'Crashes', specs, crash }));
   };
   yield* await some([[]], Infinity);
-  for (const specs of changes(material, 'single crashes')) yield* await some(specs, 3);
+  for (const specs of changes(material, 'single crashes', material.edits)) yield* await some(specs, 3);
 }
 
 function* missedEvents(material: Material): Generator<Case> {
   const chance = new Chance(material.seed, 'second edits');
   yield { oracle: 'Missed events', specs: [[]], isReplayed: true };
-  for (const [from, to] of changes(material, 'missed events')) {
-    const last = chance.below(4) === 0 ? from : [...to, ...chance.some(material.moving, 1, 1)];
+  for (const [from, to] of changes(material, 'missed events', material.edits)) {
+    const last = chance.below(4) === 0 ? from : [...to, ...chance.some(material.edits, 1, 1)];
     yield { oracle: 'Missed events', specs: [from, to, last] };
     if (chance.below(3) === 0) yield { oracle: 'Missed events', specs: [from, to], isReplayed: true };
   }
 }
 
-/** Cases that are shorter by one thing, the plainest first. A fault that needs no crash or lost event is named without. */
+/** Cases that are shorter by one thing, the plainest first. A fault that needs no failed rollout is named without. */
 export function simplerThan(failing: Case): Case[] {
   const { oracle, specs } = failing;
-  const isDisturbed = oracle === 'Recovery' || oracle === 'Missed events';
-  const pairs = specs.length === 3 ? [specs.slice(1), specs.toSpliced(1, 1), specs.slice(0, 2)] : [];
-  const plain = [...pairs, ...(isDisturbed && specs.length > 1 ? [specs] : [])];
+  const plain = oracle === 'Recovery' ? [specs.slice(1), specs.slice(0, 2), specs] : [];
   const edits = [...new Set(specs.flat())];
   const without = (edit: Edit, step?: number): Case => ({
     ...failing,

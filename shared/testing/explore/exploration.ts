@@ -1,24 +1,28 @@
 // One exploration, from the sample to the shortest failing case.
+import { redact } from '../../apply/secrets.ts';
 import { hasCode, UsageError } from '../../kube/errors.ts';
-import { canonicalJson } from '../../kube/json.ts';
-import { describe, refOf } from '../../kube/objects.ts';
+import { canonicalJson, valueAt } from '../../kube/json.ts';
+import { describe, type KubeObject, refOf } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
 import { remembered } from '../../kube/remembered.ts';
-import { type Case, casesOf, simplerThan, storyOf } from './cases.ts';
+import { type Case, casesOf, forbidsHistory, simplerThan, storyOf } from './cases.ts';
 import { verdictOnField } from './fields.ts';
+import { gapsOfOperator, gapsOfSample, listed } from './gaps.ts';
 import { type Finding, Judge } from './judge.ts';
 import { deadFields, ExplorationError, failureOf } from './report.ts';
 import type { Lab } from './runs/lab.ts';
 import { hasHooks, isRejected } from './runs/run.ts';
 import { Runner } from './runs/runner.ts';
-import type { Crash } from './runs/story.ts';
-import { type Catalogue, catalogueOf, type Edit, edited, isWithin } from './specs/edits.ts';
+import { type Crash, OUTSIDE, UNREADABLE } from './runs/story.ts';
+import { type Catalogue, type Edit, edited, isWithin, overlaps } from './specs/edits.ts';
 import { type Survey, survey } from './survey.ts';
 
 export interface Settings {
   seed: number;
   cases: number;
   ignore: readonly string[];
+  /** The names of the operator's functions that are explored beside this one. */
+  beside: readonly string[];
   onProgress?(done: number): void;
 }
 
@@ -34,7 +38,6 @@ export interface Explored {
 
 const LANES = 8;
 const MOST_SHRINK_ATTEMPTS = 80;
-const NOTHING: Catalogue = { edits: [], leaves: [], barren: [], sticky: [], guesses: new Set() };
 
 export class Exploration {
   readonly #lab: Lab;
@@ -44,18 +47,16 @@ export class Exploration {
   readonly #judge: Judge;
   readonly #validity = new Map<string, Promise<boolean>>();
   readonly #unexplored: string[] = [];
+  /** Their values are hidden in all that is told. The sample's show which parts of its spec are secret. */
+  readonly #secrets: KubeObject[];
 
-  constructor(lab: Lab, settings: Settings) {
-    const { fn, sample } = lab;
+  constructor(lab: Lab, catalogue: Catalogue, settings: Settings) {
     this.#lab = lab;
     this.#settings = settings;
-    this.#catalogue = fn.resource.own ? catalogueOf(fn.resource.spec, sample.spec) : NOTHING;
+    this.#catalogue = catalogue;
+    this.#secrets = [...lab.secrets];
     this.#runner = new Runner(lab);
-    this.#judge = new Judge(this.#runner, sample.spec, this.#catalogue.guesses);
-    for (const name of settings.ignore) {
-      if (!this.#catalogue.leaves.some((field) => isWithin(field, name) || isWithin(name, field)))
-        throw new UsageError(`${name} is not a field of ${sample.kind}. Write one as spec.storage.size.`);
-    }
+    this.#judge = new Judge(this.#runner, lab.sample.spec, catalogue.guesses);
   }
 
   async run(): Promise<Explored> {
@@ -66,8 +67,7 @@ export class Exploration {
     const edits = all.filter((_, index) => isValid[index]);
     const { silent, suspects } = await this.#survey(edits);
 
-    const isSticky = ({ field }: Edit): boolean =>
-      sticky.some((name) => isWithin(field, name) || isWithin(name, field));
+    const isSticky = ({ field }: Edit): boolean => sticky.some((name) => overlaps(field, name));
     const moving = edits.filter((edit) => !isSticky(edit));
     const material = { seed, sample: sample.spec, edits, moving, suspects };
     // A field that throws is better reported as that.
@@ -76,7 +76,7 @@ export class Exploration {
       casesOf({ ...material, isValid: this.#isValid, crashesIn: (specs) => this.#crashesIn(specs) }),
     );
     if (finding) {
-      const failure = failureOf(await this.#shrunk(finding, isSticky), sample.spec);
+      const failure = failureOf(await this.#shrunk(finding, isSticky), sample.spec, this.#secrets);
       throw new ExplorationError(fn.name, failure, seed, done.length);
     }
     if (suspects.length > 0) await this.#checkFields(silent, edits, done.length);
@@ -86,14 +86,19 @@ export class Exploration {
       cases: done.length,
       seed,
       hints: [...hints]
-        .map(([field, message]) => `${field} takes a value that only the API server refuses. ${message}`)
+        .map(([field, message]) => `${field} takes a value that only the API server refuses. ${this.#hide(message)}`)
         .sort(),
       unexplored: [
-        ...(await this.#gaps(edits, done)),
+        ...gapsOfOperator(this.#lab, this.#settings.beside),
+        ...(await this.#gapsInFields(edits, done)),
         ...this.#unexplored,
-        ...[...doubts].map((doubt) => doubt.join('. ')).sort(),
+        ...[...doubts].map(([why, message]) => `${why}. ${this.#hide(message)}`).sort(),
       ],
     };
+  }
+
+  #hide(message: string): string {
+    return redact(message, this.#secrets);
   }
 
   async #parses(spec: unknown): Promise<boolean> {
@@ -125,17 +130,19 @@ export class Exploration {
         !ignore.some((name) => isWithin(field, name)),
     );
     let found: Survey = { silent: [], suspects: [] };
-    const { state, message } = await this.#runner.play({ steps: [{ spec: sample.spec }] }, async (parent) => {
+    const ending = await this.#runner.play({ steps: [{ spec: sample.spec }] }, async (parent) => {
       found = await survey(this.#lab, parent, edits, fields, seed);
     });
-    if (state === 'refused' || state === 'unknown')
-      throw new UsageError(
-        `${describe(refOf(sample))} cannot be explored, because it does not become Synced. ${message}`,
-      );
-    if (state === 'waiting')
-      this.#unexplored.push(
-        `The sample waits, so only errors were looked for. Give it what it needs in \`objects\`. ${message}`,
-      );
+    this.#secrets.push(...ending.secrets);
+    const refuse = (why: string): never => {
+      throw new UsageError(`${describe(refOf(sample))} cannot be explored, because ${this.#hide(why)}`);
+    };
+    const { state, message, parts } = ending;
+    const unreadable = valueAt(parts, [OUTSIDE, UNREADABLE]);
+    if (state === 'refused' || state === 'unknown') refuse(`it does not become Synced. ${message}`);
+    if (state === 'synced' && unreadable !== undefined) refuse(`\`outside\` fails for it: ${unreadable}`);
+    this.#unexplored.push(...gapsOfSample(this.#lab, { ...ending, message: this.#hide(message) }));
+    if (found.hasHung) this.#unexplored.push('Whether every field counts is not known: a reconcile ran out of time.');
     return found;
   }
 
@@ -176,15 +183,22 @@ export class Exploration {
   }
 
   async #crashesIn(specs: Edit[][]): Promise<Crash[]> {
-    const { writes } = await this.#runner.recall(storyOf({ oracle: 'Crashes', specs }, this.#lab.sample.spec));
+    const { writes } = await this.#runner.recall(storyOf({ oracle: 'Errors', specs }, this.#lab.sample.spec));
     const moments = this.#lab.operator.functions.some(hasHooks) ? (['before', 'after'] as const) : (['after'] as const);
     return writes.flatMap((_, index) => moments.map((when) => ({ write: index + 1, when })));
   }
 
   async #shrunk(first: Finding, isSticky: (edit: Edit) => boolean): Promise<Finding> {
-    const isAllowed = async ({ specs }: Case): Promise<boolean> =>
-      specs.flat().every((edit) => !isSticky(edit) || specs.every((edits) => edits.includes(edit))) &&
-      (await Promise.all(specs.map((edits) => this.#isValid(edited(this.#lab.sample.spec, edits))))).every(Boolean);
+    const isAllowed = async (candidate: Case): Promise<boolean> => {
+      const { specs } = candidate;
+      const changesSticky = specs
+        .flat()
+        .some((edit) => isSticky(edit) && !specs.every((edits) => edits.includes(edit)));
+      if (changesSticky && forbidsHistory(candidate)) return false;
+      return (await Promise.all(specs.map((edits) => this.#isValid(edited(this.#lab.sample.spec, edits))))).every(
+        Boolean,
+      );
+    };
     let [finding, attempts] = [first, 0];
     const firstFailing = async (candidates: Case[]): Promise<Finding | undefined> => {
       for (const candidate of candidates) {
@@ -201,8 +215,8 @@ export class Exploration {
     return (await firstFailing(crashes.map((crash) => ({ ...finding.case, crash })))) ?? finding;
   }
 
-  async #gaps(edits: Edit[], done: Case[]): Promise<string[]> {
-    const { fn, operator, sample, outside } = this.#lab;
+  async #gapsInFields(edits: Edit[], done: Case[]): Promise<string[]> {
+    const { sample } = this.#lab;
     const { leaves, barren } = this.#catalogue;
     const reached = new Set(done.flatMap(({ specs }) => specs.flat().map(({ field }) => field)));
     const missed = leaves.filter((field) => !barren.includes(field) && !reached.has(field));
@@ -212,23 +226,11 @@ export class Exploration {
       return false;
     };
     const changeable = await inParallel(missed, canChange, LANES);
-    const others = operator.functions.filter((other) => other.name !== fn.name);
-    const lists: [string, readonly string[]][] = [
+    return listed([
       ['No value could be made for these. Give them .meta({ examples })', barren],
       ['No change to only one of these is valid', missed.filter((_, index) => !changeable[index])],
       ['More cases are needed to reach these', missed.filter((_, index) => changeable[index])],
-      ['These are sticky, so no parent was changed in them', this.#catalogue.sticky],
-      [
-        'The specs of these kinds were not varied. Explore a sample of each',
-        others.map(({ resource }) => resource.kind),
-      ],
-    ];
-    return [
-      ...(fn.resource.own
-        ? []
-        : [`${sample.kind} is someone else's kind and has no schema here, so the sample was not varied.`]),
-      ...(hasHooks(fn) && !outside ? ['What the hooks do outside the cluster was not compared. Give `outside`.'] : []),
-      ...lists.flatMap(([why, names]) => (names.length > 0 ? `${why}: ${names.join(', ')}.` : [])),
-    ];
+      ['These are sticky, so "No history" and "Recovery" did not change them', this.#catalogue.sticky],
+    ]);
   }
 }

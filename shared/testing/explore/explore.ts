@@ -1,11 +1,15 @@
+import { checkedBy, fields, listOf, optional, satisfying, text, withDefault } from '../../definition/checks.ts';
+import type { FunctionDefinition } from '../../definition/definition.ts';
 import { type Definition, operatorOf } from '../../definition/operator.ts';
 import { admit, isParentOf } from '../../files/as-created.ts';
 import { UsageError } from '../../kube/errors.ts';
+import { valueAt } from '../../kube/json.ts';
 import type { KubeObject, LiveObject } from '../../kube/objects.ts';
 import { EmbeddedCluster } from '../../local/cluster/embedded-cluster.ts';
 import { functionFor, type TestObject } from '../test-objects.ts';
 import { Exploration, type Explored } from './exploration.ts';
 import { openLab } from './runs/lab.ts';
+import { type Catalogue, catalogueOf, overlaps } from './specs/edits.ts';
 
 export interface ExploreOptions {
   /** The same seed gives the same cases. 1, if left out. */
@@ -24,7 +28,34 @@ export interface ExploreOptions {
   onProgress?(done: number): void;
 }
 
+/** The cluster must have no controller manager. */
+export type Explorer = (cluster: EmbeddedCluster) => Promise<Explored>;
+
 const DEFAULT_CASES = 200;
+// Each case leaves a namespace in the cluster's memory.
+const MOST_CASES = 100_000;
+const NO_FIELDS: Catalogue = { edits: [], leaves: [], barren: [], sticky: [], guesses: new Set() };
+
+const anObject = satisfying<TestObject>(
+  (value) => [['apiVersion'], ['kind'], ['metadata', 'name']].every((path) => typeof valueAt(value, path) === 'string'),
+  'one object with an apiVersion, a kind and a metadata.name',
+);
+const isCallable = (value: unknown): boolean => typeof value === 'function';
+const isCount = (value: unknown): boolean =>
+  Number.isInteger(value) && Number(value) >= 1 && Number(value) <= MOST_CASES;
+
+const input = fields({
+  sample: anObject,
+  options: fields({
+    seed: withDefault(satisfying<number>(Number.isSafeInteger, 'a whole number'), 1),
+    cases: withDefault(satisfying<number>(isCount, `a whole number from 1 to ${MOST_CASES}`), DEFAULT_CASES),
+    objects: listOf(anObject),
+    ignore: listOf(text),
+    outside: optional(satisfying<ExploreOptions['outside']>(isCallable, 'a function')),
+    version: optional(text),
+    onProgress: optional(satisfying<ExploreOptions['onProgress']>(isCallable, 'a function')),
+  }),
+});
 
 /**
  * Looks for faults with specs that it derives from the schema and the sample, and rejects with the shortest failing case.
@@ -36,25 +67,32 @@ export async function exploreFunction(
   sample: TestObject,
   options: ExploreOptions = {},
 ): Promise<Explored> {
-  const explore = await explorerOf(fn, sample, options);
-  const cluster = await EmbeddedCluster.start({
-    version: options.version,
-    controllerManager: false,
-    onProgress: console.error,
-  });
+  return inNewCluster(await explorerOf(fn, sample, options), options.version);
+}
+
+export async function inNewCluster(explore: Explorer, version?: string): Promise<Explored> {
+  const cluster = await EmbeddedCluster.start({ version, controllerManager: false, onProgress: console.error });
   return explore(cluster).finally(() => cluster.stop());
 }
 
-/** Checks what it is given, before any cluster has to start. The cluster must have no controller manager. */
+const catalogueFor = ({ resource }: FunctionDefinition, sample: KubeObject): Catalogue =>
+  resource.own ? catalogueOf(resource.spec, sample.spec) : NO_FIELDS;
+
+export const hasField = (fn: FunctionDefinition, sample: KubeObject, name: string): boolean =>
+  catalogueFor(fn, sample).leaves.some((field) => overlaps(field, name));
+
+/**
+ * Checks what it is given, before any cluster has to start.
+ *
+ * @param beside The names of the operator's functions that get a sample of their own.
+ */
 export async function explorerOf(
   definition: Definition,
   given: TestObject,
   options: ExploreOptions,
-): Promise<(cluster: EmbeddedCluster) => Promise<Explored>> {
-  const { seed = 1, cases = DEFAULT_CASES, objects = [], ignore = [], outside, onProgress } = options;
-  if (!Number.isSafeInteger(seed)) throw new UsageError(`The seed is ${seed}. Give a whole number.`);
-  if (!Number.isSafeInteger(cases) || cases < 1)
-    throw new UsageError(`The number of cases is ${cases}. Give a whole number from 1.`);
+  beside: readonly string[] = [],
+): Promise<Explorer> {
+  const { objects, outside, ...settings } = checkedBy('Cannot explore', input, { sample: given, options }).options;
   const operator = operatorOf(definition);
   const fn = functionFor(operator.functions, given);
   if (!fn) throw new UsageError(`No function reconciles ${given.kind} (${given.apiVersion}).`);
@@ -66,10 +104,13 @@ export async function explorerOf(
   // It may have been read from a cluster.
   const { name, namespace, labels, annotations } = admitted.metadata;
   const sample = { ...admitted, metadata: { name, namespace, labels, annotations }, status: undefined };
+  const stray = settings.ignore.find((field) => !hasField(fn, sample, field));
+  if (stray !== undefined)
+    throw new UsageError(`${stray} is not a field of ${sample.kind}. Write one as spec.storage.size.`);
   return async (cluster) => {
     const lab = await openLab(cluster, { operator, fn, sample, objects, outside });
     try {
-      return await new Exploration(lab, { seed, cases, ignore, onProgress }).run();
+      return await new Exploration(lab, catalogueFor(fn, sample), { ...settings, beside }).run();
     } finally {
       lab.close();
     }

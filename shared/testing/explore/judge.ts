@@ -1,7 +1,7 @@
 // The oracles that compare how stories end. Nothing is a finding until it has happened again.
 import { type Difference, differences } from '../../apply/diff.ts';
-import { isRecord } from '../../kube/json.ts';
-import { type Case, referenceOf, storyOf } from './cases.ts';
+import { canonicalJson, isRecord, sameJson } from '../../kube/json.ts';
+import { type Case, peerOf, referenceOf, storyOf } from './cases.ts';
 import { Noise } from './noise.ts';
 import type { Runner } from './runs/runner.ts';
 import { isError } from './runs/standing.ts';
@@ -45,16 +45,19 @@ export class Judge {
 
   async judge(subject: Case): Promise<Finding | undefined> {
     const error = await this.#errorOf(subject.specs.at(-1) ?? [], subject.isNeverReady);
-    if (error || subject.oracle === 'Errors') return error;
+    if (error) return error;
+    if (subject.oracle === 'Errors') return this.#errorOfChange(subject);
 
     const [story, expected] = [storyOf(subject, this.#sample), storyOf(referenceOf(subject), this.#sample)];
     const reference = await this.#runner.recall(expected);
-    if (reference.state !== 'synced') return this.#doubt(reference, subject);
+    if (reference.state !== 'synced')
+      return (await this.#errorOfChange(referenceOf(subject))) ?? this.#doubt(reference, subject);
     const ending = await this.#runner.play(story);
     if (ending.state === 'unknown') return this.#doubt(ending, subject);
     // Where not even a new parent gets Ready, a change may rightly wait for that for ever.
     if (ending.state === 'waiting' && reference.message && subject.oracle !== 'Crashes') {
-      this.remarks.doubts.set(
+      keepOne(
+        this.remarks.doubts,
         'Some changes wait for the parent to be Ready, which it never is here',
         reference.message,
       );
@@ -64,13 +67,16 @@ export class Judge {
     const leftOut: Tag[] = subject.oracle === 'Crashes' ? ['generated', 'aside'] : ['generated', 'aside', 'kept'];
     if (mayRefuse || !(await this.differs(expected, ending, leftOut))) return undefined;
 
+    const isFault = await this.#unlessGeneration(subject, ending, leftOut);
+    if (!this.#between(reference, ending, leftOut).some(isFault)) return undefined;
+
     let finding: Finding | undefined;
     for (let turn = 0; turn < REPEATS; turn++) {
       // In this order, a value that follows the real clock differs between the two references too.
       const before = await this.#runner.play({ ...expected, isPatient: true });
       const again = await this.#runner.play({ ...story, isPatient: true });
       this.#noise.learn(before.parts, (await this.#runner.play({ ...expected, isPatient: true })).parts);
-      const found = this.#between(before, again, leftOut);
+      const found = this.#between(before, again, leftOut).filter(isFault);
       if (found.length === 0 || again.state !== ending.state)
         return this.#unrepeated(subject, expected, ending, leftOut);
       finding = { case: subject, ending: again, reference: before, differences: found };
@@ -85,6 +91,18 @@ export class Judge {
     const twin = await this.#runner.play(story);
     if (twin.state === reference.state) this.#noise.learn(reference.parts, twin.parts);
     return this.#between(reference, ending, leftOut).length > 0;
+  }
+
+  /** A function may copy `metadata.generation`. A number that a parent of the same generation has too is no fault. */
+  async #unlessGeneration(subject: Case, ending: Ending, leftOut: Tag[]): Promise<(found: Difference) => boolean> {
+    if (subject.oracle === 'Crashes' || subject.isReplayed) return () => true;
+    const peer = await this.#runner.recall(peerOf(subject, this.#sample));
+    const fromPeer = this.#between(peer, ending, leftOut);
+    const withoutDigits = (value: unknown): string => canonicalJson([value]).replace(/\d/g, '');
+    return ({ path, before, after }) =>
+      peer.state !== 'synced' ||
+      withoutDigits(before) !== withoutDigits(after) ||
+      fromPeer.some((other) => sameJson(other.path, path.slice(0, other.path.length)));
   }
 
   /** A change may be refused, but not because of a crash, nor only because a bad one came before it. */
@@ -114,12 +132,22 @@ export class Judge {
     }
     const guessed = ending.state === 'invalid' ? edits.find((edit) => this.#isGuess(edit, ending.message)) : undefined;
     if (guessed) {
-      if (!this.remarks.hints.has(guessed.field)) this.remarks.hints.set(guessed.field, ending.message);
+      keepOne(this.remarks.hints, guessed.field, ending.message);
       return undefined;
     }
-    const again = await this.#runner.play(story);
+    return this.#ifRepeated(subject, ending);
+  }
+
+  async #errorOfChange(subject: Case): Promise<Finding | undefined> {
+    if (subject.specs.length === 1) return undefined;
+    const ending = await this.#runner.recall(storyOf(subject, this.#sample));
+    return isError(ending) && !isRefusal(ending) ? this.#ifRepeated(subject, ending) : this.#doubt(ending, subject);
+  }
+
+  async #ifRepeated(subject: Case, ending: Ending): Promise<Finding | undefined> {
+    const again = await this.#runner.play(storyOf(subject, this.#sample));
     if (again.state === ending.state) return { case: subject, ending: again };
-    this.remarks.doubts.set('An error did not happen again', ending.message);
+    keepOne(this.remarks.doubts, 'An error did not happen again', ending.message);
     return undefined;
   }
 
@@ -140,21 +168,32 @@ export class Judge {
 
   #doubt({ state, message }: Ending, { specs }: Case): undefined {
     const fields = [...new Set(specs.at(-1)?.map(({ field }) => field))];
-    if (state === 'unknown') this.remarks.doubts.set('Some cases came to no end that could be judged', message);
+    if (state === 'unknown') keepOne(this.remarks.doubts, 'Some cases came to no end that could be judged', message);
     if (state === 'waiting' && fields.length === 1)
-      this.remarks.doubts.set(`With some values of ${fields[0]} the parent waits, so nothing was compared`, message);
+      keepOne(
+        this.remarks.doubts,
+        `With some values of ${fields[0]} the parent waits, so nothing was compared`,
+        message,
+      );
     return undefined;
   }
 
   async #unrepeated({ oracle }: Case, expected: Story, ending: Ending, leftOut: Tag[]): Promise<undefined> {
     const [difference] = this.#between(await this.#runner.recall(expected), ending, leftOut);
     if (difference)
-      this.remarks.doubts.set(
+      keepOne(
+        this.remarks.doubts,
         `A difference under "${oracle}" did not last or repeat`,
         `It was in ${difference.path[0]}.`,
       );
     return undefined;
   }
+}
+
+/** Cases end in any order, and a seed must give the same words. */
+function keepOne(examples: Map<string, string>, key: string, message: string): void {
+  const kept = examples.get(key);
+  if (kept === undefined || message < kept) examples.set(key, message);
 }
 
 function stringsIn(value: unknown): string[] {

@@ -2,6 +2,7 @@
 import { type Difference, differences } from '../../apply/diff.ts';
 import { redact } from '../../apply/secrets.ts';
 import { formatPath } from '../../kube/json.ts';
+import type { KubeObject } from '../../kube/objects.ts';
 import { shorten } from '../../reconcile/status/conditions.ts';
 import type { Case, Oracle } from './cases.ts';
 import type { Finding } from './judge.ts';
@@ -41,6 +42,9 @@ export class ExplorationError extends Error {
 const SHOWN_DIFFERENCES = 8;
 const SHOWN_FRAMES = 3;
 const LONGEST_VALUE = 160;
+const SHARED_CONTEXT = 40;
+/** Of Stillpoint's own code, as a stack writes it with or without `file://`. */
+const OUR_FOLDER = new URL('../../', import.meta.url).pathname;
 const STICKY = 'If the earlier value is meant to leave a trace, give the field .meta({ sticky: true }).';
 
 const text = (value: unknown): string => (value === undefined ? 'left out' : JSON.stringify(value));
@@ -57,13 +61,14 @@ export const deadFields = (tried: Map<string, unknown[]>): Failure => ({
   ],
 });
 
-export function failureOf(finding: Finding, sample: unknown): Failure {
+export function failureOf(finding: Finding, sample: unknown, known: KubeObject[]): Failure {
   const { case: failing, ending, reference, differences: all = [] } = finding;
   // The conditions follow from the rest, and the message below tells more.
   const causes = all.filter(({ path }) => path[0] !== 'the status' || path[1] !== 'conditions');
   const found = causes.length > 0 ? causes : all;
-  const secrets = [...ending.secrets, ...(reference?.secrets ?? [])];
-  const show = (value: unknown): string => shorten(redact(text(value), secrets), LONGEST_VALUE);
+  const secrets = [...known, ...ending.secrets, ...(reference?.secrets ?? [])];
+  const hide = (words: string): string => redact(words, secrets);
+  const show = (value: unknown): string => shorten(hide(text(value)), LONGEST_VALUE);
 
   const specs = failing.specs.map((edits) => edited(sample, edits));
   const steps = specs.map((spec, index) => {
@@ -73,11 +78,13 @@ export function failureOf(finding: Finding, sample: unknown): Failure {
     const action = index > 0 ? 'Change' : changes.length > 0 ? 'Create the sample, with' : 'Create the sample';
     return [[action, changes.join(', ')].filter(Boolean).join(' '), ...remarksOn(failing, index, ending)].join('. ');
   });
-  const oracle = failing.oracle === 'No history' && ending.state === 'threw' ? 'Errors' : failing.oracle;
+  if (ending.deletion?.state === 'threw' && ending.deletion.stack === ending.stack) steps.push('Delete it');
+  const hasErred = ending.state === 'threw' || ending.state === 'looping';
+  const oracle = failing.oracle === 'No history' && hasErred ? 'Errors' : failing.oracle;
   const outcome = reference
     ? [
-        `It ends differently from ${failing.oracle === 'Crashes' ? 'the same steps with no crash' : 'a new parent with that spec'}:`,
-        ...found.slice(0, SHOWN_DIFFERENCES).map((difference) => `  ${describeDifference(difference, show)}`),
+        `It ends differently from ${describeReference(failing)}:`,
+        ...found.slice(0, SHOWN_DIFFERENCES).map((difference) => `  ${describeDifference(difference, hide)}`),
         ...(found.length > SHOWN_DIFFERENCES ? [`  and ${found.length - SHOWN_DIFFERENCES} more`] : []),
       ]
     : [];
@@ -87,10 +94,16 @@ export function failureOf(finding: Finding, sample: unknown): Failure {
     lines: [
       ...steps.map((step, index) => `  ${index + 1}. ${step}.`),
       ...outcome,
-      ...describeEnding(ending),
+      ...describeEnding(ending, hide),
       ...(oracle === 'No history' ? [STICKY] : []),
     ],
   };
+}
+
+function describeReference({ oracle, isReplayed }: Case): string {
+  if (oracle === 'Crashes') return 'the same steps with no crash';
+  if (oracle !== 'Missed events') return 'a new parent with that spec';
+  return isReplayed ? 'the same steps with no old events' : 'a parent that is given the last spec in one change';
 }
 
 function remarksOn(
@@ -110,14 +123,21 @@ function remarksOn(
 
 function describeDifference(
   { path: [part, ...path], before, after }: Difference,
-  show: (value: unknown) => string,
+  hide: (words: string) => string,
 ): string {
   if (path.length === 0 && (before === undefined || after === undefined) && !String(part).startsWith('the '))
     return `${part} ${after === undefined ? 'is missing' : 'should not exist'}`;
   const place = path.length > 0 ? `${part}: ${formatPath(path)}` : part;
   if (String(part).startsWith('Secret ') && path[0] !== 'metadata') return `${place} differs`;
-  const [wanted, got] = firstDifferingLines(before, after);
-  return `${place} is ${show(got)}, and should be ${show(wanted)}`;
+  const [wanted = '', got = ''] = firstDifferingLines(before, after).map((value) => hide(text(value)));
+  return `${place} is ${excerpt(got, wanted)}, and should be ${excerpt(wanted, got)}`;
+}
+
+/** Of a long text, the part where it departs from the other. */
+function excerpt(words: string, other: string): string {
+  const departure = [...words.split(''), undefined].findIndex((letter, index) => letter !== other[index]);
+  const start = Math.max(words.length, other.length) > LONGEST_VALUE ? departure - SHARED_CONTEXT : 0;
+  return shorten(start > 0 ? `…${words.slice(start)}` : words, LONGEST_VALUE);
 }
 
 function firstDifferingLines(before: unknown, after: unknown): unknown[] {
@@ -137,7 +157,9 @@ const ENDINGS: Record<Ending['state'], string> = {
   unknown: 'The parent is not Synced',
 };
 
-function describeEnding({ state, message, stack = '' }: Ending): string[] {
-  const frames = stack.split('\n').filter(Boolean).slice(0, SHOWN_FRAMES);
-  return message ? [`${ENDINGS[state]}: ${shorten(message)}`, ...frames] : [];
+function describeEnding({ state, message, stack = '' }: Ending, hide: (words: string) => string): string[] {
+  const isAuthors = (frame: string): boolean =>
+    !frame.includes(OUR_FOLDER) && !/[( ]node:|<anonymous>\)$|^$/.test(frame);
+  const frames = stack.split('\n').filter(isAuthors).slice(0, SHOWN_FRAMES);
+  return message ? [`${ENDINGS[state]}: ${shorten(hide(message))}`, ...frames] : [];
 }

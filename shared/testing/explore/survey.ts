@@ -11,6 +11,7 @@ import { remembered } from '../../kube/remembered.ts';
 import { dueOf } from '../../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../../reconcile/parent/parent-kind.ts';
 import { renderLive } from '../../reconcile/preview.ts';
+import { conditionFor } from '../../reconcile/status/conditions.ts';
 import { answerOf } from '../faults.ts';
 import { InterceptedClient } from './runs/intercepted-client.ts';
 import type { Lab } from './runs/lab.ts';
@@ -22,6 +23,8 @@ export interface Survey {
   silent: string[];
   /** Specs for which `reconcile` threw. */
   suspects: Edit[][];
+  /** A call hung. Many more would, each for the whole timeout, so it went no further. */
+  hasHung?: boolean;
 }
 
 interface Answer {
@@ -45,15 +48,19 @@ export async function survey(
   const { fn, sample, startedAt } = lab;
   const client = readingOnce(lab.account);
   const answers = new Map<string, Promise<Answer | undefined>>();
+  let hasHung = false;
   const answerTo = (spec: unknown, now: number): Promise<Answer | undefined> =>
     remembered(answers, digest([spec, now]), async () => {
-      if (!fn.resource.own || !(await fn.resource.spec.safeParseAsync(spec)).success) return undefined;
+      if (hasHung || !fn.resource.own || !(await fn.resource.spec.safeParseAsync(spec)).success) return undefined;
       return renderLive(fn, client, { ...parent, spec }, now).then(
         (desired) => {
           const orders = [desired.children.map(({ options }) => options), desired.deletions?.map(refOf)];
           return { digest: digest([[...answerOf(desired)], orders]) };
         },
-        (error: unknown) => ({ digest: messageOf(error), hasThrown: !isPermanent(error) }),
+        (error: unknown) => {
+          hasHung ||= conditionFor(error, []).reason === 'Timeout';
+          return { digest: messageOf(error), hasThrown: !isPermanent(error) };
+        },
       );
     });
 
@@ -93,7 +100,7 @@ export async function survey(
   }
   const silent: string[] = [];
   for (const field of fields) if (!(await counts(field))) silent.push(field);
-  return { silent, suspects };
+  return { silent: hasHung ? [] : silent, suspects, hasHung };
 }
 
 /** The edits of other fields. One that counts only beside another is usually near it, and switched by it. */

@@ -54,8 +54,10 @@ export function partsOf(remains: Remains): Pick<Ending, 'parts' | 'tags'> {
   const entryOf = new Map(entries.map((entry) => [objectKey(entry), entry]));
   const tagOf = (live: LiveObject): Tag | undefined => {
     const { generated, running, finished, patch } = entryOf.get(objectKey(refOf(live))) ?? {};
-    if (generated) return 'generated';
-    return marksOf(live).keep || running || finished || patch === 'retained' ? 'kept' : undefined;
+    const { keep } = marksOf(live);
+    // After a crash, the Secret of an effect may have no entry.
+    if (generated || keep === 'generated') return 'generated';
+    return keep || running || finished || patch === 'retained' ? 'kept' : undefined;
   };
   const nameOf = ({ kind, metadata }: LiveObject): string =>
     `${kind} ${metadata.namespace === parent.metadata.namespace ? metadata.name : qualifiedName(metadata)}`;

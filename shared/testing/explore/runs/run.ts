@@ -1,5 +1,6 @@
 // Plays one story in a namespace of its own. It calls `reconcile` until all is still, so it needs no events and no waits.
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { allocationsOf } from '../../../apply/allocations.ts';
 import { isDenial } from '../../../apply/refusal.ts';
@@ -7,10 +8,11 @@ import { isSecret } from '../../../apply/secrets.ts';
 import type { FunctionDefinition } from '../../../definition/definition.ts';
 import { NAMESPACE } from '../../../deploy/installed-kinds.ts';
 import { isParentOf } from '../../../files/as-created.ts';
-import { KubeError } from '../../../kube/errors.ts';
+import { KubeError, messageOf } from '../../../kube/errors.ts';
 import { sameJson } from '../../../kube/json.ts';
 import { type KubeObject, type LiveObject, type ObjectRef, objectKey, refOf, sameKind } from '../../../kube/objects.ts';
 import { applyAll } from '../../../local/apply-all.ts';
+import { withDeadline } from '../../../reconcile/context/deadline.ts';
 import { marksOf } from '../../../reconcile/observe/child.ts';
 import { nameOf, parentId } from '../../../reconcile/parent/identity.ts';
 import { dueOf } from '../../../reconcile/parent/ledger.ts';
@@ -22,7 +24,9 @@ import { Instances } from './instances.ts';
 import { Inventory, isLock } from './inventory.ts';
 import type { Lab } from './lab.ts';
 import { isError, standingOf, worstOf } from './standing.ts';
-import type { Ending, Standing, Step, Story } from './story.ts';
+import { type Ending, OUTSIDE, type Standing, type Step, type Story, UNREADABLE } from './story.ts';
+
+type Reconciled = Outcome & { fn: FunctionDefinition; isGiven: boolean };
 
 const MOST_ROUNDS = 150;
 const MOST_IDLE_TIMERS = 3;
@@ -96,8 +100,9 @@ export class Run {
     const remains = await this.#remains(story, standing);
     const secrets = this.#inventory.ever.filter(isSecret);
     const deletion = this.#lab.fn.finalize ? await this.#delete(remains) : undefined;
-    const ending = !isError(standing) && deletion?.state === 'threw' ? deletion : standing;
-    return { ...ending, ...partsOf(remains), secrets, writes: this.#instances.writes, followsClock };
+    const { state, message, stack } = !isError(standing) && deletion?.state === 'threw' ? deletion : standing;
+    const { writes } = this.#instances;
+    return { state, message, stack, ...partsOf(remains), secrets, writes, followsClock, deletion };
   }
 
   /** Frees what a later run may need: the addresses of Services, and if runs take turns, all that it has made. */
@@ -133,6 +138,9 @@ export class Run {
       const { versions, changes } = inventory;
       const outcomes = await this.#reconcileAll();
       if (!outcomes) continue;
+      // Each further try would take the whole timeout again.
+      if (outcomes.some(({ condition, isGiven }) => !isGiven && condition?.reason === 'Timeout'))
+        return this.#standingAfter(outcomes);
       await this.#controllers.run(step?.mode === 'neverReady');
       const isRetrying = outcomes.some(({ condition }) => condition?.kind === 'retrying');
       if (inventory.changes > changes) idleTimers = 0;
@@ -147,14 +155,19 @@ export class Run {
         await sleep(TIMER_PAUSE_MS * idleTimers ** 2);
         continue;
       }
-      const judged = outcomes.filter(({ isGiven }) => !isGiven).map(({ fn, ...outcome }) => standingOf(fn, outcome));
-      return worstOf(judged) ?? { state: 'synced', message: '' };
+      return this.#standingAfter(outcomes);
     }
     return { state: 'unknown', message: `It was still changing after ${MOST_ROUNDS} reconciles.` };
   }
 
+  #standingAfter(outcomes: Reconciled[]): Standing {
+    const judged = outcomes.filter(({ isGiven }) => !isGiven).map(({ fn, ...outcome }) => standingOf(fn, outcome));
+    const worst = worstOf(judged) ?? { state: 'synced', message: '' };
+    return { ...worst, message: worst.message.replaceAll(this.#name, '<case>') };
+  }
+
   /** Nothing if an instance has died. */
-  async #reconcileAll(): Promise<(Outcome & { fn: FunctionDefinition; isGiven: boolean })[] | undefined> {
+  async #reconcileAll(): Promise<Reconciled[] | undefined> {
     const outcomes = [];
     for (const [fn, parent] of this.#parents(this.#inventory.ever)) {
       const { client, isDead } = this.#instances.next();
@@ -216,7 +229,7 @@ export class Run {
       parents: parents.map(([, live]) => live),
       entries: parents.flatMap(([fn, live]) => ledgerOf(fn, live)?.children ?? []),
       extras: [
-        ['the outside system', await this.#outside(parent)],
+        [OUTSIDE, await this.#outside(parent)],
         ['what it waits for', asked, 'aside'],
       ],
       name: this.#name,
@@ -226,20 +239,25 @@ export class Run {
   }
 
   /** Lets `finalize` clean up, and adds what is then left to the remains. */
-  async #delete({ parent, extras }: Remains): Promise<Standing> {
+  async #delete({ parent, extras }: Remains): Promise<Ending['deletion']> {
     await this.#inventory.admin.delete(parent);
     const standing = await this.#settle();
     const isGone = !this.#inventory.get(refOf(parent));
-    // To ask for what has gone may be an error.
-    extras.push(['after deletion', { isGone, outside: await this.#outside(parent).catch(() => undefined) }]);
-    return standing;
+    extras.push(['after deletion', { isGone, outside: await this.#outside(parent) }]);
+    return { ...standing, isGone };
   }
 
-  /** As JSON, and a copy, since the caller may return its own state. */
+  /** As JSON, and a copy, since the caller may return its own state. To ask for what is not there may be an error. */
   async #outside(parent: LiveObject): Promise<unknown> {
+    const { fn, outside } = this.#lab;
     const plain = (_key: string, value: unknown): unknown =>
       value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value].sort() : value;
-    const held = await this.#lab.outside?.(structuredClone(parent));
-    return held === undefined ? undefined : JSON.parse(JSON.stringify(held, plain));
+    return withDeadline(fn.settings.timeoutMs, async ({ signal }) => {
+      const late = once(signal, 'abort').then(() =>
+        Promise.reject(new Error('It did not answer within settings.timeout.')),
+      );
+      const held = await Promise.race([outside?.(structuredClone(parent)), late]);
+      return held === undefined ? undefined : JSON.parse(JSON.stringify(held, plain));
+    }).catch((error: unknown) => ({ [UNREADABLE]: messageOf(error) }));
   }
 }

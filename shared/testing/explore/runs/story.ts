@@ -37,6 +37,10 @@ export interface Standing {
  */
 export type Tag = 'kept' | 'generated' | 'aside';
 
+export const OUTSIDE = 'the outside system';
+/** The key under which that part holds what `outside` threw. */
+export const UNREADABLE = 'what `outside` throws';
+
 export interface Ending extends Standing {
   /** Each object, the parent's status and the outside system, without what differs from one namespace to the next. */
   parts: Record<string, unknown>;
@@ -47,4 +51,6 @@ export interface Ending extends Standing {
   writes: string[];
   /** The passing of time alone changed a child. */
   followsClock: boolean;
+  /** How it stood once it was deleted, if the function has `finalize`. */
+  deletion?: Standing & { isGone: boolean };
 }

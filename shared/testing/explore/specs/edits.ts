@@ -64,7 +64,9 @@ export function catalogueOf(schema: $ZodType, sample: unknown): Catalogue {
     const holders = [...place.holders, { path: place.path, value: current, fits }];
     const visit = (inner: Shape, step: string | number, field: string, stem: string, mayGo: boolean): void => {
       const [value, below] = [valueAt(current, [step]), { field, stem, holders, path: [...place.path, step] }];
-      if (inner.type !== 'opaque' || field !== place.field) offer(inner, value, below, mayGo);
+      // What tells the members of a union apart changes only with the member.
+      const isConstant = field !== place.field && !mayGo && inner.type === 'scalar' && inner.limits.enum?.length === 1;
+      if (!isConstant && (inner.type !== 'opaque' || field !== place.field)) offer(inner, value, below, mayGo);
       descend(inner, value, below);
     };
     if (shape.type === 'list') visit(shape.item, 0, place.field, `${place.stem}[]`, false);
@@ -98,6 +100,9 @@ const plainName = (field: string): string => `${field.replace(/\[\d*\]|\.\*/g, '
 
 /** Whether it is that field, or one inside it. The marks of lists and maps may be left out. */
 export const isWithin = (field: string, outer: string): boolean => plainName(field).startsWith(plainName(outer));
+
+/** Whether one of the two is within the other. */
+export const overlaps = (field: string, other: string): boolean => isWithin(field, other) || isWithin(other, field);
 
 export const edited = (spec: unknown, edits: readonly Edit[]): unknown =>
   edits.reduce((result, edit) => withAt(withPlaceFor(result, edit), edit.path, edit.value), spec);
