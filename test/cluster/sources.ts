@@ -44,6 +44,26 @@ describe.runIf(plays('knative')).each(['apiserver', 'builtin'])('--source %s', (
     expect(seconds).toBeLessThanOrEqual(60);
   });
 
+  test.runIf(source === 'builtin')('needless sweeps are left out, unless the watcher is away', async ({ annotate }) => {
+    const inHome = (apiVersion, kind, name) => ({ apiVersion, kind, namespace: user.operators, name });
+    await user.hasPods('greeting', 0);
+    await user.client.patch(inHome('sources.knative.dev/v1', 'PingSource', 'greeting-sweep'), {
+      spec: { schedule: '* * * * *' },
+    });
+    await user.hasPods('greeting', 1);
+    await annotate(`A sweep kept a pod for ${await secondsOf(() => user.hasPods('greeting', 0))} s.`);
+    expect(await user.mostPods('greeting', 130)).toBe(0);
+
+    // A pod that no scheduler takes replaces it. Had it only left its Service, the broker's connection would still reach it.
+    const [{ metadata }] = await user.pods('stillpoint-sources');
+    await user.client.patch(inHome('sources.knative.dev/v1', 'ContainerSource', 'stillpoint-watcher'), {
+      spec: { template: { spec: { schedulerName: 'absent' } } },
+    });
+    await user.hasPods('stillpoint-sources', 2);
+    await user.kubectl('delete', 'replicaset', metadata.ownerReferences[0].name, '--namespace', user.operators);
+    await user.hasPods('greeting', 1);
+  });
+
   test.runIf(source === 'builtin')('200 namespaces at most double the time of a deploy', async ({ annotate }) => {
     await user.undeploy('survey', apart);
     await user.undeploy('greeting');

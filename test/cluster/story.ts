@@ -2,8 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { conditionOf } from '../../shared/kube/objects.ts';
-import { run } from '../../shared/local/cluster/programs.ts';
-import { until } from '../support/until.ts';
+import { until, untilAccepted } from '../support/until.ts';
 import { numbered, plays, secondsOf, useUser } from './user.ts';
 
 const REVISION = { apiVersion: 'serving.knative.dev/v1', kind: 'Revision' };
@@ -26,6 +25,30 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
     await expect(user.write('Greeting', ['rude'], { text: 'hey!' })).rejects.toThrow('Set spec.excited instead.');
     const [stored] = await user.write('Greeting', ['padded'], { text: ' hello ' });
     expect(stored.spec.text).toBe('hello');
+  });
+
+  test('replacing the pods of its webhooks fails no request', async ({ annotate }) => {
+    const uids = async () => (await user.pods('greeting-webhooks')).map(({ metadata }) => metadata.uid);
+    const old = await uids();
+    const metadata = { name: 'meanwhile', namespace: user.apps };
+    const greeting = { apiVersion: 'story.stillpoint.dev/v1', kind: 'Greeting', metadata, spec: { text: ' hello ' } };
+    const path = `/apis/${greeting.apiVersion}/namespaces/${user.apps}/greetings?dryRun=All`;
+    const answers: string[] = [];
+    let isReplaced = false;
+    const ask = async () => {
+      while (!isReplaced) {
+        const asking = user.client.request({ method: 'POST', path, body: greeting });
+        answers.push(await asking.then(({ spec }) => spec.text, String));
+      }
+    };
+    const replace = async () => {
+      await user.kubectl('rollout', 'restart', 'deployment/greeting-webhooks', '--namespace', user.operators);
+      await until(async () => (await uids()).every((uid) => !old.includes(uid)) || sleep(400), 'the old pods to go');
+    };
+    await Promise.all([ask(), ask(), replace().finally(() => (isReplaced = true))]);
+    await annotate(`${answers.length} requests while ${old.length} pods were replaced`);
+    expect(old).not.toEqual([]);
+    expect(new Set(answers)).toEqual(new Set(['hello']));
   });
 
   onKnative('it made one Revision', async () => {
@@ -157,13 +180,14 @@ describe.each(['kubernetes', 'knative'].filter(plays))('--target %s', (target) =
       return new RegExp(`^edit \\d+${ending}$`).test((await user.child('loud'))?.data.text);
     };
     await user.applyManifests('greeting', 'first');
-    await until(endsWith('!'), 'the first release');
+    // kubectl waits for no pod, so at first the webhook cannot be called.
+    await untilAccepted(endsWith('!'), 'the first release');
     await user.applyManifests('greeting-next', 'second');
     await until(endsWith('!!!'), 'the second release');
   });
 
   test.runIf(target === 'kubernetes')('the older release does the work after `kubectl rollout undo`', async () => {
-    await run('kubectl', ['rollout', 'undo', 'deployment/greeting', '--namespace', user.operators]);
+    await user.kubectl('rollout', 'undo', 'deployment/greeting', '--namespace', user.operators);
     await user.write('Greeting', ['loud'], { text: 'undone', excited: true });
     await user.sees('loud', 'undone!');
   });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll } from 'vitest';
 import { baseOption } from '../../shared/cli/image-options.ts';
-import { POLICY, POLICY_BINDING } from '../../shared/deploy/installed-kinds.ts';
+import { CRD, POLICY, POLICY_BINDING } from '../../shared/deploy/installed-kinds.ts';
 import { KubeClient } from '../../shared/kube/client.ts';
 import { conditionOf } from '../../shared/kube/objects.ts';
 import { inParallel } from '../../shared/kube/parallel.ts';
@@ -13,8 +13,9 @@ import { run } from '../../shared/local/cluster/programs.ts';
 import { until } from '../support/until.ts';
 import { startTally } from './tally.ts';
 
-const { STORY_REGISTRY: registry, STORY_BASE: base = baseOption().defaultValue } = process.env;
+export const { REGISTRY: registry, BASE_IMAGE: base = baseOption().defaultValue } = process.env;
 const GROUP = 'story.stillpoint.dev';
+const WEBSITES = 'websites.website.stillpoint.dev';
 const LONG_MS = 300_000;
 
 const fileOf = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
@@ -35,6 +36,7 @@ export function useUser(flags: string[]) {
   const id = `story-${randomBytes(3).toString('hex')}`;
   const [operators, apps] = [`${id}-operators`, `${id}-apps`];
   let client: KubeClient;
+  let hadWebsites = true;
 
   const stillpoint = async (...args: string[]) =>
     (await run(process.execPath, [fileOf('../../bin/stillpoint.js'), ...args])).stdout;
@@ -51,6 +53,8 @@ export function useUser(flags: string[]) {
     /** These two take the names of functions, and flags. */
     deploy: (...words: string[]) => stillpoint('deploy', ...files(words), ...install, '--base', base),
     undeploy: (...words: string[]) => stillpoint('undeploy', ...words, '--namespace', operators),
+
+    kubectl: async (...args: string[]) => (await run('kubectl', args)).stdout,
 
     /** As GitOps does it: `build`, then `manifests` into a server-side apply. */
     async applyManifests(name: string, tag: string) {
@@ -70,7 +74,7 @@ export function useUser(flags: string[]) {
     write: (kind: string, names: string[], spec: object, namespace = apps) =>
       inParallel(names, (name) => client.apply({ ...typeOf(kind), metadata: { name, namespace }, spec })),
     removeAll: (kind: string) => run('kubectl', ['delete', '--raw', `/apis/${GROUP}/v1/namespaces/${apps}/${kind}`]),
-    get: (kind: string, name: string) => client.get({ ...typeOf(kind), name, namespace: apps }),
+    get: (kind: string, name: string, namespace = apps) => client.get({ ...typeOf(kind), name, namespace }),
     child: (name: string) => client.get({ apiVersion: 'v1', kind: 'ConfigMap', name, namespace: apps }),
     sees: (name: string, text: string) =>
       until(async () => (await user.child(name))?.data.text === text, `ConfigMap ${name} to say "${text}"`),
@@ -102,6 +106,7 @@ export function useUser(flags: string[]) {
 
   beforeAll(async () => {
     client = await KubeClient.connect();
+    hadWebsites = !!(await client.get({ ...CRD, name: WEBSITES }));
     await user.createNamespace('apps');
   });
   afterAll(async () => {
@@ -111,12 +116,13 @@ export function useUser(flags: string[]) {
     for (const type of [POLICY, POLICY_BINDING]) {
       const policies = (await serves(client, type)) ? await client.list(type) : [];
       for (const policy of policies.filter(({ metadata }) =>
-        [GROUP, operators].some((part) => metadata.name.includes(part)),
+        [GROUP, operators, ...(hadWebsites ? [] : [WEBSITES])].some((part) => metadata.name.includes(part)),
       ))
         await client.delete(policy);
     }
-    const crds = ['greetings', 'pollers', 'surveys'].map((plural) => `${plural}.${GROUP}`);
-    await run('kubectl', ['delete', 'crd', ...crds, '--ignore-not-found']);
+    const names = (await client.list(CRD)).map(({ metadata }) => metadata.name);
+    const added = names.filter((name) => name.endsWith(GROUP) || (name === WEBSITES && !hadWebsites));
+    if (added.length > 0) await run('kubectl', ['delete', 'crd', ...added]);
     await run('kubectl', ['delete', 'namespace', '--selector', `${GROUP}=${id}`, '--wait=false']);
     await run('kubectl', ['delete', 'namespace', operators, '--ignore-not-found', '--wait=false']);
     client.connection.close();

@@ -2,23 +2,23 @@
 import { createServer, request } from 'node:http';
 import type { KubeClient } from '../../../shared/kube/client.ts';
 import { refOf } from '../../../shared/kube/objects.ts';
-import { NODE_HOST } from './dns.ts';
+import { NODE_IP } from '../layout.ts';
 import { mirror } from './mirror.ts';
-import { NODE_IP } from './network.ts';
-import type { Services } from './services.ts';
 
 const INGRESS = { apiVersion: 'networking.internal.knative.dev/v1alpha1', kind: 'Ingress' };
-const BALANCER = { ingress: [{ domainInternal: NODE_HOST }] };
+// CoreDNS answers a name of this form with the address in it.
+const BALANCER = { ingress: [{ domainInternal: `${NODE_IP.replaceAll('.', '-')}.default.pod.cluster.local` }] };
 const CONDITIONS = ['LoadBalancerReady', 'NetworkConfigured', 'Ready'];
 
-export function serveIngress(client: KubeClient, services: Services): void {
+export function serveIngress(client: KubeClient): void {
+  const services = mirror(client, { apiVersion: 'v1', kind: 'Service' });
   const ingresses = mirror(client, INGRESS, async (ingress, isGone) => {
     const observedGeneration = ingress.metadata.generation;
     if (isGone || ingress.status?.observedGeneration === observedGeneration) return;
     const lastTransitionTime = new Date().toISOString();
     const conditions = CONDITIONS.map((type) => ({ type, status: 'True', lastTransitionTime }));
     const status = { observedGeneration, conditions, privateLoadBalancer: BALANCER, publicLoadBalancer: BALANCER };
-    await client.patch(refOf(ingress), { status }, { subresource: 'status' }).catch(console.error);
+    await client.patch(refOf(ingress), { status }, { subresource: 'status' });
   });
 
   createServer({ keepAliveTimeout: 0 }, (incoming, response) => {
@@ -27,9 +27,10 @@ export function serveIngress(client: KubeClient, services: Services): void {
     if (!rule) return void response.writeHead(404).end();
     const [route] = rule.http.paths;
     const split = route.splits.find(({ percent }) => percent > 0);
-    const endpoint = services.endpointOf(split.serviceNamespace, split.serviceName, split.servicePort);
-    if (!endpoint) return void response.writeHead(503).end();
+    const service = services.get(`${split.serviceNamespace}/${split.serviceName}`);
+    if (!service) return void response.writeHead(503).end();
 
+    const endpoint = { host: service.spec.clusterIP, port: split.servicePort };
     const headers = { ...incoming.headers, ...route.appendHeaders, ...split.appendHeaders };
     const outgoing = request({ ...endpoint, method: incoming.method, path: incoming.url, headers, timeout: 0 });
     outgoing.on('response', (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers)));
