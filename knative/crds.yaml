@@ -175,6 +175,10 @@ spec:
         - name: Version
           jsonPath: .status.version
           type: string
+        - name: To-Move
+          jsonPath: .status.rebalance.remaining
+          priority: 1
+          type: integer
         - name: Bootstrap
           jsonPath: .status.bootstrapServers
           priority: 1
@@ -301,6 +305,9 @@ spec:
                       type: string
                       minLength: 1
                       description: With tls.crt and tls.key, to show clients instead.
+                    clientCertificates:
+                      type: boolean
+                      description: Whether clients can log in by certificate, on port 9096.
                   description: Clients log in on port 9094 by SCRAM over TLS, and ACLs hold. Left out, it is on unless plaintext is.
                 plaintext:
                   type: boolean
@@ -326,6 +333,12 @@ spec:
                         - ClusterIP
                       default: LoadBalancer
                       description: Of the Services.
+                    authentication:
+                      type: string
+                      enum:
+                        - Password
+                        - Certificate
+                      description: How its clients log in. Left out, by password.
                     annotations:
                       type: object
                       additionalProperties:
@@ -392,6 +405,24 @@ spec:
                       description: The node label whose value becomes broker.rack.
                   required:
                     - topologyKey
+                rebalance:
+                  type: object
+                  properties:
+                    throttle:
+                      x-kubernetes-int-or-string: true
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      pattern: "^(\\d+\\.?\\d*|\\.\\d+)([KMGTPE]i|[mkMGTPE]|[eE]\\d+)?$"
+                      minimum: 0
+                      description: The bytes a second that a broker may send or receive. Left out, 50Mi.
+                    batchSize:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 1000
+                      description: How many partitions move at a time. Left out, 10.
+                  description: The pace at which partitions move between brokers.
                 template:
                   type: object
                   properties:
@@ -2024,6 +2055,8 @@ spec:
                   description: The address to give to clients.
                 tlsBootstrapServers:
                   type: string
+                certificateBootstrapServers:
+                  type: string
                 externalBootstrapServers:
                   type: string
                 clusterId:
@@ -2042,6 +2075,9 @@ spec:
                 selector:
                   type: string
                   description: Selects the brokers' pods.
+                emptiesBrokers:
+                  type: boolean
+                  description: "In a cluster from before 0.3.0: no scale-down is left over from then, so a new one goes ahead."
                 metadataVersion:
                   type: integer
                   format: int32
@@ -2059,11 +2095,64 @@ spec:
                         type: integer
                         format: int32
                       description: The brokers that have a replica out of sync.
+                    quorum:
+                      type: object
+                      properties:
+                        leader:
+                          type: integer
+                          format: int32
+                        lagging:
+                          type: array
+                          items:
+                            type: integer
+                            format: int32
+                      required:
+                        - leader
+                        - lagging
+                      description: The active controller, and those that are behind it.
+                    tooWide:
+                      type: object
+                      properties:
+                        topic:
+                          type: string
+                        replicas:
+                          type: integer
+                          format: int32
+                      required:
+                        - topic
+                        - replicas
+                      description: A topic with more replicas than the spec has brokers.
+                    askedAt:
+                      type: string
+                      format: date-time
+                      pattern: "^(?:(?:\\d\\d[2468][048]|\\d\\d[13579][26]|\\d\\d0[48]|[02468][048]00|[13579][26]00)-02-29|\\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\\d|30)|(?:02)-(?:0[1-9]|1\\d|2[0-8])))T(?:(?:[01]\\d|2[0-3]):[0-5]\\d:[0-5]\\d(?:\\.\\d+)?(?:Z))$"
+                      description: It is here when the answers allow a restart, which cannot wait.
                     refused:
                       type: string
                     unreachable:
                       type: string
                   description: What Kafka said when it was last asked.
+                rebalance:
+                  type: object
+                  properties:
+                    moving:
+                      type: integer
+                      format: int32
+                      description: The partitions of the present batch that are still being copied.
+                    remaining:
+                      type: integer
+                      format: int32
+                      description: The partitions that have yet to arrive, those included.
+                    waitingFor:
+                      type: string
+                      description: What holds up the next batch.
+                    done:
+                      type: string
+                      description: The last value of the rebalance annotation that was carried out.
+                  required:
+                    - moving
+                    - remaining
+                  description: The progress of moving partitions between brokers.
                 observedGeneration:
                   type: integer
                   format: int64
@@ -2181,7 +2270,7 @@ spec:
                   format: int32
                   minimum: 1
                   maximum: 1000
-                  description: Of each partition. Left out, the cluster's default.
+                  description: Of each partition. Left out, one on each broker and up to three, also as the cluster grows.
                 config:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -2210,13 +2299,23 @@ spec:
                 topicId:
                   type: string
                   description: It is here if this resource made or adopted the topic.
+                creating:
+                  type: boolean
+                  description: The name was free, and the topic is about to be made.
+                followsCluster:
+                  type: boolean
+                  description: Whether it gains replicas as the cluster grows. One that had too few already does not.
                 partitions:
                   type: integer
                   format: int32
+                replicas:
+                  type: integer
+                  format: int32
+                  description: How many each partition is to have, while some have not.
                 moving:
                   type: integer
                   format: int32
-                  description: Partitions.
+                  description: How many partitions have yet to get those.
                 observedGeneration:
                   type: integer
                   format: int64
@@ -2322,6 +2421,12 @@ spec:
                   x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: cluster is immutable
+                authentication:
+                  type: string
+                  enum:
+                    - Password
+                    - Certificate
+                  description: How the user logs in. Left out, by password. It cannot change.
                 acls:
                   type: array
                   items:
@@ -2379,7 +2484,7 @@ spec:
                   description: All that the user may do. Other ACLs of theirs are removed.
                 adopt:
                   type: boolean
-                  description: Whether a login that exists already is taken over, and given this password.
+                  description: Whether a login that exists already is taken over, and given these credentials.
                 deletionPolicy:
                   type: string
                   enum:
@@ -2388,12 +2493,15 @@ spec:
                   description: Whether the login goes with this. Left out, it does unless it was adopted.
               required:
                 - cluster
+              x-kubernetes-validations:
+                - rule: "(has(self.authentication) && self.authentication == 'Certificate') == (has(oldSelf.authentication) && oldSelf.authentication == 'Certificate')"
+                  message: authentication is immutable
             status:
               type: object
               properties:
                 secret:
                   type: string
-                  description: Holds `username` and `password`.
+                  description: Holds `username` and `password`, or else `tls.crt`, `tls.key` and `keystore.pem`.
                 adopted:
                   type: boolean
                   description: The login was there before this resource.

@@ -89,6 +89,12 @@ rules:
     resources:
       - events
     verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
       - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -208,7 +208,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 9443
+      targetPort: https
       protocol: TCP
 metadata:
   name: injector-webhooks
@@ -223,7 +223,7 @@ metadata:
 apiVersion: apps/v1
 kind: Deployment
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       stillpoint.dev/webhooks: injector
@@ -233,13 +233,20 @@ spec:
         stillpoint.dev/webhooks: injector
     spec:
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              stillpoint.dev/webhooks: injector
       serviceAccountName: injector-webhooks
       containers:
         - name: function
           image: registry.example/stillpoint/injector:latest
           ports:
             - name: https
-              containerPort: 9443
+              containerPort: 10250
               protocol: TCP
           env:
             - name: STILLPOINT_NAMESPACE
@@ -247,7 +254,7 @@ spec:
             - name: STILLPOINT_WEBHOOKS
               value: injector-webhooks
             - name: PORT
-              value: "9443"
+              value: "10250"
           resources:
             requests:
               cpu: 100m
@@ -257,18 +264,20 @@ spec:
           readinessProbe:
             httpGet:
               path: /health/readiness
-              port: 9443
+              port: https
               scheme: HTTPS
+            periodSeconds: 2
+            timeoutSeconds: 5
           livenessProbe:
             httpGet:
               path: /health/liveness
-              port: 9443
+              port: https
               scheme: HTTPS
             timeoutSeconds: 5
           startupProbe:
             httpGet:
               path: /health/liveness
-              port: 9443
+              port: https
               scheme: HTTPS
             periodSeconds: 1
             failureThreshold: 600
@@ -281,6 +290,24 @@ spec:
                 - ALL
             seccompProfile:
               type: RuntimeDefault
+metadata:
+  name: injector-webhooks
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: injector
+    stillpoint.dev/webhooks: injector
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+spec:
+  selector:
+    matchLabels:
+      stillpoint.dev/webhooks: injector
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
 metadata:
   name: injector-webhooks
   namespace: stillpoint

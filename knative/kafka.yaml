@@ -10,7 +10,7 @@ metadata:
     stillpoint.dev/installation-namespace: stillpoint
     stillpoint.dev/serves: kafka
   annotations:
-    stillpoint.dev/member: "{\"functions\":[{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-topic\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaTopic\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-user\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaUser\",\"namespaced\":true,\"own\":true}}],\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaTopic\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkatopics\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaUser\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkausers\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"kafka.stillpoint.dev/claim\":\"topic\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
+    stillpoint.dev/member: "{\"functions\":[{\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-topic\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaTopic\",\"namespaced\":true,\"own\":true}},{\"name\":\"kafka-user\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaUser\",\"namespaced\":true,\"own\":true}}],\"name\":\"kafka\",\"parent\":{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"kind\":\"KafkaCluster\",\"namespaced\":true,\"own\":true},\"watches\":[{\"apiVersion\":\"apps/v1\",\"children\":true,\"kind\":\"StatefulSet\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"statefulsets\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaCluster\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkaclusters\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaTopic\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"kafkatopics\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaTopic\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkatopics\"},{\"apiVersion\":\"kafka.stillpoint.dev/v1alpha1\",\"children\":false,\"kind\":\"KafkaUser\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"kafkausers\"},{\"apiVersion\":\"networking.k8s.io/v1\",\"children\":true,\"kind\":\"NetworkPolicy\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"networkpolicies\"},{\"apiVersion\":\"policy/v1\",\"children\":true,\"kind\":\"PodDisruptionBudget\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"poddisruptionbudgets\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"kafka.stillpoint.dev/claim\":\"topic\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"ConfigMap\",\"labels\":{\"kafka.stillpoint.dev/resizing\":\"true\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"PersistentVolumeClaim\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"persistentvolumeclaims\"},{\"apiVersion\":\"v1\",\"children\":false,\"kind\":\"Pod\",\"labels\":{\"app.kubernetes.io/managed-by\":\"stillpoint-kafka\"},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"pods\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"ConfigMap\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"configmaps\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Secret\",\"labels\":{},\"mode\":\"Reference\",\"namespaced\":true,\"plural\":\"secrets\"},{\"apiVersion\":\"v1\",\"children\":true,\"kind\":\"Service\",\"labels\":{},\"mode\":\"Resource\",\"namespaced\":true,\"plural\":\"services\"}]}"
     stillpoint.dev/release: Service
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -143,9 +143,30 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - namespaces
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - secrets
     verbs:
       - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+      - events
+    verbs:
       - list
   - apiGroups:
       - ""
@@ -189,18 +210,27 @@ rules:
       - get
       - list
   - apiGroups:
+      - kafka.stillpoint.dev
+    resources:
+      - kafkatopics
+    verbs:
+      - get
+      - list
+  - apiGroups:
       - ""
     resources:
       - configmaps
     verbs:
       - get
       - list
+      - delete
   - apiGroups:
       - apiextensions.k8s.io
     resources:
       - customresourcedefinitions
     resourceNames:
       - kafkaclusters.kafka.stillpoint.dev
+      - kafkatopics.kafka.stillpoint.dev
     verbs:
       - get
   - apiGroups:
@@ -224,6 +254,14 @@ rules:
       - kafkausers/finalizers
     verbs:
       - update
+  - apiGroups:
+      - apiextensions.k8s.io
+    resources:
+      - customresourcedefinitions
+    resourceNames:
+      - kafkaclusters.kafka.stillpoint.dev
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -486,6 +524,12 @@ spec:
                 type: dev.knative.apiserver.ref.
             - exact:
                 apiversion: v1
+                kind: ConfigMap
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: v1
                 kind: PersistentVolumeClaim
         - all:
             - prefix:
@@ -613,6 +657,12 @@ spec:
             - exact:
                 apiversion: kafka.stillpoint.dev/v1alpha1
                 kind: KafkaCluster
+        - all:
+            - prefix:
+                type: dev.knative.apiserver.ref.
+            - exact:
+                apiversion: kafka.stillpoint.dev/v1alpha1
+                kind: KafkaTopic
         - all:
             - prefix:
                 type: dev.knative.apiserver.resource.

@@ -131,6 +131,13 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - pods
+      - events
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create

@@ -162,6 +162,13 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - pods
+      - events
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create
@@ -393,7 +400,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 9443
+      targetPort: https
       protocol: TCP
 metadata:
   name: schedule-webhooks
@@ -412,7 +419,7 @@ metadata:
 apiVersion: apps/v1
 kind: Deployment
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       stillpoint.dev/webhooks: schedule
@@ -422,13 +429,20 @@ spec:
         stillpoint.dev/webhooks: schedule
     spec:
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              stillpoint.dev/webhooks: schedule
       serviceAccountName: schedule-webhooks
       containers:
         - name: function
           image: registry.example/stillpoint/schedule:latest
           ports:
             - name: https
-              containerPort: 9443
+              containerPort: 10250
               protocol: TCP
           env:
             - name: STILLPOINT_NAMESPACE
@@ -436,7 +450,7 @@ spec:
             - name: STILLPOINT_WEBHOOKS
               value: schedule-webhooks
             - name: PORT
-              value: "9443"
+              value: "10250"
           resources:
             requests:
               cpu: 100m
@@ -446,18 +460,20 @@ spec:
           readinessProbe:
             httpGet:
               path: /health/readiness
-              port: 9443
+              port: https
               scheme: HTTPS
+            periodSeconds: 2
+            timeoutSeconds: 5
           livenessProbe:
             httpGet:
               path: /health/liveness
-              port: 9443
+              port: https
               scheme: HTTPS
             timeoutSeconds: 5
           startupProbe:
             httpGet:
               path: /health/liveness
-              port: 9443
+              port: https
               scheme: HTTPS
             periodSeconds: 1
             failureThreshold: 600
@@ -470,6 +486,28 @@ spec:
                 - ALL
             seccompProfile:
               type: RuntimeDefault
+metadata:
+  name: schedule-webhooks
+  namespace: stillpoint
+  labels:
+    app.kubernetes.io/managed-by: stillpoint
+    stillpoint.dev/installation: stillpoint
+    stillpoint.dev/installation-namespace: stillpoint
+    stillpoint.dev/serves: schedule
+    stillpoint.dev/webhooks: schedule
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false,ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+spec:
+  selector:
+    matchLabels:
+      stillpoint.dev/webhooks: schedule
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
 metadata:
   name: schedule-webhooks
   namespace: stillpoint

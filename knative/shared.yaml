@@ -266,6 +266,8 @@ spec:
   resources:
     - apiVersion: kafka.stillpoint.dev/v1alpha1
       kind: KafkaCluster
+    - apiVersion: kafka.stillpoint.dev/v1alpha1
+      kind: KafkaTopic
     - apiVersion: keycloak.stillpoint.dev/v1alpha1
       kind: Keycloak
     - apiVersion: keycloak.stillpoint.dev/v1alpha1
@@ -277,6 +279,11 @@ spec:
       selector:
         matchLabels:
           kafka.stillpoint.dev/claim: topic
+    - apiVersion: v1
+      kind: ConfigMap
+      selector:
+        matchLabels:
+          kafka.stillpoint.dev/resizing: "true"
     - apiVersion: v1
       kind: ConfigMap
       selector:

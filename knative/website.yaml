@@ -87,6 +87,13 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - pods
+      - events
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create

@@ -2,7 +2,6 @@
 import { type Container, PermanentError } from 'stillpoint';
 import { hostnameOptions } from './hostname.ts';
 import { adminSecretName, operatorSecretName, PORTS, TLS_PATH } from './names.ts';
-import { LATEST_REVISION } from './revision.ts';
 import type { Keycloak, SecretKey } from './spec.ts';
 
 type Value = string | number | boolean | SecretKey;
@@ -37,18 +36,16 @@ const OWNED: Record<string, string | undefined> = {
   'https-port': undefined,
 };
 
-export function optionsOf(keycloak: Keycloak, revision = LATEST_REVISION): Options {
+export function optionsOf(keycloak: Keycloak, keepsAnyHost = false): Options {
   const { database, tlsSecret, ingress, options, secretOptions } = keycloak.spec;
   refuseBadOptions(keycloak);
   const [admin, operator] = [adminSecretName(keycloak), operatorSecretName(keycloak)];
   const all: Record<string, Value | undefined> = {
-    ...hostnameOptions(keycloak, revision),
+    ...hostnameOptions(keycloak, keepsAnyHost),
     // Believed only behind an Ingress, since a client could otherwise forge its address.
     'proxy-headers': ingress && 'xforwarded',
-    ...(revision >= 2 && {
-      'bootstrap-admin-client-id': { name: operator, key: 'client-id' },
-      'bootstrap-admin-client-secret': { name: operator, key: 'client-secret' },
-    }),
+    'bootstrap-admin-client-id': { name: operator, key: 'client-id' },
+    'bootstrap-admin-client-secret': { name: operator, key: 'client-secret' },
     ...options,
     ...secretOptions,
     'bootstrap-admin-username': { name: admin, key: 'username' },

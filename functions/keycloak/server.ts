@@ -1,16 +1,15 @@
 // The pods of one Keycloak, and what stands around them.
-import { defineFunction, type PodSpec } from 'stillpoint';
+import { defineFunction } from 'stillpoint';
 import { areInherited, keepAccounts } from './accounts.ts';
-import { checkHostname } from './hostname.ts';
-import { imageFor, imageRecord } from './image.ts';
+import { anyHostWarning } from './hostname.ts';
 import { adminSecretName, labelsOf, operatorSecretName, recordName, WATCHED } from './names.ts';
 import { discoveryService, ingress, networkPolicy, service, urlOf } from './network.ts';
-import { envOf, optionsIn, optionsOf } from './options.ts';
-import { chooseTemplate } from './revision.ts';
+import { envOf, optionsOf } from './options.ts';
+import { keptBy, recordOf } from './record.ts';
 import { readInputs } from './secrets.ts';
 import { resource } from './spec.ts';
 import { mustStopFirst } from './upgrade.ts';
-import { disruptionBudget, podTemplate, serverIn, statefulSet } from './workload.ts';
+import { disruptionBudget, podSpec, statefulSet } from './workload.ts';
 
 export const server = defineFunction({
   name: 'keycloak',
@@ -28,7 +27,9 @@ export const server = defineFunction({
     { apiVersion: 'v1', kind: 'Secret', watch: WATCHED },
     { apiVersion: 'v1', kind: 'ConfigMap', watch: WATCHED },
   ],
-  async reconcile({ parent, get, once }) {
+  // A restart takes a lone pod's logins down, so a person picks the moment. One pod may take twenty minutes to start.
+  settings: { rollout: { paused: true, deadline: '30m' } },
+  async reconcile({ parent, get, once, wouldRestart }) {
     const [set, record, admin, operator, inputs] = await Promise.all([
       get('StatefulSet', parent.metadata.name),
       get('ConfigMap', recordName(parent)),
@@ -50,31 +51,23 @@ export const server = defineFunction({
     if (inputs.missing.length > 0) return { status, message: inputs.missing.join('; '), requeueAfter: '15s' };
 
     const accounts = { admin, operator };
-    const image = imageFor(parent, { set, record, hasPredecessor: areInherited(parent, accounts) });
+    const kept = keptBy(parent, { set, record, hasPredecessor: areInherited(parent, accounts) });
     await keepAccounts(parent, accounts, once);
 
-    const chosen = chooseTemplate(parent, set, (revision) =>
-      podTemplate(parent, image, envOf(optionsOf(parent, revision), inputs.text)),
-    );
-    const optionsOn = (pod: PodSpec | undefined) => optionsIn(serverIn(pod)?.env);
-    const conditions = checkHostname(
-      parent,
-      set && optionsOn(set.spec?.template.spec),
-      optionsOn(chosen.template.spec),
-    );
-    const isStopping = mustStopFirst(chosen, set);
+    const pod = podSpec(parent, kept.image, envOf(optionsOf(parent, kept.keepsAnyHost), inputs.text));
+    const isStopping = mustStopFirst(set, pod, await wouldRestart(statefulSet(parent, pod)));
     return {
       children: [
-        imageRecord(parent, image),
-        statefulSet(parent, chosen, isStopping ? 0 : parent.spec.instances),
+        recordOf(parent, kept),
+        statefulSet(parent, pod, { isStopping }),
         service(parent),
         discoveryService(parent),
         disruptionBudget(parent),
         ingress(parent),
         networkPolicy(parent),
       ],
-      status: { ...status, image },
-      conditions,
+      status: { ...status, image: kept.image },
+      conditions: kept.keepsAnyHost ? [anyHostWarning(parent)] : [],
       ready: isStopping ? false : undefined,
       message: isStopping ? 'Waiting for the old pods to stop' : undefined,
     };

@@ -57,7 +57,14 @@ const scheduling = z
   .partial();
 
 const ipBlock = z.object({ cidr: z.string(), except: z.array(z.string()).optional() });
-const peers = z.array(z.object({ podSelector: labelSelector, namespaceSelector: labelSelector, ipBlock }).partial());
+const peers = z.array(
+  z
+    .object({ podSelector: labelSelector, namespaceSelector: labelSelector, ipBlock })
+    .partial()
+    .refine(({ podSelector, namespaceSelector, ipBlock }) => !!(podSelector || namespaceSelector) !== !!ipBlock, {
+      message: 'needs either selectors or an ipBlock',
+    }),
+);
 
 const spec = z
   .object({

@@ -1,9 +1,8 @@
 // When old and new pods cannot run side by side. These are the rules of `kc.sh update-compatibility` in 26.7, which
 // has them in the implementations of CompatibilityMetadataProvider.
 import { isDeepStrictEqual } from 'node:util';
-import type { Container, Live } from 'stillpoint';
+import type { Container, Live, PodSpec } from 'stillpoint';
 import { optionsIn } from './options.ts';
-import type { ChosenTemplate } from './revision.ts';
 import { serverIn } from './workload.ts';
 
 /** Options on which all pods must agree. The cache's can also be spelled as those of a provider. */
@@ -23,16 +22,17 @@ const SHARED_FEATURES = {
   clusterless: 'experimental',
 };
 
-type Set = Live<'StatefulSet'> | undefined;
-
-export function mustStopFirst({ template, isEdited }: ChosenTemplate, set: Set): boolean {
-  if (!set?.status?.replicas) return false;
-  // The StatefulSet takes the new template with zero replicas, and stays there until its pods have gone.
-  if (set.spec?.replicas === 0) return true;
-  const [old, next] = [serverIn(set.spec?.template.spec), serverIn(template.spec)];
-  if (!old || !next) return false;
-  // Without an edit, a difference is a variable that someone else has added, and would stop the pods again and again.
-  return !imageRolls(old.image, next.image) || (isEdited && !isDeepStrictEqual(sharedBy(old), sharedBy(next)));
+/** @param restarts Whether the live StatefulSet is about to take this pod. */
+export function mustStopFirst(set: Live<'StatefulSet'> | undefined, pod: PodSpec, restarts: boolean): boolean {
+  if (!set) return false;
+  const { metadata, spec, status } = set;
+  // Whoever scales to 0 does so to keep old and new pods apart.
+  if (spec?.replicas === 0 && status?.replicas) return true;
+  // Until its controller has seen the zero, a pod may still be on its way.
+  const isStopped = spec?.replicas === 0 && status?.observedGeneration === metadata.generation;
+  const [old, next] = [serverIn(spec?.template.spec), serverIn(pod)];
+  if (!restarts || isStopped || !old || !next) return false;
+  return !imageRolls(old.image, next.image) || !isDeepStrictEqual(sharedBy(old), sharedBy(next));
 }
 
 /** Only to a patch release that is no older. An image whose tag names no release could hold any. */

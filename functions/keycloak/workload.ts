@@ -1,6 +1,5 @@
 import type { Child, Container, PodSpec } from 'stillpoint';
 import { discoveryName, labelsOf, PORTS, schemeOf, TLS_PATH, TRUSTSTORES_PATH } from './names.ts';
-import type { ChosenTemplate, Template } from './revision.ts';
 import type { Keycloak } from './spec.ts';
 
 const health = (path: string) => ({ httpGet: { path: `/health/${path}`, port: PORTS.management }, timeoutSeconds: 5 });
@@ -10,8 +9,7 @@ const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length >
 export const serverIn = (pod: PodSpec | undefined): Container | undefined =>
   pod?.containers.find(({ name }) => name === 'keycloak');
 
-/** A change here that touches today's specs would restart their pods. See revision.ts. */
-export function podTemplate(keycloak: Keycloak, image: string, options: Container['env'] = []): Template {
+export function podSpec(keycloak: Keycloak, image: string, options: Container['env'] = []): PodSpec {
   const {
     optimized,
     resources,
@@ -41,18 +39,15 @@ export function podTemplate(keycloak: Keycloak, image: string, options: Containe
     ]),
   };
   return {
-    metadata: { labels: labelsOf(keycloak) },
-    spec: {
-      containers: [server],
-      volumes: unlessEmpty([...own.map(({ volume }) => volume), ...volumes]),
-      imagePullSecrets,
-      automountServiceAccountToken: false,
-      // A Service called kc would set KC_PORT, which the server takes for an option.
-      enableServiceLinks: false,
-      securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
-      ...scheduling,
-      affinity: { ...spread(keycloak), ...scheduling?.affinity },
-    },
+    containers: [server],
+    volumes: unlessEmpty([...own.map(({ volume }) => volume), ...volumes]),
+    imagePullSecrets,
+    automountServiceAccountToken: false,
+    // A Service called kc would set KC_PORT, which the server takes for an option.
+    enableServiceLinks: false,
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
+    ...scheduling,
+    affinity: { ...spread(keycloak), ...scheduling?.affinity },
   };
 }
 
@@ -77,23 +72,20 @@ function spread(keycloak: Keycloak): PodSpec['affinity'] {
   return { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: terms } };
 }
 
-export const statefulSet = (
-  keycloak: Keycloak,
-  { template, annotations }: ChosenTemplate,
-  replicas: number,
-): Child<'StatefulSet'> => ({
+/** One that is stopping keeps its old template, so that no new pod can start beside an old one. */
+export const statefulSet = (keycloak: Keycloak, pod: PodSpec, { isStopping = false } = {}): Child<'StatefulSet'> => ({
   apiVersion: 'apps/v1',
   kind: 'StatefulSet',
-  metadata: { name: keycloak.metadata.name, labels: labelsOf(keycloak), annotations },
+  metadata: { name: keycloak.metadata.name, labels: labelsOf(keycloak) },
   spec: {
-    replicas,
+    replicas: isStopping ? 0 : keycloak.spec.instances,
     serviceName: discoveryName(keycloak),
     selector: { matchLabels: labelsOf(keycloak) },
     // In order, Kubernetes would never replace a pod that a bad edit has broken.
     podManagementPolicy: 'Parallel',
-    template,
+    template: { metadata: { labels: labelsOf(keycloak) }, spec: pod },
   },
-  stillpoint: { rollOnChange: true },
+  stillpoint: { rollOnChange: true, hold: isStopping },
 });
 
 export const disruptionBudget = (keycloak: Keycloak): Child<'PodDisruptionBudget'> => ({

@@ -1,6 +1,7 @@
 // What the operator asks of Kafka, against a real API server. Only the connection to Kafka is a stand-in.
+import { X509Certificate } from 'node:crypto';
 import { startCluster, type TestCluster } from 'stillpoint/testing';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { Admin } from '../../functions/kafka/admin/admin.ts';
 import operator from '../../functions/kafka/index.ts';
 import { runPods, standIn } from './kafka-stand-in.ts';
@@ -19,6 +20,11 @@ beforeAll(async () => {
 afterAll(async () => {
   await cluster?.stop();
   vi.restoreAllMocks();
+});
+
+// A cluster that waits for something would be asked about in every later test.
+afterEach(async () => {
+  for (const { metadata } of await cluster.list('KafkaCluster')) await cluster.delete('KafkaCluster', metadata.name);
 });
 
 async function apply(object) {
@@ -44,7 +50,7 @@ async function running(name: string, first = {}, sidecars = []) {
 
 test('a broker is reached though a mesh has put its own container first', async () => {
   await running('meshed', {}, [{ name: 'proxy', image: 'example.com/proxy' }]);
-  expect((await cluster.get('KafkaCluster', 'meshed')).status.survey).toEqual({ brokersInUse: 0, lagging: [] });
+  expect((await cluster.get('KafkaCluster', 'meshed')).status.survey).toMatchObject({ brokersInUse: 0, lagging: [] });
 });
 
 test('metadata.version is raised when the pin goes, but not by an edit that goes back or is refused', async () => {
@@ -145,6 +151,22 @@ test('an adopted user keeps the password that was put in their Secret first', as
   expect([status.adopted, kafka.passwords.get('known')]).toEqual([true, 'by hand']);
 });
 
+test.each([
+  ['offered', { 'stillpoint.dev/adopt': 'default/offered' }, { adopt: true }, 'UnlistedAcls'],
+  ['unasked', { 'stillpoint.dev/adopt': 'default/unasked' }, {}, 'UserExists'],
+  ['namesake', {}, {}, 'UserExists'],
+])('a Secret made by hand gives no right to a login: %s', async (name, annotations, spec, reason) => {
+  const { kafka } = await running(name);
+  const right = { resource: 'TOPIC', name: 'invoices', pattern: 'LITERAL', operation: 'WRITE', permission: 'ALLOW' };
+  kafka.passwords.set(name, 'by hand');
+  kafka.acls.set(name, [right]);
+  const metadata = { name: `${name}-kafka-user`, annotations };
+  await cluster.apply({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { password: 'by hand' } });
+  const stall = stallOf(await apply(kafkaMember('KafkaUser', name, name, spec)));
+  await remove('KafkaUser', name);
+  expect([kafka.passwords.get(name), kafka.acls.get(name), stall?.reason]).toEqual(['by hand', [right], reason]);
+});
+
 test('a user who has lost their status, as in a restore, keeps their login by their Secret', async () => {
   const { kafka } = await running('backup');
   await apply(kafkaMember('KafkaUser', 'saved', 'backup'));
@@ -204,14 +226,149 @@ test('a stopped broker that holds a partition is started again, and a broker of 
   kafka.put('late', 'id', {}, [1, 100]);
   const metadata = { name: 'data-stranded-1', labels: selector.matchLabels };
   await apply({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata, spec: volumeClaimTemplates[0].spec });
-  expect(stallOf(await edit({})).message).toContain('broker 1 holds partitions');
+  expect(conditionIn(await edit({}), 'Ready').status).toBe('False');
   expect((await cluster.get('StatefulSet', 'stranded')).spec.replicas).toBe(2);
 });
 
-test('a broker that was empty when a scale-down was held up is asked about again', async () => {
-  const { kafka, edit } = await running('held', { replicas: 2 });
-  await edit({ config: { 'node.id': 7 } });
-  kafka.put('late', 'id', {}, [1]);
-  await cluster.advance('1m');
-  expect(conditionIn(await cluster.get('KafkaCluster', 'held'), 'Stalled').reason).toBe('ScaleDownRefused');
+const ready = async (kind, name) => conditionIn(await cluster.get(kind, name), 'Ready');
+
+/** Lets each batch arrive, until none is left. */
+async function finishMoves(kafka, name: string) {
+  do {
+    kafka.arrive();
+    await cluster.advance('12s');
+  } while ((await cluster.get('KafkaCluster', name)).status.rebalance.remaining > 0);
+}
+
+test('a leaving broker is emptied in throttled batches, and runs until then', async () => {
+  const { kafka, edit } = await running('shrunk', { replicas: 4, plaintext: true });
+  const brokers = async () => (await cluster.get('StatefulSet', 'shrunk')).spec.replicas;
+  kafka.put('wide', 'id-of-wide', {}, [0, 1, 2, 3]);
+  kafka.put('orders', 'id', {}, [3, 0, 1], 5);
+  const spec = { replicas: 3, plaintext: true, rebalance: { batchSize: 2, throttle: '1M' } };
+  expect(stallOf(await edit(spec)).message).toContain('topic wide has 4 replicas');
+  expect(kafka.partitions().flatMap(({ adding }) => adding)).toEqual([]);
+
+  kafka.stored.delete('wide');
+  await cluster.advance('40s');
+  expect((await cluster.get('KafkaCluster', 'shrunk')).status.rebalance).toEqual({ moving: 2, remaining: 5 });
+  expect(kafka.defaults['leader.replication.throttled.rate']).toBe('1007807');
+  expect([await brokers(), (await ready('KafkaCluster', 'shrunk')).message]).toEqual([
+    4,
+    expect.stringContaining('5 partitions to move'),
+  ]);
+
+  await finishMoves(kafka, 'shrunk');
+  expect([await brokers(), kafka.defaults, kafka.stored.get('orders').settings]).toEqual([3, {}, {}]);
+  expect(kafka.partitions().map(({ replicas }) => replicas)).toEqual(Array(5).fill([2, 0, 1]));
+});
+
+test('an added broker gets its share only on request, once for each value', async () => {
+  const { kafka } = await running('even', { replicas: 2, plaintext: true });
+  const held = () => [0, 1].map((id) => kafka.partitions().filter(({ replicas }) => replicas.includes(id)).length);
+  async function heldAfter(value?: string) {
+    const annotations = value ? { 'kafka.stillpoint.dev/rebalance': value } : { other: 'note' };
+    await apply(kafkaCluster('even', { replicas: 2, plaintext: true, controllers: { replicas: 1 } }, { annotations }));
+    await finishMoves(kafka, 'even');
+    return held();
+  }
+  kafka.put('first', 'id', {}, [0], 4);
+  expect([await heldAfter(), await heldAfter('monday')]).toEqual([
+    [4, 0],
+    [2, 2],
+  ]);
+  kafka.put('second', 'id', {}, [0], 2);
+  expect([await heldAfter('monday'), await heldAfter('tuesday')]).toEqual([
+    [4, 2],
+    [3, 3],
+  ]);
+  expect((await cluster.get('KafkaCluster', 'even')).status.rebalance.done).toBe('tuesday');
+});
+
+test("Kafka's own topics, and those that name no replicas, gain some as the cluster grows", async () => {
+  const { kafka, edit } = await running('small', { plaintext: true });
+  const widths = () =>
+    [...kafka.stored.values()].map(({ name, partitions }) => `${name} ${partitions[0].replicas.length}`);
+  for (const name of ['__consumer_offsets', 'by-a-client', 'adopted']) kafka.put(name, `id-of-${name}`);
+  const specs = { adopted: { adopt: true }, unnamed: {}, pinned: { replicas: 1 } };
+  for (const [name, spec] of Object.entries(specs)) await apply(kafkaMember('KafkaTopic', name, 'small', spec));
+  await cluster.advance('2s');
+  await edit({ replicas: 3, plaintext: true });
+  await runPods(cluster, 'small');
+  expect(
+    kafka.stored.get('unnamed').settings['follower.replication.throttled.replicas'] ??
+      kafka.stored.get('__consumer_offsets').settings['follower.replication.throttled.replicas'],
+  ).toContain('0:2');
+  expect((await ready('KafkaTopic', 'unnamed')).status).toBe('True');
+  await finishMoves(kafka, 'small');
+  expect(widths()).toEqual(['__consumer_offsets 3', 'by-a-client 1', 'adopted 1', 'unnamed 3', 'pinned 1']);
+
+  expect(stallOf(await apply(kafkaMember('KafkaTopic', 'pinned', 'small', { replicas: 4 }))).reason).toBe(
+    'TooFewBrokers',
+  );
+  await apply(kafkaMember('KafkaTopic', 'pinned', 'small', { replicas: 2 }));
+  expect((await ready('KafkaTopic', 'pinned')).status).toBe('False');
+  await finishMoves(kafka, 'small');
+  expect([widths().at(-1), (await ready('KafkaTopic', 'pinned')).status]).toEqual(['pinned 2', 'True']);
+});
+
+test('no topic gains a replica because a broker shows the end of a move late', async () => {
+  const { kafka } = await running('late', { replicas: 4, plaintext: true });
+  await apply(kafkaMember('KafkaTopic', 'moved', 'late', { partitions: 2 }));
+  kafka.put('__consumer_offsets', 'id', {}, [0, 1, 2], 2);
+  for (const { partitions } of kafka.stored.values())
+    Object.assign(partitions[0], { replicas: [3, 1, 2, 0], inSync: [0, 1, 2, 3] });
+  await cluster.advance('2s');
+  await apply(kafkaCluster('late', { replicas: 4, plaintext: true, controllers: { replicas: 1 }, rebalance: {} }));
+  expect([...kafka.stored.values()].map(({ partitions }) => partitions[1].replicas.length)).toEqual([3, 3]);
+});
+
+test('a topic is known as its own by a resource that did not hear of its making', async () => {
+  const { kafka } = await running('unheard', { plaintext: true });
+  const { createTopic } = kafka;
+  kafka.createTopic = (...given) => createTopic(...given).then(() => Promise.reject(new Error('Timed out.')));
+  await apply(kafkaMember('KafkaTopic', 'made', 'unheard', { deletionPolicy: 'Delete' }));
+  await cluster.advance('10s');
+  expect((await cluster.get('KafkaTopic', 'made')).status.topicId).toBe('id-of-made');
+});
+
+test('a claim that a topic has left behind does not block the next', async () => {
+  const { kafka } = await running('orphans', { plaintext: true });
+  await apply(kafkaMember('KafkaTopic', 'before', 'orphans', { topicName: 'kept' }));
+  // No garbage collector runs here, so the claim stays.
+  await remove('KafkaTopic', 'before');
+  await apply(kafkaMember('KafkaTopic', 'after', 'orphans', { topicName: 'kept', adopt: true, config: { a: 'b' } }));
+  expect([(await ready('KafkaTopic', 'after')).status, kafka.stored.get('kept').settings]).toEqual([
+    'True',
+    { a: 'b' },
+  ]);
+});
+
+test("a user's certificate is from the clients' CA, follows their key, and goes with their rights", async () => {
+  const { kafka, edit } = await running('mutual', { tls: {} });
+  const acls = [{ resource: 'Topic', name: 'orders', operations: ['Read'] }];
+  const user = (name, spec) =>
+    apply(kafkaMember('KafkaUser', name, 'mutual', { authentication: 'Certificate', ...spec }));
+  const read = async (secret, key) => new X509Certificate(atob((await cluster.get('Secret', secret)).data[key]));
+  const issued = () => read('till-kafka-user-certificate', 'tls.crt');
+  expect(stallOf(await user('till', { acls })).message).toContain('needs spec.tls.clientCertificates');
+  await edit({ tls: { clientCertificates: true } });
+  expect(stallOf(await user('stillpoint-kafka-node')).message).toContain("the name of Kafka's nodes");
+  await expect(user('till', { authentication: 'Password' })).rejects.toThrow('authentication is immutable');
+
+  const first = await issued();
+  const isSignedBy = async (key) => first.verify((await read('mutual-kafka-certificates', key)).publicKey);
+  expect([first.subject, await isSignedBy('clients-ca.crt'), await isSignedBy('ca.crt')]).toEqual([
+    'CN=till',
+    true,
+    false,
+  ]);
+  expect([kafka.acls.get('CN=till').length, kafka.passwords.size]).toEqual([1, 0]);
+  await user('till', { acls, deletionPolicy: 'Delete' });
+  expect((await issued()).fingerprint).toBe(first.fingerprint);
+  await cluster.delete('Secret', 'till-kafka-user-key');
+  await cluster.settle();
+  expect((await issued()).publicKey.equals(first.publicKey)).toBe(false);
+  await remove('KafkaUser', 'till');
+  expect(kafka.acls.get('CN=till')).toEqual([]);
 });

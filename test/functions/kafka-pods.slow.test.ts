@@ -85,7 +85,7 @@ test('a change restarts one pod at a time, and an open port does not let the nex
   expect(await k.newPods()).toEqual([]);
   expect(conditionIn(await k.parent(), 'Ready')).toMatchObject({
     status: 'False',
-    message: 'Waiting for k-controller-2 to be in sync, with 5 more to restart.',
+    message: 'Waiting for k-controller-2 to be in sync, with 2 more of the controllers to restart.',
   });
 
   await k.report('k-controller-2', true);
@@ -106,8 +106,22 @@ test('a broken pod is replaced first, and a bad edit stops at one pod until it i
   await k.report('k-0', false);
   await k.apply({ image: 'example.com/misspelt' });
   expect(await k.newPods()).toEqual(['k-0']);
+  await k.report('k-0', false);
   await k.apply({ image: 'example.com/kafka' });
   await k.expectInTurn(['k-0', ...IN_TURN.slice(0, -1)]);
+});
+
+test('a broker that is evicted while a bad edit stops at a controller comes back as it was', async () => {
+  const k = await running({ replicas: 2, controllers: { replicas: 1 }, image: 'example.com/kafka' });
+  await k.apply({ image: 'example.com/misspelt' });
+  expect(await k.newPods()).toEqual(['k-controller-0']);
+  await cluster.kubectl(['delete', 'pod', 'k-1', '--namespace', k.namespace]);
+  expect(await k.newPods()).toEqual(['k-1']);
+  expect((await k.list(POD)).map(({ spec }) => spec.containers[0].image.slice(12))).toEqual([
+    'kafka',
+    'kafka',
+    'misspelt',
+  ]);
 });
 
 test('kubectl scale adds brokers and restarts none', async () => {

@@ -1,14 +1,14 @@
-// The in-sync check under bash, given reports that are hard to get from a real cluster on demand.
+// The in-sync check under bash, given what is hard to get from a real cluster on demand.
 import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { inSync } from '../../functions/kafka/scripts.ts';
+import { inSync } from '../../functions/kafka/pods/scripts.ts';
 import { run } from '../../shared/local/cluster/programs.ts';
 
-/** The verdict of the pod with ordinal 1. Without a report, the tool fails. */
+/** The verdict of the pod with ordinal 1. The tool fails without a report, and with the server's variables. */
 async function isInSync(role, report?: string) {
   const folder = await mkdtemp(path.join(tmpdir(), 'stillpoint-probe-'));
   const server = createServer((socket) => socket.once('data', () => socket.end(Buffer.alloc(1)))).listen(
@@ -21,8 +21,11 @@ async function isInSync(role, report?: string) {
   const relocated = script
     .replace(/localhost\/\d+/, `127.0.0.1/${server.address().port}`)
     .replace('/tmp/', './')
-    .replace(/timeout \d+ \/opt[^`]*/, 'cat report');
-  const options = { cwd: folder, env: { PATH: process.env.PATH, POD_NAME: 'k-1' } };
+    .replace(/timeout \d+ \/opt[^`]*/, `sh -c '[ -z "$KAFKA_OPTS$JMX_PORT" ] && cat report'`);
+  const options = {
+    cwd: folder,
+    env: { PATH: process.env.PATH, POD_NAME: 'k-1', KAFKA_OPTS: '-javaagent:x', JMX_PORT: '9999' },
+  };
   const passed = await run(shell, [flag, relocated], options).then(
     () => true,
     () => false,

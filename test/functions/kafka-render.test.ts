@@ -1,26 +1,9 @@
-import { createHash } from 'node:crypto';
-import fc from 'fast-check';
 import { render } from 'stillpoint/testing';
 import { describe, expect, test } from 'vitest';
 import kafka from '../../functions/kafka/index.ts';
-import { CERTIFICATES, RECORD } from '../../functions/kafka/names.ts';
-import { amountOf } from '../../functions/kafka/quantity.ts';
-import { withReplicas } from '../../functions/kafka/replicas.ts';
+import { amountOf } from '../../functions/kafka/model/quantity.ts';
 import { canonicalJson } from '../../shared/kube/json.ts';
 import { envIn, kafkaCluster, ownCertificate, propertiesIn } from './support.ts';
-
-const EVERY_FEATURE = {
-  tls: {},
-  external: { domain: 'kafka.example.com' },
-  metrics: { image: 'example.com/exporter', agent: '/agent.jar' },
-};
-
-/** They follow from the day and from random keys. */
-const withoutStamps = (sets) =>
-  sets.map((set) => {
-    delete set.spec.template.metadata.annotations[CERTIFICATES];
-    return set;
-  });
 
 /** Without TLS unless the spec has it, since keys are slow to make. */
 const plain = (spec = {}, name = 'k', metadata = {}) =>
@@ -32,39 +15,20 @@ async function setsOf(spec = {}, name = 'k', objects = []) {
 }
 
 describe('pods', () => {
-  describe('of a cluster that runs', () => {
-    const spec = { version: '4.0.0', rack: { topologyKey: 'zone' } };
-    const digestOf = (sets) =>
-      createHash('sha256')
-        .update(canonicalJson(sets.map(({ spec }) => spec.template)))
-        .digest('hex')
-        .slice(0, 16);
-    const editionsOf = ([brokers]) => {
-      const { broker, controller } = JSON.parse(brokers.metadata.annotations[RECORD]);
-      return [broker.edition, controller.edition];
-    };
-    async function firstEdition() {
-      const [brokers] = await setsOf(spec);
-      brokers.metadata.annotations = { [RECORD]: brokers.metadata.annotations[RECORD].replaceAll(',"edition":2', '') };
-      return setsOf(spec, 'k', [brokers]);
+  test.each([
+    [{}, undefined, 1000, 0],
+    [{}, '1000680000/10000', 1000680000, 2],
+    [{ securityContext: { runAsNonRoot: true } }, undefined, undefined, 2],
+    [{ containerSecurityContext: { runAsUser: 7 } }, undefined, 1000, 2],
+    [{ securityContext: { runAsUser: 1000 } }, '1000680000/10000', 1000, 0],
+    [{ securityContext: {}, volumeMounts: [{ name: 'own', mountPath: '/opt/kafka/logs' }] }, undefined, undefined, 1],
+  ])('with %j, and the uids %s, run as %s with %i folders to write to', async (template, range, uid, folders) => {
+    const annotations = range ? { 'openshift.io/sa.scc.uid-range': range } : {};
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'default', annotations } };
+    for (const { spec } of await setsOf({ template }, 'k', [namespace])) {
+      const { securityContext, volumes } = spec.template.spec;
+      expect([securityContext.runAsUser, volumes.filter(({ emptyDir }) => emptyDir).length]).toEqual([uid, folders]);
     }
-
-    test('stay as each edition made them, since any change would restart every cluster', async () => {
-      expect(digestOf(await firstEdition())).toBe('5a1417bcb6c7c894');
-      expect(digestOf(await setsOf(spec))).toBe('fc2d8f27e3e80740');
-      expect(digestOf(await setsOf({ ...spec, ...EVERY_FEATURE }).then(withoutStamps))).toBe('db160dc0a4d38eda');
-    });
-
-    test.each([
-      [{ replicas: 5, storage: { size: '20Gi' }, networkPolicy: {} }, [undefined, undefined]],
-      [{ resources: { limits: { memory: '4Gi' } } }, [2, undefined]],
-      [{ version: '4.1.0' }, [2, 2]],
-      [{ replicas: 1, version: '4.1.0' }, [undefined, undefined]],
-    ])('move to the new edition only if they restart anyway: %j', async (change, editions) => {
-      const sets = await setsOf({ ...spec, ...change }, 'k', await firstEdition());
-      expect(editionsOf(sets)).toEqual(editions);
-      expect(editionsOf(await setsOf({ ...spec, ...change }, 'k', sets))).toEqual(editions);
-    });
   });
 
   test("take the user's variables, volumes and security contexts, and refuse a variable of ours", async () => {
@@ -214,92 +178,6 @@ describe('config', () => {
   });
 });
 
-describe('the next pod to restart', () => {
-  const NAMES = ['k-controller-2', 'k-controller-1', 'k-controller-0', 'k-2', 'k-1', 'k-0'];
-
-  /** Each state is a health, with `new` if the pod is current. Pods that are not named are old and ready. */
-  async function next(states: Record<string, string>, setStatus = {}, status = {}) {
-    const sets = (await setsOf()).map((set) => ({
-      ...set,
-      metadata: { ...set.metadata, generation: 2 },
-      // The counts are stale on purpose.
-      status: { observedGeneration: 2, updateRevision: 'new', replicas: 3, readyReplicas: 3, ...setStatus },
-    }));
-    const pods = [...new Set([...NAMES, ...Object.keys(states)])].flatMap((name) => {
-      const is = (word) => (states[name] ?? 'ready').split(' ').includes(word);
-      const { labels } = sets[name.includes('controller') ? 1 : 0].spec.template.metadata;
-      const at = (hour) => `2030-01-01T0${hour}:00:00Z`;
-      const metadata = {
-        name,
-        labels: { ...labels, 'controller-revision-hash': is('new') ? 'new' : 'old' },
-        creationTimestamp: at(is('new') ? 2 : 0),
-        deletionTimestamp: is('leaving') ? at(3) : undefined,
-      };
-      const ready = { type: 'Ready', status: is('ready') || is('leaving') ? 'True' : 'False' };
-      const podStatus = {
-        conditions: [{ ...ready, lastTransitionTime: at(is('lately') ? 3 : 1) }],
-        containerStatuses: [{ name: 'kafka', started: !is('down') }],
-      };
-      return is('gone') ? [] : { apiVersion: 'v1', kind: 'Pod', metadata, status: podStatus };
-    });
-    const rendered = await render(kafka, { ...plain(), status }, { objects: [...sets, ...pods] });
-    return rendered.delete.map(({ metadata }) => metadata.name);
-  }
-
-  test.each([
-    [{}, ['k-controller-2']],
-    [{ 'k-1': 'gone' }, []],
-    [{ 'k-1': 'leaving' }, []],
-    [{ 'k-3': 'ready' }, []],
-    [{ 'k-controller-2': 'new lagging' }, []],
-    [{ 'k-0': 'down' }, ['k-0']],
-    [{ 'k-0': 'lagging' }, ['k-0']],
-    [{ 'k-0': 'down', 'k-1': 'new down' }, ['k-0']],
-    [{ 'k-0': 'lagging', 'k-1': 'new down' }, []],
-    [{ 'k-0': 'lagging', 'k-1': 'new lagging' }, ['k-0']],
-    [{ 'k-0': 'lagging lately', 'k-1': 'new lagging' }, []],
-    [{ 'k-0': 'lagging', 'k-controller-0': 'new down' }, []],
-    [{ 'k-controller-0': 'lagging', 'k-0': 'new down' }, ['k-controller-0']],
-  ])('given %j is %j', async (states, expected) => {
-    expect(await next(states)).toEqual(expected);
-  });
-
-  test.each([
-    [{ metadataVersion: 30, survey: { lagging: [] } }, {}, ['k-controller-2']],
-    [{ metadataVersion: 30, survey: { lagging: [1] } }, {}, ['k-1']],
-    [{ metadataVersion: 30, survey: { lagging: [1] } }, { 'k-1': 'new ready' }, []],
-    [{ metadataVersion: 30, survey: { lagging: [0, 1] } }, {}, []],
-    [{ metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, {}, []],
-    [{ metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, { 'k-0': 'down' }, ['k-0']],
-    [{ survey: { unreachable: 'Timed out.' } }, {}, ['k-controller-2']],
-  ])('given %j and %j is %j', async (status, states, expected) => {
-    expect(await next(states, {}, status)).toEqual(expected);
-  });
-
-  test("is none while a StatefulSet's status is of an older spec", async () => {
-    expect(await next({}, { observedGeneration: 1 })).toEqual([]);
-  });
-
-  test('is never a second pod, and is in sync only if all are', async () => {
-    const health = fc.oneof(
-      { weight: 4, arbitrary: fc.constant('ready') },
-      fc.constantFrom('lagging', 'down', 'gone', 'leaving'),
-    );
-    const state = fc.tuple(health, fc.constantFrom('old', 'new')).map((words) => words.join(' '));
-    const property = fc.asyncProperty(
-      fc.record(Object.fromEntries(NAMES.map((name) => [name, state]))),
-      async (states) => {
-        const [chosen, ...more] = await next(states);
-        expect(more).toEqual([]);
-        if (chosen) expect(states[chosen]).toMatch(/^(ready|lagging|down) old$/);
-        const areAllReady = Object.values(states).every((words) => words.startsWith('ready'));
-        expect(!!states[chosen]?.startsWith('ready')).toBe(areAllReady && Object.values(states).includes('ready old'));
-      },
-    );
-    await fc.assert(property, { seed: 4, numRuns: 200 });
-  });
-});
-
 test('a setting that JSON would round is refused by name, and arrives whole in quotes', async () => {
   const largest = '9223372036854775807';
   await expect(setsOf({ config: { 'log.flush.interval.messages': Number(largest) } })).rejects.toThrow(
@@ -314,7 +192,13 @@ describe('a change to a cluster that runs', () => {
   const allowed = { annotations: { 'kafka.stillpoint.dev/scale-down-to': '2' } };
   test.each([
     [{ replicas: 2 }, { survey: { brokersInUse: 2 } }, {}, undefined],
-    [{ replicas: 2 }, { survey: { brokersInUse: 3 } }, allowed, 'broker 2 holds partitions'],
+    [{ replicas: 2 }, { survey: { brokersInUse: 3 } }, {}, undefined],
+    [
+      { replicas: 2 },
+      { survey: { brokersInUse: 3, tooWide: { topic: 't', replicas: 3 } } },
+      allowed,
+      't has 3 replicas',
+    ],
     [{ replicas: 2 }, { metadataVersion: 30, survey: { unreachable: 'Timed out.' } }, allowed, 'cannot be asked'],
     [{ version: '4.2.1' }, { metadataVersion: 29 }, {}, undefined],
     [{ version: '4.2.1' }, { metadataVersion: 30 }, {}, 'cannot read'],
@@ -322,29 +206,21 @@ describe('a change to a cluster that runs', () => {
     [{ image: 'mirror:5000/kafka:latest' }, { metadataVersion: 30 }, {}, undefined],
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.3.1-patched@sha256:ab' }, {}, {}, undefined],
     [{ version: '4.3.1', image: 'mirror:5000/kafka:4.2.0-patched@sha256:ab' }, {}, {}, 'spec.image is of 4.2.0'],
+    [{ rebalance: { throttle: '10Ki' } }, {}, {}, undefined],
+    [{ rebalance: { throttle: '50m' } }, {}, {}, 'throttle is 50m bytes a second'],
+    [{ rebalance: { throttle: 0 } }, {}, {}, 'throttle is 0 bytes a second'],
+    [{ rebalance: { throttle: '1e30' } }, {}, {}, 'between 10k and 1Ti'],
     [{ external: { domain: 'example.com' } }, {}, {}, 'needs spec.tls'],
+    [
+      { external: { domain: 'example.com', authentication: 'Certificate' } },
+      {},
+      {},
+      'without spec.tls.clientCertificates',
+    ],
   ])('%j, given %j and %j, is refused with: %s', async (spec, status, metadata, words) => {
     const objects = await setsOf();
     const { stalled, child } = await render(kafka, { ...plain(spec, 'k', metadata), status }, { objects });
     expect(stalled).toEqual(words && expect.stringContaining(words));
     expect(canonicalJson(child('StatefulSet', 'k')) === canonicalJson(objects[0])).toBe(!!words);
   });
-});
-
-test('a partition keeps its leader and its in-sync replicas, and gains new racks first', () => {
-  const brokers = ['a', 'a', 'b', 'b', 'c'].map((rack, id) => ({ id, rack, isFenced: id === 4 }));
-  const partition = (index, replicas, more = {}) => ({
-    index,
-    replicas,
-    leader: replicas[0],
-    inSync: replicas,
-    ...more,
-  });
-  const placed = (count, ...partitions) => withReplicas(partitions, count, brokers).map(({ replicas }) => replicas);
-  expect(placed(2, partition(0, [0]), partition(1, [0]), partition(2, [1, 0]))).toEqual([
-    [0, 2],
-    [0, 3],
-  ]);
-  expect(placed(2, partition(0, [0, 1, 2], { leader: 2, inSync: [1, 2] }))).toEqual([[1, 2]]);
-  expect(() => placed(5, partition(0, [0]))).toThrow('only 4 brokers run');
 });

@@ -3,7 +3,8 @@ import { readObjects, startCluster, type TestCluster } from 'stillpoint/testing'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import kafka from '../../functions/kafka/index.ts';
-import { DEFAULT_VERSION } from '../../functions/kafka/record.ts';
+import { DEFAULT_VERSION } from '../../functions/kafka/model/record.ts';
+import { MOUNTS_ANNOTATION } from '../../shared/definition/names.ts';
 import { conditionIn, envIn, kafkaCluster, kafkaMember, ownCertificate, propertiesIn } from './support.ts';
 
 const EVERYTHING = parse(`
@@ -100,6 +101,8 @@ test('rack then affinity, and affinity then rack, give the same StatefulSet', as
   const inOrder = async (namespace, first) => {
     await apply('racked', { ...alike, ...first }, { namespace });
     const { brokers } = await apply('racked', { ...alike, rack, template }, { namespace });
+    // It is salted with the namespace.
+    delete brokers.spec.template.metadata.annotations[MOUNTS_ANNOTATION];
     return JSON.parse(JSON.stringify(brokers.spec).replaceAll(namespace, 'any'));
   };
   const spec = await inOrder('rack-first', { rack });
@@ -205,7 +208,8 @@ describe('what a cluster remembers', () => {
     await remove('again');
     expect((await apply('again', {})).synced.reason).toBe('ScaleDownRefused');
     const second = await apply('again', { replicas: 4 });
-    expect(second.brokers.spec.template).toEqual(first.brokers.spec.template);
+    expect(second.brokers.spec.template.spec).toEqual(first.brokers.spec.template.spec);
+    expect(propertiesIn(second.brokers)).toEqual(propertiesIn(first.brokers));
     expect(second.parent.status.clusterId).toBe(first.parent.status.clusterId);
 
     await remove('again');

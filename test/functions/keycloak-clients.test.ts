@@ -1,8 +1,12 @@
 // What the hooks of a KeycloakClient decide, against a stand-in. test/servers has the rest, against the real server.
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import tls from 'node:tls';
+import { expect, onTestFinished, test } from 'vitest';
+import { trustOnly } from '../../functions/keycloak/realms/admin.ts';
 import { client } from '../../functions/keycloak/realms/client.ts';
 import { realm } from '../../functions/keycloak/realms/realm.ts';
 import { standInForKeycloak } from './keycloak-stand-in.ts';
+import { ownCertificate } from './support.ts';
 
 const CART = { keycloak: 'login', realm: 'shop', clientId: 'cart' };
 const BY_HAND = {
@@ -19,7 +23,7 @@ const BY_HAND = {
 const heldBy = (name: string) => ({ id: '1', clientId: 'cart', attributes: { 'stillpoint.dev/resource': name } });
 
 /** A Keycloak with this client. `apply` and `remove` run a resource's hooks, and return the message of a refusal. */
-function serverWith(existing?: object, { options = {}, holder = {}, stored = {} } = {}) {
+function serverWith(existing?: object, { options = {}, holder = {}, stored = {}, interfere = undefined } = {}) {
   const held = { shop: { id: 'shop' }, ...(existing && { 'shop/clients/1': existing }) };
   const objects = {
     Keycloak: { metadata: { name: 'login', namespace: 'ns' }, spec: { options }, status: { readyInstances: 1 } },
@@ -36,12 +40,12 @@ function serverWith(existing?: object, { options = {}, holder = {}, stored = {} 
         return { ...generate(), ...stored };
       },
     }).then(
-      () => undefined,
+      (result) => result?.failed,
       ({ message }) => message,
     );
   const server = {
     held,
-    requests: standInForKeycloak(held),
+    requests: standInForKeycloak(held, interfere),
     isSecretRetained: undefined,
     client: () => held['shop/clients/new'] ?? held['shop/clients/1'],
     apply: (spec = {}, fn = client) => call(fn.effect, spec),
@@ -58,6 +62,34 @@ test.each([
   const { apply, requests } = serverWith(undefined, { options: { 'http-relative-path': path } });
   await apply();
   expect(requests[0].href).toBe(`http://login.ns.svc:8080${start}/master/protocol/openid-connect/token`);
+});
+
+test.each([
+  ['x-forwarded-proto', 'https'],
+  ['forwarded', 'proto=https'],
+  ['no header', undefined],
+])('a server that demands HTTPS, and believes %s, is reached or has its remedies named', async (header, value) => {
+  const interfere = ({ headers }) =>
+    value && headers.get(header) === value
+      ? undefined
+      : Response.json({ error: 'invalid_request', error_description: 'HTTPS required' }, { status: 403 });
+  expect(await serverWith(undefined, { interfere }).apply()).toEqual(
+    value ? undefined : expect.stringMatching(/spec\.tlsSecret.*spec\.hostname.*proxy-headers/),
+  );
+});
+
+test('over TLS, the credentials go only to a server with the very certificate of its Secret', async () => {
+  const { ca, secret } = await ownCertificate('tls', 'login.example.com');
+  const { 'tls.crt': cert, 'tls.key': key } = secret.stringData;
+  const server = tls.createServer({ cert, key }, (socket) => socket.end()).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const connect = (pem: string) => {
+    const trust = trustOnly('tls', { data: { 'tls.crt': btoa(pem) } });
+    return once(tls.connect({ host: '127.0.0.1', port: server.address().port, ...trust }).resume(), 'secureConnect');
+  };
+  await connect(cert);
+  await expect(connect(ca)).rejects.toThrow('Its certificate is not that of tls');
 });
 
 test('a blank ID, for which Keycloak lists every client, adopts none of them', async () => {

@@ -1,14 +1,19 @@
 // Answers for the admin API of any Keycloak's Service. It stores what it is sent, so test/servers has the same stories.
 import { onTestFinished, vi } from 'vitest';
 
-/** `held` has the realms and clients by their paths, such as `shop` and `shop/clients/ID`. */
-export function standInForKeycloak(held) {
+/**
+ * @param held The realms and clients by their paths, such as `shop` and `shop/clients/ID`.
+ * @param interfere Is given each request, and may answer it instead.
+ */
+export function standInForKeycloak(held, interfere = (_request: Request): Response | undefined => undefined) {
   const requests: URL[] = [];
   const { fetch } = globalThis;
   vi.stubGlobal('fetch', async (url, init) => {
     const { hostname, pathname } = new URL(url);
     if (!hostname.endsWith('.svc')) return fetch(url, init);
     requests.push(new URL(url));
+    const answer = interfere(new Request(url, { method: init.method, headers: init.headers }));
+    if (answer) return answer;
     if (pathname.endsWith('/token')) return Response.json({ access_token: 'a.e30.c' });
     const path = pathname.replace(/.*\/admin\/realms\/|\/$/g, '');
     if (init.method === 'GET') {

@@ -1,9 +1,10 @@
 import { readObjects, render, startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { DEFAULT_IMAGE } from '../../functions/keycloak/image.ts';
 import keycloak from '../../functions/keycloak/index.ts';
 import { WATCHED } from '../../functions/keycloak/names.ts';
 import { differences } from '../../functions/keycloak/realms/representation.ts';
+import { DEFAULT_IMAGE } from '../../functions/keycloak/record.ts';
+import { standInForKeycloak } from './keycloak-stand-in.ts';
 import { conditionIn, envIn } from './support.ts';
 
 const secret = (name: string, stringData, labels: object = WATCHED) => ({
@@ -192,11 +193,59 @@ describe('in a cluster', () => {
     await running('keycloak:26.5.0');
     await cluster.markReady('StatefulSet', 'up');
     expect(await running('keycloak:26.5.1')).toEqual([2, 'keycloak:26.5.1']);
-    expect(await running('keycloak:26.6.0')).toEqual([0, 'keycloak:26.6.0']);
+    expect(await running('keycloak:26.6.0')).toEqual([0, 'keycloak:26.5.1']);
+    await cluster.markReady('StatefulSet', 'up');
+    expect(await running('keycloak:26.6.0')).toEqual([2, 'keycloak:26.6.0']);
+    await cluster.markReady('StatefulSet', 'up');
+    expect(await running('keycloak:26.7.0')).toEqual([0, 'keycloak:26.6.0']);
     await cluster.sweep();
     expect(conditionIn((await settled('up')).parent, 'Ready').message).toBe('Waiting for the old pods to stop.');
     await cluster.markReady('StatefulSet', 'up');
-    expect(await running(undefined)).toEqual([2, 'keycloak:26.6.0']);
+    expect(await running(undefined)).toEqual([2, 'keycloak:26.7.0']);
+  });
+
+  test('an option that is removed can stop the pods, and one that someone else adds cannot', async () => {
+    await settled('shared', server('shared', { options: { 'cache-embedded-mtls-enabled': false } }));
+    await cluster.tamper('StatefulSet', 'shared', ({ spec }) => {
+      spec.template.spec.containers[0].env.push({ name: 'KC_CACHE_STACK', value: 'kubernetes' });
+    });
+    expect((await settled('shared')).set.spec.replicas).toBe(1);
+    await cluster.tamper('StatefulSet', 'shared', ({ spec }) => void spec.template.spec.containers[0].env.pop());
+    expect((await settled('shared', server('shared'))).parent.status.conditions).toContainEqual(
+      expect.objectContaining({ message: 'Waiting for the old pods to stop.' }),
+    );
+  });
+
+  test("whatever Keycloak refuses is asked again, and a client's Secret stays meanwhile", async () => {
+    let refusal = 'Database operation failed';
+    const held = { shop: { id: 'shop' }, 'shop/clients/1': { id: '1', clientId: 'cart' } };
+    standInForKeycloak(held, () => refusal && Response.json({ errorMessage: refusal }, { status: 400 }));
+    await settled('moody', server('moody'));
+    const cart = managed('KeycloakClient', 'cart', { keycloak: 'moody' });
+    await cluster.apply(cart);
+    const standingIn = async (time) => {
+      await cluster.advance(time);
+      const client = await cluster.get('KeycloakClient', 'cart');
+      return [conditionIn(client, 'Stalled').status, conditionIn(client, 'Synced').message];
+    };
+    // The wait for the server must not lengthen the backoff.
+    expect(await standingIn('10m')).toEqual(['False', 'Keycloak moody has no ready pod.']);
+    await cluster.markReady('StatefulSet', 'moody');
+    expect(await standingIn('1s')).toEqual(['False', expect.stringContaining(refusal)]);
+    refusal = undefined;
+    expect(await standingIn('10s')).toEqual(['True', expect.stringContaining('exists already')]);
+    delete held['shop/clients/1'];
+    expect(await standingIn('1m')).toEqual(['False', 'The children are as desired.']);
+    const { data } = await cluster.get('Secret', 'cart-client');
+
+    refusal = 'Database operation failed';
+    await cluster.apply({ ...cart, metadata: { name: 'cart', annotations: { 'stillpoint.dev/rerun': '1' } } });
+    expect(await standingIn('1s')).toEqual(['False', expect.stringContaining(refusal)]);
+    refusal = undefined;
+    expect(await standingIn('10s')).toEqual(['False', 'The children are as desired.']);
+    expect((await cluster.get('Secret', 'cart-client')).data).toEqual(data);
+    await cluster.delete('KeycloakClient', 'cart');
+    await cluster.settle();
   });
 
   test('the API server refuses what could never work', async () => {
@@ -281,7 +330,7 @@ describe('a running server', () => {
     ['rolls', url('a/k'), url('a/k?ssl=true')],
     ['rolls', {}, options({ 'db-pool-max-size': 9, 'cache-embedded-users-max-count': 9 })],
     ['stops', {}, options({ 'cache-stack': 'kubernetes' })],
-    ['stops', options({ 'cache-embedded-mtls-enabled': false }), {}],
+    ['stops', {}, options({ 'cache-embedded-mtls-enabled': false })],
     ['stops', {}, options({ features: 'docker,multi-site:v1' })],
     ['stops', {}, options({ 'spi-cache-embedded--default--sessions-owners': 3 })],
     ['stops', {}, options({ features: 'preview' })],
@@ -293,37 +342,39 @@ describe('a running server', () => {
     expect((await setFor(next, running(await setFor(old)))).spec.replicas).toBe(verdict === 'stops' ? 0 : 1);
   });
 
-  test('is not stopped for a variable that someone else has added', async () => {
-    const set = running(await setFor({}));
-    set.spec.template.spec.containers[0].env.push({ name: 'KC_CACHE_STACK', value: 'kubernetes' });
-    expect((await setFor({}, set)).spec.replicas).toBe(1);
+  test.each([
+    [0, { replicas: 1, observedGeneration: 2 }, 'k:26.6.0'],
+    [0, { replicas: 0, observedGeneration: 1 }, 'k:26.7.0'],
+    [1, { replicas: 0, observedGeneration: 2 }, 'k:26.7.0'],
+  ])('that was scaled to 0 gets %i pods with the status %j and the image %s', async (replicas, status, image) => {
+    const set = await setFor({ instances: 0, image: 'k:26.6.0' });
+    const live = { ...set, metadata: { ...set.metadata, generation: 2 }, status };
+    expect((await setFor({ image }, live)).spec.replicas).toBe(replicas);
   });
 
-  test("takes a newer release's template only with an edit that restarts its pods", async () => {
-    const named = { hostname: 'login.example.com' };
-    const released = running(await setFor(named));
-    delete released.metadata.annotations;
-    const upgraded = running(await setFor(named, released));
-    const scaled = running(await setFor({ ...named, instances: 3, networkPolicy: {} }, upgraded));
-    expect(envIn(scaled)).not.toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
-    const edit = { ...named, ...options({ 'log-level': 'debug' }) };
-    expect(envIn(await setFor(edit, scaled))).toEqual(envIn(await setFor(edit)));
-    expect(envIn(await setFor(edit))).toHaveProperty('KC_BOOTSTRAP_ADMIN_CLIENT_ID');
-  });
+  test('that has never had a hostname is not given one behind the back of its users', async () => {
+    const next = (spec, ...live) => render(keycloak, server('k', spec), { objects: [...objects, ...live] });
+    const hostnameIn = (result) => envIn(result.child('StatefulSet')).KC_HOSTNAME;
+    const asked = await next(options({ 'hostname-strict': false }));
+    // Without a record, it is from 0.2.0 or before.
+    const upgraded = await next({ optimized: true }, asked.child('StatefulSet'));
+    const recreated = await next({}, upgraded.child('ConfigMap'));
+    for (const result of [upgraded, recreated])
+      expect([hostnameIn(result), result.conditions]).toMatchObject([undefined, [{ type: 'FixedHostname' }]]);
 
-  test('without a hostname is not given one behind the back of its users', async () => {
-    const released = running(await setFor(options({ 'hostname-strict': false })));
-    delete released.metadata.annotations;
-    const upgraded = running(await setFor({}, released));
-    expect(envIn(await setFor({ instances: 3 }, upgraded))).not.toHaveProperty('KC_HOSTNAME');
-    await expect(setFor({ optimized: true }, upgraded)).rejects.toThrow('Set spec.hostname');
-    expect(envIn(await setFor({ optimized: true, hostname: 'a' }, upgraded)).KC_HOSTNAME).toBe('a');
+    const named = await next({ hostname: 'a' }, upgraded.child('ConfigMap'));
+    expect([hostnameIn(named), named.conditions]).toEqual(['a', []]);
+    for (const earlier of [named, asked])
+      expect(hostnameIn(await next({}, earlier.child('ConfigMap'), earlier.child('StatefulSet')))).toBe(
+        'http://k.default.svc:8080',
+      );
   });
 });
 
 test.each([
   [server('k', { env: [{ name: 'KC_DB', value: 'mysql' }] }), 'spec.env[0]: is an option of the server'],
   [server('k', { volumes: [{ name: 'tls', emptyDir: {} }] }), 'spec.volumes[0]: has a name'],
+  [server('k', { networkPolicy: { from: [{}] } }), 'spec.networkPolicy.from[0]: needs either selectors'],
   [managed('KeycloakRealm', 'r', { realm: 'master' }), 'the master realm cannot be managed'],
   [managed('KeycloakRealm', 'r', { realm: '../master' }), 'spec.realm'],
   [managed('KeycloakRealm', 'r', { settings: { realm: 'master' } }), 'spec.settings.realm: is set by'],

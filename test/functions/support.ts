@@ -24,7 +24,7 @@ export const kafkaMember = (kind: string, name: string, cluster: string, spec = 
 
 /** A Secret as cert-manager writes it, with the key in PKCS #1, and the CA that signed it. */
 export async function ownCertificate(name: string, ...hosts: string[]) {
-  const { issue } = await import('../../functions/kafka/x509.ts');
+  const { selfSigned, signedBy } = await import('../../functions/kafka/tls/x509.ts');
   const request = (subject) => ({
     subject,
     key: generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' }),
@@ -32,7 +32,8 @@ export async function ownCertificate(name: string, ...hosts: string[]) {
     hosts,
   });
   const leaf = request('CN=own');
-  const { ca, node } = await issue(request('CN=own-ca'), leaf);
+  const { hosts: _none, ...authority } = request('CN=own-ca');
+  const [ca, node] = [await selfSigned(authority), await signedBy(authority, leaf)];
   const stringData = { 'tls.crt': node + ca, 'tls.key': leaf.key };
   return { ca, secret: { apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData } };
 }

@@ -1,20 +1,20 @@
 // The operator against a real API server, and real Keycloak on real PostgreSQL. Each test goes on from the last.
 import dns from 'node:dns';
-import { chmod, mkdtemp, readFile, rm } from 'node:fs/promises';
+import { chmod, mkdtemp, rm } from 'node:fs/promises';
 import http from 'node:http';
-import https from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { startCluster, type TestCluster } from 'stillpoint/testing';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import keycloak from '../../functions/keycloak/index.ts';
-import { run } from '../../shared/local/cluster/programs.ts';
 import { conditionIn } from '../functions/support.ts';
 import { until, untilAccepted } from '../support/until.ts';
+import { QUICK_JVM } from './keycloak-build.ts';
+import { exploreAgainst } from './keycloak-explore.ts';
 import { startPod, stopPods } from './keycloak-pod.ts';
 import { startPostgres } from './postgres.ts';
-import { isListening, loopbackAddresses } from './support.ts';
+import { loopbackAddresses } from './support.ts';
 
 const PASSWORD = 'pa$$word $' + '{HOME} \\ "quoted"';
 /** On a busy machine a cold server outlasts the operator's timeout, and the retries back off. */
@@ -25,7 +25,6 @@ const nextAddress = loopbackAddresses();
 let folder: string;
 let postgres: Awaited<ReturnType<typeof startPostgres>>;
 let cluster: TestCluster;
-let authority: string;
 /** The pod to which the Service leads. */
 let endpoint: string;
 let base: string;
@@ -44,27 +43,24 @@ const client = (name: string, spec = {}) =>
 function server(spec = {}) {
   const [usernameSecret, passwordSecret] = ['username', 'password'].map((key) => ({ name: 'database', key }));
   const database = { host: postgres.address, name: 'postgres', usernameSecret, passwordSecret };
-  // Spares the machine some compiling.
-  const env = [{ name: 'JAVA_OPTS_APPEND', value: '-XX:TieredStopAtLevel=1' }];
+  const env = Object.entries(QUICK_JVM).map(([name, value]) => ({ name, value }));
   return resource('Keycloak', 'login', { database, env, ...spec });
 }
 
 async function runServer(spec, relativePath = '') {
+  await stopPods();
   await cluster.apply(server(spec));
   await cluster.settle();
   const address = nextAddress();
-  const pod = await startPod(cluster, 'login', address, path.join(folder, address));
-  const [{ name: scheme, port }] = (await cluster.get('Service', 'login')).spec.ports;
-  [endpoint, base] = [address, `${scheme}://${address}:${port}${relativePath}`];
+  await startPod(cluster, 'login', address, path.join(folder, address));
+  [endpoint, base] = [address, `http://${address}:8080${relativePath}`];
   await cluster.markReady('StatefulSet', 'login');
-  return pod;
 }
 
 function request(method: string, url: string, headers = {}, body?: string) {
-  const options = { method, headers, ca: authority, servername: 'login.example.com' };
   return new Promise<{ status: number; json }>((resolve, reject) => {
-    (url.startsWith('https') ? https : http)
-      .request(url, options, async (response) =>
+    http
+      .request(url, { method, headers }, async (response) =>
         resolve({ status: response.statusCode, json: JSON.parse((await text(response)) || 'null') }),
       )
       .on('error', reject)
@@ -138,29 +134,12 @@ beforeAll(async () => {
   await chmod(folder, 0o755);
   postgres = await startPostgres(path.join(folder, 'postgres'), nextAddress(), 'keycloak', PASSWORD);
 
-  const certify = (name: string, more: string) => {
-    const args = `req -x509 -newkey rsa:2048 -nodes -days 2 -keyout ${name}.key -out ${name}.crt -subj /CN=${name} ${more}`;
-    return run('openssl', args.trim().split(' '), { cwd: folder });
-  };
-  const read = (file: string) => readFile(path.join(folder, file), 'utf8');
-  await certify('ca', '');
-  const issued = '-CA ca.crt -CAkey ca.key -addext subjectAltName=DNS:login.example.com';
-  await Promise.all(['tls', 'other'].map((name) => certify(name, `${issued} -addext basicConstraints=CA:false`)));
-  authority = await read('ca.crt');
-
   // Stands in for the cluster's DNS.
   const { lookup } = dns;
   vi.spyOn(dns, 'lookup').mockImplementation((host, ...rest) =>
     lookup(host.endsWith('.svc') ? endpoint : host, ...rest),
   );
-  const objects = [
-    secret('database', { username: 'keycloak', password: PASSWORD }),
-    secret('authority', { 'ca.crt': authority }),
-  ];
-  for (const name of ['tls', 'other'])
-    objects.push(
-      secret(name, { 'tls.crt': (await read(`${name}.crt`)) + authority, 'tls.key': await read(`${name}.key`) }),
-    );
+  const objects = [secret('database', { username: 'keycloak', password: PASSWORD })];
   cluster = await startCluster(keycloak, { objects, controllerManager: false });
 });
 
@@ -281,8 +260,10 @@ test('a field that is removed goes back to what it was', async () => {
     displayName: fields.displayName ?? '',
     team: attributes.team,
   });
+  await applied(realm('undo', { settings: { attributes } }));
   await applied(realm('undo'));
   const plain = theirs(await admin('GET', '/undo'));
+  expect(plain.team).toBeUndefined();
   const open = { registrationAllowed: true, sslRequired: 'none', enabled: false, attributes };
   await applied(realm('undo', { settings: { ...shop.spec.settings, ...open } }));
   await applied(realm('undo'));
@@ -319,6 +300,15 @@ test('a deleted resource takes a client that it made, and leaves the rest unless
   expect(await events('LeftBehind')).toEqual([]);
 });
 
+test.each([
+  [REALM, 7],
+  [CLIENT, 13],
+])('exploring finds no fault in a %s', async (kind, usual) => {
+  const [cases, seed] = [Number(process.env.EXPLORE_CASES ?? usual), Number(process.env.EXPLORE_SEED ?? 1)];
+  const explored = await exploreAgainst(base, await valuesOf('login-keycloak-operator'), kind, { cases, seed });
+  expect(explored.cases).toBe(cases);
+});
+
 test("without the operator's account the first administrator serves, unless another is named", async () => {
   await admin('DELETE', `/master/clients/${(await liveClient('stillpoint-operator', 'master')).id}`);
   await applied(client('older'));
@@ -326,28 +316,24 @@ test("without the operator's account the first administrator serves, unless anot
   await applied(client('older'), 'Secret database holds no account that Keycloak login accepts');
 });
 
-test('a second pod, with TLS, a hostname, a truststore and options, joins the first and is managed', async () => {
-  const spec = {
-    hostname: 'login.example.com',
-    tlsSecret: 'tls',
-    truststores: [{ name: 'authority', key: 'ca.crt' }],
-    options: { 'http-relative-path': '/auth', 'metrics-enabled': true },
-  };
-  const pod = await runServer(spec, '/auth');
-  expect(pod.server.output).toMatch(/Found the following truststore files.*0-ca\.crt/);
-  expect(await (await fetch(`http://${pod.address}:9000/metrics`)).text()).toMatch(/^vendor_cluster_size\{.*\} 2/m);
-  expect(await isListening(pod.address, 8080)).toBe(false);
-  for (const { containerPort } of pod.container.ports) expect(await isListening(pod.address, containerPort)).toBe(true);
-
+test('behind a proxy that ends TLS, and under a path, it is managed from an address that is not private', async () => {
+  const ingress = { tlsSecret: 'tls' };
+  await runServer({ hostname: 'login.example.com', ingress, options: { 'http-relative-path': '/auth' } }, '/auth');
+  // The server believes this header, so the operator seems to call from a pod network in 100.64/10.
+  const { fetch } = globalThis;
+  let dropped = [];
+  vi.spyOn(globalThis, 'fetch').mockImplementation((url, init) => {
+    const headers = [...new Headers(init?.headers)].filter(([name]) => !dropped.includes(name));
+    return fetch(url, { ...init, headers: [...headers, ['x-forwarded-for', '100.64.0.7']] });
+  });
   const { status } = await applied(client('secure'));
-  expect((await request('GET', `${base}/realms/shop/.well-known/openid-configuration`)).json.issuer).toBe(
-    status.issuer,
-  );
+  const url = `${base}/realms/shop/.well-known/openid-configuration`;
+  const { json } = await request('GET', url, { 'x-forwarded-proto': 'https', 'x-forwarded-port': '443' });
+  expect(json.issuer).toBe(status.issuer);
   expect(await clientToken(await valuesOf('secure-client'))).toHaveProperty('access_token');
 
-  // Another certificate of the same authority.
-  await applied(server({ ...spec, tlsSecret: 'other' }), 'Synced');
-  await applied(client('secure'), 'cannot be reached at https://login.default.svc:8443/auth');
+  dropped = ['x-forwarded-proto'];
+  await applied(client('secure', { webOrigins: ['+'] }), "demands HTTPS from the operator's address");
 });
 
 test('a deletion waits for a server that is down, and not for one that is gone', async () => {

@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, expect, test, vi } from 'vitest';
 import { Admin } from '../../functions/kafka/admin/admin.ts';
-import { cluster as kafkaCluster } from '../../functions/kafka/cluster.ts';
-import { topic } from '../../functions/kafka/topic.ts';
-import { user } from '../../functions/kafka/user.ts';
+import { cluster as kafkaCluster } from '../../functions/kafka/cluster/cluster.ts';
+import { topic } from '../../functions/kafka/topic/topic.ts';
+import { user } from '../../functions/kafka/user/user.ts';
 import { crdOf } from '../../shared/definition/crd.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { standIn } from '../functions/kafka-stand-in.ts';
@@ -22,7 +22,7 @@ const named = (name) => parents.find(({ metadata }) => metadata.name === name);
 const cluster = useCluster();
 afterAll(() => vi.restoreAllMocks());
 
-test('nothing is lost or restarted, and the topic and the user are kept without `adopt`', async () => {
+test('nothing is lost, nothing restarts until that is allowed, and the topic and the user are kept without `adopt`', async () => {
   const { client } = cluster;
   const { level, stored, passwords, acls } = recorded('held');
   const held = () => structuredClone({ stored: new Map(stored), passwords: new Map(passwords), acls: new Map(acls) });
@@ -34,7 +34,7 @@ test('nothing is lost or restarted, and the topic and the user are kept without 
   const clock = manualClock(Date.parse(named('shop').metadata.creationTimestamp) + 3600_000);
   async function reconcileAll() {
     for (const parent of parents) {
-      const { status } = await startInstance(FUNCTIONS[parent.kind], cluster, { clock }).notify(parent);
+      const { status } = await startInstance(FUNCTIONS[parent.kind], cluster, { clock, isStaged: true }).notify(parent);
       expect(status).toBeLessThan(300);
     }
   }
@@ -58,6 +58,15 @@ test('nothing is lost or restarted, and the topic and the user are kept without 
   }
   const policies = await client.list(kind('NetworkPolicy'), { namespace: 'kafka' });
   expect(policies.map(({ metadata }) => metadata.name)).toEqual(['grown', 'grown.operator']);
+
+  const templateOf = async (name) =>
+    (await client.get({ ...kind('StatefulSet'), namespace: 'kafka', name })).spec.template;
+  const before = await templateOf('grown-controller');
+  expect(conditionOf(await client.get(refOf(named('events'))), 'RolloutPending').reason).toBe('Paused');
+  await client.patch(refOf(named('events')), { metadata: { annotations: { 'stillpoint.dev/rollout': 'now' } } });
+  await reconcileAll();
+  expect((await templateOf('events-controller')).spec.containers[0].lifecycle).toBeDefined();
+  expect(await templateOf('grown-controller')).toEqual(before);
 
   await client.patch(refOf(named('orders')), { spec: { config: { 'retention.ms': 1000 } } });
   await client.patch(refOf(named('shop')), { spec: { acls: [] } });

@@ -46,7 +46,7 @@ async function startServer(cluster, folder) {
     resource('Keycloak', 'login', { database, env }),
   );
   await cluster.settle();
-  await startPod(cluster, 'login', address, path.join(folder, 'pod'));
+  await startPod(cluster, 'login', address, path.join(folder, 'keycloak'));
   await cluster.settle({ ready: true });
 }
 

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { defineFunction } from 'stillpoint';
 import { describe, expect, test } from 'vitest';
-import { cluster as kafka } from '../../functions/kafka/cluster.ts';
+import { cluster as kafka } from '../../functions/kafka/cluster/cluster.ts';
 import { server as keycloak } from '../../functions/keycloak/server.ts';
 import schedule from '../../functions/schedule/index.ts';
 import tenant from '../../functions/tenant/index.ts';
@@ -43,6 +43,9 @@ const FUNCTIONS = [
   },
 ];
 
+/** Notes that an operator made for itself, and that nothing reads. */
+const RETIRED_ANNOTATIONS = ['revision', 'digest'].map((name) => `keycloak.stillpoint.dev/template-${name}`);
+
 /**
  * A release may add labels and annotations, and retain a generated Secret. All else stays: the pod templates and the
  * Secrets' data above all.
@@ -55,7 +58,8 @@ function expectIntact(live, { metadata, status: _status, ...content }) {
     delete kept.ownerReferences;
     kept.annotations['stillpoint.dev/keep'] = 'retained';
   }
-  expect(liveMetadata, what).toMatchObject(kept);
+  for (const name of RETIRED_ANNOTATIONS) delete kept.annotations?.[name];
+  expect({ annotations: {}, ...liveMetadata }, what).toMatchObject(kept);
   expect(liveMetadata.deletionTimestamp, what).toBeUndefined();
   expect(liveContent, what).toEqual(content);
 }
@@ -72,7 +76,9 @@ describe.each(readdirSync(RELEASES))('after release %s', (release) => {
     const get = (object) => cluster.client.get(refOf(object));
     // A schedule would start its next run.
     const lastChange = parents.map(({ status }) => status.stillpoint?.changes?.[0].at).sort()[0];
-    const options = fn === schedule ? { clock: manualClock(Date.parse(lastChange) + 1000) } : {};
+    const clock = fn === schedule ? manualClock(Date.parse(lastChange) + 1000) : undefined;
+    // Only a function whose rollouts begin paused may change its pods.
+    const options = { clock, isStaged: fn.settings.rollout.paused };
 
     /** Each event meets a cold instance, so that nothing is skipped as an echo. */
     async function reconcileAll() {

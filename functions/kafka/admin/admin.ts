@@ -1,18 +1,22 @@
 // What the operator asks of Kafka. One connection serves for all, since a broker passes changes on to the controller.
 import { pbkdf2Sync, randomBytes } from 'node:crypto';
-import type { ConnectionOptions } from 'node:tls';
 import * as kafka from '@platformatic/kafka';
-import { PermanentError } from 'stillpoint';
 import { type Acl, allOf, encoded, inWords, without } from './acls.ts';
-import { type Broker, describeCluster, describeFeatures } from './requests.ts';
+import { type Broker, describeCluster, describeFeatures, electLeaders } from './requests.ts';
+import { type Address, Session, TIMEOUT_MS } from './session.ts';
 
 export type { Acl, Broker };
 
-export interface Partition {
+export interface Placement {
+  topic: string;
   index: number;
+  /** The first is the preferred leader. */
+  replicas: number[];
+}
+
+export interface Partition extends Placement {
   /** Negative if there is none. */
   leader: number;
-  replicas: number[];
   inSync: number[];
   /** While the partition is being moved, `replicas` holds these as well as those that stay. */
   adding: number[];
@@ -25,19 +29,10 @@ export interface Topic {
   partitions: Partition[];
 }
 
-type Settings = Record<string, string>;
+export type Settings = Record<string, string>;
 /** A setting whose value is undefined is removed. */
-type Changes = Record<string, string | undefined>;
+export type Changes = Record<string, string | undefined>;
 
-interface Target {
-  host: string;
-  port: number;
-  tls: ConnectionOptions | undefined;
-  clusterId: string;
-  signal: AbortSignal;
-}
-
-const TIMEOUT_MS = 15_000;
 const BROKER_DEFAULT = -1;
 const UPGRADE = 1;
 const SCRAM_SHA_512 = 2;
@@ -46,82 +41,96 @@ const METADATA_VERSION = 'metadata.version';
 const { TOPIC, BROKER } = kafka.ConfigResourceTypes;
 /** As the name of a broker, it stands for all. */
 const EVERY_BROKER = '';
-/** Asking again would get the same answer. */
-const REFUSALS = ['INVALID_CONFIG', 'INVALID_REQUEST', 'INVALID_TOPIC_EXCEPTION', 'POLICY_VIOLATION'];
+/** An idle metadata log grows twice a second. */
+const QUORUM_LAG_MS = 3000;
 
 export class Admin {
-  readonly #connection: kafka.Connection;
+  readonly #session: Session;
   /** All that were registered when the connection was opened. */
-  brokers: Broker[] = [];
+  readonly brokers: Broker[];
 
-  private constructor(connection: kafka.Connection) {
-    this.#connection = connection;
+  private constructor(session: Session, brokers: Broker[]) {
+    this.#session = session;
+    this.brokers = brokers;
   }
 
-  static async open({ host, port, tls, clusterId, signal }: Target): Promise<Admin> {
-    signal.throwIfAborted();
-    const connection = new kafka.Connection('stillpoint', { ...(tls && { tls }), requestTimeout: TIMEOUT_MS });
-    // The request that it interrupts fails as well.
-    connection.on('error', () => {});
-    const admin = new Admin(connection);
-    signal.addEventListener('abort', () => admin.close(), { once: true });
+  static async open({ clusterId, ...address }: Address & { clusterId: string }): Promise<Admin> {
+    const session = await Session.open(address);
     try {
-      await connection.connect(host, port);
-      const found = await admin.#send(describeCluster, []);
+      const found = await session.send(describeCluster, []);
       // A pod's address may have passed to another.
-      if (found.clusterId !== clusterId) throw new Error(`The broker at ${host} is of cluster ${found.clusterId}.`);
-      admin.brokers = found.brokers;
-      return admin;
+      if (found.clusterId !== clusterId)
+        throw new Error(`The broker at ${address.host} is of cluster ${found.clusterId}.`);
+      return new Admin(session, found.brokers);
     } catch (error) {
-      await admin.close();
-      throw error instanceof Error && error.cause instanceof Error
-        ? new Error(`${error.message} ${error.cause.message}`)
-        : error;
+      await session.close();
+      throw error;
     }
   }
 
   close(): Promise<void> {
-    return this.#connection.close();
+    return this.#session.close();
+  }
+
+  /** As the active controller sees it. */
+  async quorum(): Promise<{ leader: number; lagging: number[] }> {
+    const log = { topicName: '__cluster_metadata', partitions: [{ partitionIndex: 0 }] };
+    const { topics } = await this.#session.send(kafka.describeQuorumV2.api, [[log]]);
+    const { leaderId: leader = -1, currentVoters: voters = [] } = topics[0]?.partitions[0] ?? {};
+    const latest = Math.max(...voters.map((voter) => Number(voter.lastCaughtUpTimestamp)));
+    const behind = voters.filter((voter) => latest - Number(voter.lastCaughtUpTimestamp) >= QUORUM_LAG_MS);
+    return { leader, lagging: behind.map(({ replicaId }) => replicaId).sort() };
   }
 
   async unregister(id: number): Promise<void> {
-    await this.#send(kafka.unregisterBrokerV0.api, [id], ['BROKER_ID_NOT_REGISTERED']);
+    await this.#session.send(kafka.unregisterBrokerV0.api, [id], ['BROKER_ID_NOT_REGISTERED']);
   }
 
   async metadataVersion(): Promise<{ level: number; supported: number }> {
-    const { finalized, supported } = await this.#send(describeFeatures, []);
+    const { finalized, supported } = await this.#session.send(describeFeatures, []);
     return { level: finalized.get(METADATA_VERSION) ?? 0, supported: supported.get(METADATA_VERSION) ?? 0 };
   }
 
   /** This feature alone. Raising all of a release's could turn the static quorum into a dynamic one (KAFKA-21426). */
   async raiseMetadataVersion(level: number): Promise<void> {
     const update = { feature: METADATA_VERSION, maxVersionLevel: level, upgradeType: UPGRADE };
-    await this.#send(kafka.updateFeaturesV1.api, [TIMEOUT_MS, [update], false]);
+    await this.#session.send(kafka.updateFeaturesV1.api, [TIMEOUT_MS, [update], false]);
   }
 
   /** The one of this name if it exists, or all of them. */
   async topics(name?: string): Promise<Topic[]> {
-    const tolerated = ['UNKNOWN_TOPIC_OR_PARTITION', 'LEADER_NOT_AVAILABLE', 'LISTENER_NOT_FOUND'];
-    const answer = await this.#send(kafka.metadataV12.api, [name ? [name] : null, false, false], tolerated);
-    const found = answer.topics.filter(({ partitions }) => partitions.length > 0);
-    const asked = found.map(({ name, partitions }) => ({
-      name: name ?? '',
-      partitionIndexes: partitions.map(({ partitionIndex }) => partitionIndex),
+    // Both before and after, or a partition whose move began or ended in between would seem to have more replicas.
+    const earlier = await this.#reassignments();
+    const found = await this.#metadata(name);
+    const moves = new Map([...earlier, ...(await this.#reassignments())]);
+    return found.map(({ name, topicId, partitions }) => ({
+      name,
+      id: idOf(topicId),
+      partitions: partitions
+        .map(({ partitionIndex: index, leaderId: leader, replicaNodes: replicas, isrNodes: inSync }) => {
+          const { addingReplicas: adding = [], removingReplicas: removing = [] } = moves.get(`${name}-${index}`) ?? {};
+          return { topic: name, index, leader, replicas, inSync, adding, removing };
+        })
+        .sort((a, b) => a.index - b.index),
     }));
-    const moves = await this.#send(kafka.listPartitionReassignmentsV0.api, [TIMEOUT_MS, asked]);
-    return found.map(({ name, topicId, partitions }) => {
-      const moving = moves.topics.find((topic) => topic.name === name)?.partitions;
-      return {
-        name: name ?? '',
-        id: idOf(topicId),
-        partitions: partitions.map(({ partitionIndex: index, leaderId, replicaNodes, isrNodes }) => {
-          const { addingReplicas = [], removingReplicas = [] } =
-            moving?.find((one) => one.partitionIndex === index) ?? {};
-          const members = { replicas: replicaNodes, inSync: isrNodes, adding: addingReplicas };
-          return { index, leader: leaderId, ...members, removing: removingReplicas };
-        }),
-      };
-    });
+  }
+
+  async #metadata(name?: string) {
+    const tolerated = ['UNKNOWN_TOPIC_OR_PARTITION', 'LEADER_NOT_AVAILABLE', 'LISTENER_NOT_FOUND'];
+    const { topics } = await this.#session.send(kafka.metadataV12.api, [name ? [name] : null, false, false], tolerated);
+    return topics
+      .flatMap(({ name, ...topic }) => (name && topic.partitions.length > 0 ? { name, ...topic } : []))
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  async #reassignments() {
+    // The library's types lack the null that asks for all.
+    const { topics } = await this.#session.send(kafka.listPartitionReassignmentsV0.api, [TIMEOUT_MS, null as never]);
+    return new Map(
+      topics.flatMap(({ name, partitions }) =>
+        partitions.map((one) => [`${name}-${one.partitionIndex}`, one] as const),
+      ),
+    );
   }
 
   /** Returns its id, or nothing if there is one of this name already. */
@@ -137,7 +146,7 @@ export class Admin {
       assignments: [],
       configs: Object.entries(settings).map(([name, value]) => ({ name, value })),
     };
-    const { topics } = await this.#send(
+    const { topics } = await this.#session.send(
       kafka.createTopicsV7.api,
       [[topic], TIMEOUT_MS, false],
       ['TOPIC_ALREADY_EXISTS'],
@@ -146,21 +155,43 @@ export class Admin {
   }
 
   async deleteTopic(name: string): Promise<void> {
-    await this.#send(kafka.deleteTopicsV6.api, [[{ name }], TIMEOUT_MS], ['UNKNOWN_TOPIC_OR_PARTITION']);
+    await this.#session.send(kafka.deleteTopicsV6.api, [[{ name }], TIMEOUT_MS], ['UNKNOWN_TOPIC_OR_PARTITION']);
   }
 
   async growTopic(name: string, count: number): Promise<void> {
-    await this.#send(kafka.createPartitionsV3.api, [[{ name, count, assignments: null }], TIMEOUT_MS, false]);
+    await this.#session.send(kafka.createPartitionsV3.api, [[{ name, count, assignments: null }], TIMEOUT_MS, false]);
   }
 
-  async movePartitions(name: string, moves: Pick<Partition, 'index' | 'replicas'>[]): Promise<void> {
-    const partitions = moves.map(({ index, replicas }) => ({ partitionIndex: index, replicas }));
-    await this.#send(kafka.alterPartitionReassignmentsV0.api, [TIMEOUT_MS, true, [{ name, partitions }]]);
+  async movePartitions(moves: Placement[]): Promise<void> {
+    const topics = [...new Set(moves.map(({ topic }) => topic))].map((name) => ({
+      name,
+      partitions: moves.flatMap(({ topic, index, replicas }) =>
+        topic === name ? { partitionIndex: index, replicas } : [],
+      ),
+    }));
+    await this.#session.send(kafka.alterPartitionReassignmentsV0.api, [TIMEOUT_MS, true, topics]);
+  }
+
+  /** Each goes back to the replicas that it had. */
+  cancelMoves(partitions: Placement[]): Promise<void> {
+    // The library's types lack the null that asks for this.
+    return this.movePartitions(partitions.map((partition) => ({ ...partition, replicas: null as never })));
+  }
+
+  /** Has the first replica of each lead it. */
+  electLeaders(topics: { name: string; indexes: number[] }[]): Promise<void> {
+    return this.#session.send(electLeaders, [topics, TIMEOUT_MS]);
   }
 
   /** Those that are set on the topic itself. */
-  topicSettings(name: string): Promise<Settings> {
-    return this.#settings(TOPIC, name, kafka.ConfigSources.TOPIC_CONFIG);
+  async topicSettings(name: string): Promise<Settings> {
+    return (await this.#settings(TOPIC, [name])).get(name) ?? {};
+  }
+
+  /** The same by topic, for all of them, and only of these names. */
+  async settingsOfTopics(settings: string[]): Promise<Map<string, Settings>> {
+    const names = (await this.#metadata()).map(({ name }) => name);
+    return this.#settings(TOPIC, names, settings);
   }
 
   changeTopicSettings(name: string, changes: Changes): Promise<void> {
@@ -168,8 +199,8 @@ export class Admin {
   }
 
   /** Those that Kafka stores for all brokers. They win over server.properties. */
-  clusterSettings(): Promise<Settings> {
-    return this.#settings(BROKER, EVERY_BROKER, kafka.ConfigSources.DYNAMIC_DEFAULT_BROKER_CONFIG);
+  async clusterSettings(): Promise<Settings> {
+    return (await this.#settings(BROKER, [EVERY_BROKER])).get(EVERY_BROKER) ?? {};
   }
 
   changeClusterSettings(changes: Changes): Promise<void> {
@@ -178,13 +209,20 @@ export class Admin {
 
   async #settings(
     resourceType: kafka.ConfigResourceTypeValue,
-    resourceName: string,
-    source: number,
-  ): Promise<Settings> {
-    const resource = { resourceType, resourceName, configurationKeys: null };
-    const { results } = await this.#send(kafka.describeConfigsV4.api, [[resource], false, false]);
-    const own = results[0]?.configs.filter(({ configSource }) => configSource === source);
-    return Object.fromEntries(own?.map(({ name, value }) => [name, value ?? '']) ?? []);
+    names: string[],
+    configurationKeys: string[] | null = null,
+  ): Promise<Map<string, Settings>> {
+    const resources = names.map((resourceName) => ({ resourceType, resourceName, configurationKeys }));
+    const tolerated = ['UNKNOWN_TOPIC_OR_PARTITION'];
+    const { results } = await this.#session.send(kafka.describeConfigsV4.api, [resources, false, false], tolerated);
+    const { TOPIC_CONFIG, DYNAMIC_DEFAULT_BROKER_CONFIG } = kafka.ConfigSources;
+    const source = resourceType === TOPIC ? TOPIC_CONFIG : DYNAMIC_DEFAULT_BROKER_CONFIG;
+    return new Map(
+      results.map(({ resourceName, configs }) => {
+        const own = configs.filter(({ configSource }) => configSource === source);
+        return [resourceName, Object.fromEntries(own.map(({ name, value }) => [name, value ?? '']))];
+      }),
+    );
   }
 
   async #changeSettings(
@@ -196,11 +234,11 @@ export class Admin {
     const configs = Object.entries(changes).map(([name, value]) =>
       value === undefined ? { name, configOperation: DELETE } : { name, configOperation: SET, value },
     );
-    await this.#send(kafka.incrementalAlterConfigsV1.api, [[{ resourceType, resourceName, configs }], false]);
+    await this.#session.send(kafka.incrementalAlterConfigsV1.api, [[{ resourceType, resourceName, configs }], false]);
   }
 
   async hasPassword(name: string): Promise<boolean> {
-    const { results } = await this.#send(
+    const { results } = await this.#session.send(
       kafka.describeUserScramCredentialsV0.api,
       [[{ name }]],
       ['RESOURCE_NOT_FOUND'],
@@ -212,12 +250,12 @@ export class Admin {
     const salt = randomBytes(32);
     const saltedPassword = pbkdf2Sync(password, salt, SCRAM_ITERATIONS, 64, 'sha512');
     const credential = { name, mechanism: SCRAM_SHA_512, iterations: SCRAM_ITERATIONS, salt, saltedPassword };
-    await this.#send(kafka.alterUserScramCredentialsV0.api, [[], [credential]]);
+    await this.#session.send(kafka.alterUserScramCredentialsV0.api, [[], [credential]]);
   }
 
   async deletePassword(name: string): Promise<void> {
     const credential = { name, mechanism: SCRAM_SHA_512 };
-    await this.#send(kafka.alterUserScramCredentialsV0.api, [[credential], []], ['RESOURCE_NOT_FOUND']);
+    await this.#session.send(kafka.alterUserScramCredentialsV0.api, [[credential], []], ['RESOURCE_NOT_FOUND']);
   }
 
   /** The user's ACLs that are not among these, in words. */
@@ -230,34 +268,15 @@ export class Admin {
     const [wanted, present] = [encoded(user, acls), await this.#aclsOf(user)];
     const [missing, extra] = [without(wanted, present), without(present, wanted)];
     // In this order, a client whose ACL is being replaced is never without one.
-    if (missing.length > 0) await this.#send(kafka.createAclsV3.api, [missing]);
-    if (extra.length > 0) await this.#send(kafka.deleteAclsV3.api, [extra]);
+    if (missing.length > 0) await this.#session.send(kafka.createAclsV3.api, [missing]);
+    if (extra.length > 0) await this.#session.send(kafka.deleteAclsV3.api, [extra]);
     return missing.length + extra.length > 0;
   }
 
   async #aclsOf(user: string): Promise<kafka.Acl[]> {
     // A cluster without an authorizer has none.
-    const { resources } = await this.#send(kafka.describeAclsV3.api, [allOf(user)], ['SECURITY_DISABLED']);
+    const { resources } = await this.#session.send(kafka.describeAclsV3.api, [allOf(user)], ['SECURITY_DISABLED']);
     return resources.flatMap(({ acls, ...target }) => acls.map((acl) => ({ ...target, ...acl })));
-  }
-
-  /** Rejects with Kafka's own words, unless every error in the answer is one of the `tolerated`. */
-  async #send<Request extends unknown[], Response>(
-    api: kafka.API<Request, Response>,
-    request: NoInfer<Request>,
-    tolerated: string[] = [],
-  ): Promise<Response> {
-    try {
-      return await api.async(this.#connection, ...request);
-    } catch (error) {
-      if (!(error instanceof kafka.ResponseError)) throw error;
-      const fault = (error.errors as kafka.ProtocolError[]).find(({ apiId }) => !tolerated.includes(apiId));
-      if (!fault) return error.response;
-      const message = `Kafka answered ${fault.apiId}: ${fault.serverErrorMessage || fault.message}`;
-      throw REFUSALS.includes(fault.apiId)
-        ? new PermanentError(message, { reason: 'KafkaRefused' })
-        : new Error(message);
-    }
   }
 }
 

@@ -1,9 +1,9 @@
 // Finds a ready broker and opens a connection to it. The client library is loaded only then.
 import type { ConnectionOptions } from 'node:tls';
 import type { Live } from 'stillpoint';
-import { certificatesName, GROUP, labelsOf, MANAGED, type Named, PORTS, podHost } from '../names.ts';
-import { isEncrypting, isReady, kafkaIn, textIn, variableIn } from '../observe.ts';
-import type { KafkaCluster } from '../spec.ts';
+import { certificatesName, GROUP, labelsOf, MANAGED, type Named, PORTS, podHost } from '../model/names.ts';
+import { isEncrypting, isReady, kafkaIn, textIn, variableIn } from '../model/observe.ts';
+import type { KafkaCluster } from '../model/spec.ts';
 import type { Admin } from './admin.ts';
 
 const CLUSTER = { apiVersion: `${GROUP}/v1alpha1`, kind: 'KafkaCluster' } as const;

@@ -1,4 +1,4 @@
-// Two requests whose answers the client library does not read in full. The layouts are those of Kafka's protocol guide.
+// Requests that the client library lacks, or whose answers it does not read in full. The layouts are those of Kafka's protocol guide.
 import { apiVersionsV4, createAPI, type Reader, ResponseError, Writer } from '@platformatic/kafka';
 
 export interface Broker {
@@ -25,6 +25,28 @@ export const describeCluster = createAPI<[], { clusterId: string; brokers: Broke
     });
     return { clusterId, brokers };
   },
+);
+
+const PREFERRED = 0;
+
+/** ElectLeaders. The answers for single partitions say only that one has its leader already, or cannot have it yet. */
+export const electLeaders = createAPI<[topics: { name: string; indexes: number[] }[], timeoutMs: number], void>(
+  43,
+  2,
+  (topics: { name: string; indexes: number[] }[], timeoutMs: number) =>
+    Writer.create()
+      .appendInt8(PREFERRED)
+      .appendArray(topics, (entry, { name, indexes }) => {
+        entry.appendString(name).appendArray(indexes, (item, index) => item.appendInt32(index), true, false);
+      })
+      .appendInt32(timeoutMs)
+      .appendTaggedFields(),
+  (_correlation, key, version, reader) => {
+    const [_throttle, code] = [reader.readInt32(), reader.readInt16()];
+    if (code !== 0) throw new ResponseError(key, version, { '/': [code, null] }, undefined);
+  },
+  true,
+  false,
 );
 
 /** Of each feature: the highest level that the broker can run, and the level that the cluster is at. */

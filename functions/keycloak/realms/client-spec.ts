@@ -16,9 +16,16 @@ const spec = common.spec.extend({
   redirectUris: z.array(z.string()).optional().describe('With any, users may sign in to it.'),
   webOrigins: z.array(z.string()).optional(),
   secretName: secretName.optional().describe('The Secret to make. Left out, NAME-client.'),
-  settings: common.settingsWithout(
-    ...['id', 'clientId', 'secret', 'publicClient', 'serviceAccountsEnabled', 'redirectUris', 'webOrigins'],
-  ),
+  settings: common
+    .settingsWithout(
+      ...['id', 'clientId', 'secret', 'publicClient', 'serviceAccountsEnabled', 'redirectUris', 'webOrigins'],
+    )
+    .meta({
+      examples: [
+        { name: 'Cart', consentRequired: true },
+        { fullScopeAllowed: false, standardFlowEnabled: false },
+      ],
+    }),
   deletionPolicy: common.deletionPolicy
     .optional()
     .describe('With Retain, the client and its Secret stay. Left out, only an adopted one stays.'),

@@ -1,8 +1,8 @@
-import { defineFunction, PermanentError } from 'stillpoint';
+import { defineFunction } from 'stillpoint';
 import { randomSecret } from '../secrets.ts';
-import { type Admin, unlessNotFound, withAdmin } from './admin.ts';
+import { type Admin, NotNow, refusal, unlessNotFound } from './admin.ts';
 import { type Client, type ClientSpec, resource } from './client-spec.ts';
-import { claim, converge, isHeldBy, type Remote, release, report } from './lifecycle.ts';
+import { claim, converge, isHeldBy, type Remote, release, report, whenPossible } from './lifecycle.ts';
 import { goesWithResource, ORIGIN, type Origin, originOf, refuseStoredDefaults } from './origin.ts';
 import { reads } from './spec.ts';
 
@@ -55,13 +55,13 @@ export const client = defineFunction({
   owns: [{ apiVersion: 'v1', kind: 'Secret' }],
   reads,
   effect: (context) =>
-    withAdmin(context, async (admin, keycloak) => {
+    whenPossible(context, async (admin, keycloak) => {
       const { parent } = context;
       const { metadata, spec, status } = parent;
       if (!(await admin.realms.findOne({ realm: spec.realm }))) {
         // Looked up so that the resource which makes the realm wakes this one.
         await context.list('KeycloakRealm');
-        throw new Error(`Realm ${spec.realm} does not exist.`);
+        throw new NotNow(`Realm ${spec.realm} does not exist.`);
       }
       const remote = remoteClient(admin, spec);
       const live = await claim(context, remote);
@@ -82,7 +82,7 @@ export const client = defineFunction({
       );
       // An earlier resource of this name may have left it.
       if (storedId !== spec.clientId || (isAdopting && inherited && secret !== inherited))
-        throw new PermanentError("Its Secret holds another client's values. Set spec.secretName to a new name.");
+        throw refusal("Its Secret holds another client's values. Set spec.secretName to a new name.", 'Refused');
       return converge(context, target, fields, { clientId: spec.clientId, secret });
     }),
   reconcile: report,

@@ -1,8 +1,7 @@
 // The life of a realm or a client: claimed by one resource, kept as that says, and deleted with it or not.
-import { PermanentError } from 'stillpoint';
 import { urlOf } from '../network.ts';
 import type { Keycloak } from '../spec.ts';
-import { type Admin, serverOf, withAdmin } from './admin.ts';
+import { type Admin, NoServer, NotNow, refusal, serverOf, withAdmin } from './admin.ts';
 import { differences, merged, type Representation } from './representation.ts';
 import type { Context } from './spec.ts';
 import { EARLIER, earlierIn, recordFor, undone } from './undo.ts';
@@ -31,6 +30,15 @@ function subjectOf(spec: unknown): string {
   return `${realm.toLowerCase()}/${clientId}`;
 }
 
+/** For an effect. A wait for the server or the realm is no error of the function. */
+export const whenPossible = <Result>(context: Context, work: (admin: Admin, keycloak: Keycloak) => Promise<Result>) =>
+  withAdmin(context, work).catch((error: unknown) => {
+    // A backoff would grow during a long start, and the cold server's first timeout would then cost five minutes.
+    if (error instanceof NoServer) return { failed: error.message, requeueAfter: '10m' };
+    if (error instanceof NotNow) return { failed: error.message };
+    throw error;
+  });
+
 /** Reads it, and refuses one that this resource has no right to. */
 export async function claim<Held extends Representation>(
   { parent, get }: Context,
@@ -42,9 +50,8 @@ export async function claim<Held extends Representation>(
   const rival = holder ? await get(parent.kind, String(holder)) : undefined;
   // The name may since have gone to a resource for something else.
   if (rival && subjectOf(rival.spec) === subjectOf(parent.spec))
-    throw new PermanentError(`${remote.title} belongs to ${parent.kind} ${holder}.`, { reason: 'Taken' });
-  if (!parent.spec.adopt)
-    throw new PermanentError(`${remote.title} exists already. To take it over, set spec.adopt.`, { reason: 'Taken' });
+    throw refusal(`${remote.title} belongs to ${parent.kind} ${holder}.`, 'Taken');
+  if (!parent.spec.adopt) throw refusal(`${remote.title} exists already. To take it over, set spec.adopt.`, 'Taken');
   return live;
 }
 

@@ -1,5 +1,5 @@
 // Whether the operator made a client or took it over. That decides what a field which the resource leaves out means.
-import { PermanentError } from 'stillpoint';
+import { refusal } from './admin.ts';
 import type { Client, ClientSpec } from './client-spec.ts';
 import { isHeldBy } from './lifecycle.ts';
 
@@ -40,9 +40,9 @@ export function refuseStoredDefaults(spec: ClientSpec, live: Client): void {
   };
   const doubtful = Object.entries(harms).flatMap(([field, isHarmful]) => (isHarmful ? `spec.${field}` : []));
   if (doubtful.length === 0 || Object.keys(harms).some((field) => !(field in spec))) return;
-  throw new PermanentError(
+  throw refusal(
     `Taking the client over could undo or delete it, by what may be stored defaults: ${doubtful.join(', ')}. ` +
       'Remove those fields. If you mean them, set them again once the resource is ready.',
-    { reason: 'Taken' },
+    'Taken',
   );
 }
