@@ -64,6 +64,14 @@ test('no subfolder imports itself by way of another', () => {
   expect(inCycles(imports)).toEqual([]);
 });
 
+test('no folder of the Kafka operator imports itself by way of another', () => {
+  const imports = new Map();
+  for (const { folders } of importsUnder('functions/kafka')) {
+    if (folders && folders[0] !== folders[1]) imports.set(folders[0], new Set(imports.get(folders[0])).add(folders[1]));
+  }
+  expect(inCycles(imports)).toEqual([]);
+});
+
 test('no file of the core imports itself by way of another', () => {
   const imports = new Map();
   for (const { line, specifier } of importsUnder('shared/reconcile')) {
