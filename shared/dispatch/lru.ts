@@ -1,13 +1,31 @@
+export interface LruOptions<Value> {
+  /** By default, each value weighs 1. */
+  weigh?(value: Value): number;
+  /** Told of each value that has to make room. */
+  onDrop?(value: Value): void;
+}
+
 /** A map that drops what was least recently used, once its values weigh more than its capacity. */
 export class Lru<Key, Value> {
-  readonly #capacity: number;
   readonly #weigh: (value: Value) => number;
+  readonly #onDrop: LruOptions<Value>['onDrop'];
   readonly #values = new Map<Key, Value>();
-  #weight = 0;
+  #room: number;
 
-  constructor(capacity: number, weigh: (value: Value) => number = () => 1) {
-    this.#capacity = capacity;
+  constructor(capacity: number, { weigh = () => 1, onDrop }: LruOptions<Value> = {}) {
+    this.#room = capacity;
     this.#weigh = weigh;
+    this.#onDrop = onDrop;
+  }
+
+  /** How much more it can take before it drops anything. */
+  get room(): number {
+    return this.#room;
+  }
+
+  /** It does not count as a use. */
+  has(key: Key): boolean {
+    return this.#values.has(key);
   }
 
   get(key: Key): Value | undefined {
@@ -19,21 +37,26 @@ export class Lru<Key, Value> {
   set(key: Key, value: Value): void {
     this.delete(key);
     this.#values.set(key, value);
-    this.#weight += this.#weigh(value);
-    if (this.#weight <= this.#capacity) return;
-    for (const oldest of this.#values.keys()) {
+    this.#room -= this.#weigh(value);
+    if (this.#room >= 0) return;
+    for (const [oldest, dropped] of this.#values) {
       this.delete(oldest);
-      if (this.#weight <= this.#capacity) return;
+      this.#onDrop?.(dropped);
+      if (this.#room >= 0) return;
     }
   }
 
   delete(key: Key): void {
     const value = this.#values.get(key);
-    if (value !== undefined) this.#weight -= this.#weigh(value);
+    if (value !== undefined) this.#room += this.#weigh(value);
     this.#values.delete(key);
   }
 
   keys(): Iterable<Key> {
     return this.#values.keys();
+  }
+
+  values(): Iterable<Value> {
+    return this.#values.values();
   }
 }

@@ -139,8 +139,8 @@ export class KubeClient {
   }
 
   /** The resourceVersion that a list would have now. */
-  async latestVersion(type: TypeRef, { namespace, name }: ListOptions): Promise<string> {
-    const { body } = await this.#pageFetcher(type, { namespace, name, metadataOnly: true })({ limit: 1 });
+  async latestVersion(type: TypeRef, { namespace, name, metadataOnly }: ListOptions): Promise<string> {
+    const { body } = await this.#pageFetcher(type, { namespace, name, metadataOnly })({ limit: 1 });
     return (body as LiveObject).metadata.resourceVersion;
   }
 
@@ -185,7 +185,7 @@ export class KubeClient {
   apply(object: KubeObject, options: WriteOptions = {}): Promise<LiveObject> {
     const headers = { 'content-type': 'application/apply-patch+yaml' };
     // An apply refuses an unknown field anyway. To validate, the server would parse it again, for doubled keys that we never send.
-    const call = writeCall(options, { force: 'true', fieldValidation: options.strict ? 'Strict' : 'Ignore' });
+    const call = writeCall(options, { force: 'true', fieldValidation: 'Ignore' });
     return this.#call(refOf(object), { ...call, verb: 'apply', method: 'PATCH', headers, body: object });
   }
 
@@ -282,14 +282,14 @@ const acceptAs = (kind: string): Record<string, string> => ({
 
 const writeCall = (
   { manager = 'stillpoint', dryRun, subresource, strict }: WriteOptions,
-  extra = {},
+  defaults = {},
 ): Partial<Call> => ({
   subresource,
   query: {
     fieldManager: manager,
     dryRun: dryRun ? 'All' : undefined,
-    fieldValidation: strict ? 'Strict' : undefined,
-    ...extra,
+    ...defaults,
+    ...(strict && { fieldValidation: 'Strict' }),
   },
 });
 

@@ -6,6 +6,8 @@ import { pacer } from './pace.ts';
 
 export interface ReflectorOptions extends Omit<ListOptions, 'pageSize'> {
   signal: AbortSignal;
+  /** For a caller that has no use for what exists already: each list is as if empty, and costs next to nothing. */
+  changesOnly?: boolean;
 }
 
 export type Operation = 'list' | 'add' | 'update' | 'delete';
@@ -86,6 +88,12 @@ class Reflector {
     this.#position = '';
     this.#isSynced = false;
     this.#handlers.onListStart();
+    const { changesOnly } = this.#options;
+    this.#position = await (changesOnly ? this.#client.latestVersion(this.#type, this.#options) : this.#deliverAll());
+  }
+
+  /** Returns the version of the list. */
+  async #deliverAll(): Promise<string> {
     let listedAt = '';
     const pace = pacer();
     for await (const { items, resourceVersion } of this.#client.versionedPages(this.#type, this.#options)) {
@@ -96,7 +104,7 @@ class Reflector {
         await this.#handlers.onObject('list', object);
       }
     }
-    this.#position = listedAt;
+    return listedAt;
   }
 
   /** Whether it ran for its whole time. A server that shuts down ends it early, and so may a proxy. */

@@ -27,6 +27,7 @@ import type { HookOptions } from './render/lookups.ts';
 import { rolloutOf } from './rollout/rollout.ts';
 import { joinWave, Stage } from './rollout/stage.ts';
 import { conditionFor, PAUSED_CONDITION, type ParentCondition } from './status/conditions.ts';
+import type { Echo } from './status/inert-writes.ts';
 import { withPodTroubles } from './status/pod-troubles.ts';
 import { readFurther } from './status/read-further.ts';
 import { type Report, reportOf, reportWithout } from './status/report.ts';
@@ -56,7 +57,7 @@ export interface Outcome {
   /** A due time that this reconcile set, and for which the host must arrange a timer. */
   wake?: Wake;
   /** Versions that it wrote, and whose events would tell the function nothing new. */
-  echoes?: readonly LiveObject[];
+  echoes?: readonly Echo[];
   /** A transient error that is not in the parent's status. */
   interruption?: { error: unknown };
   /** Something that went wrong without harm to the result. */

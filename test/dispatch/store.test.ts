@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { WatchedStore } from '../../shared/dispatch/informer/watched-store.ts';
 import { hasLabels } from '../../shared/kube/labels.ts';
 import { refOf } from '../../shared/kube/objects.ts';
+import { nextInSequence } from '../../shared/reconcile/context/sequence.ts';
 
 const TYPE = { apiVersion: 'v1', kind: 'ConfigMap' };
 const OURS = { function: 'ours' };
@@ -19,22 +20,28 @@ const at = (version, { name = 'a', namespace = 'shop', labels = OURS, ...fields 
 const REF = refOf(at(1));
 const versionIn = (store, ref = REF) => store.get(ref)?.metadata.resourceVersion;
 
-function list(store, spec, version, objects = []) {
-  store.onListStart(spec);
-  for (const object of objects) store.onObject(spec, 'list', object);
+function start(store, spec, version) {
+  store.onStart(spec);
   store.onSynced(spec, `${version}`);
 }
 
-/** Listed at version 10. */
-function storeOf(objects, specs = [CHILDREN], budget = 1e6) {
-  const store = new WatchedStore([PARENTS, ...specs], budget);
-  list(store, PARENTS, 10);
-  for (const spec of specs) list(store, spec, 10, objects);
+/** The answer to a request that is sent now. Call the result when it arrives. */
+function ask(store, live) {
+  const askedAt = nextInSequence();
+  return () => store.put(live, askedAt);
+}
+const put = (store, live) => ask(store, live)();
+
+/** Watching from version 10, and then swept. */
+function storeOf(objects, specs = [CHILDREN], ...bounds) {
+  const store = new WatchedStore([PARENTS, ...specs], bounds[0] ?? 1e6, bounds[1]);
+  for (const spec of [PARENTS, ...specs]) start(store, spec, 10);
+  for (const object of objects) store.offer(object, nextInSequence());
   return store;
 }
 
 describe('what it serves', () => {
-  test('a copy of what a watch delivered', () => {
+  test('a copy of what it was given', () => {
     const store = storeOf([at(5)]);
     store.get(REF).data.value = 'changed';
     expect(store.get(REF)).toEqual(at(5));
@@ -46,7 +53,11 @@ describe('what it serves', () => {
   ])('of %s, only the body from a put, until its version moves', (_, spec) => {
     const store = storeOf([at(5)], [spec]);
     const seen = [versionIn(store)];
-    for (const step of [() => store.put(at(5)), () => store.onObject(spec, 'update', at(11)), () => store.put(at(5))]) {
+    for (const step of [
+      () => put(store, at(5)),
+      () => store.onChange(spec, 'update', at(11)),
+      () => put(store, at(5)),
+    ]) {
       step();
       seen.push(versionIn(store));
     }
@@ -62,65 +73,81 @@ describe('what it serves', () => {
     ['that is too deep to turn into text', at(11, { data: JSON.parse(`${'['.repeat(9000)}${']'.repeat(9000)}`) })],
   ])('nothing %s', (_, live) => {
     const store = storeOf([]);
-    store.put(live);
+    put(store, live);
     expect([store.get(refOf(live)), store.get(REF)]).toEqual([undefined, undefined]);
   });
 
-  test('nothing during a gap or a list', () => {
+  test('nothing during a gap, and nothing from before its watch started anew', () => {
     const store = storeOf([at(5)]);
     store.onError(CHILDREN);
     expect(versionIn(store)).toBeUndefined();
     store.onSynced(CHILDREN, '10');
     expect(versionIn(store)).toBe('5');
-    store.onListStart(CHILDREN);
-    store.onObject(CHILDREN, 'list', at(5));
+    const answer = ask(store, at(5));
+    start(store, CHILDREN, 12);
+    answer();
     expect(versionIn(store)).toBeUndefined();
   });
 
+  const numbered = [...Array(100).keys()].map((n) => at(100 + n, { name: `${100 + n}` }));
+  const budget = 20 * JSON.stringify(numbered[0]).length;
+  const heldBy = (store, objects) => objects.filter((one) => store.get(refOf(one)));
+
   test('what was used last, within its budget, and no single object that would take much of it', () => {
-    const objects = [...Array(100).keys()].map((n) => at(5, { name: `${100 + n}` }));
-    const large = at(6, { name: 'large', data: { value: 'x'.repeat(1000) } });
-    const store = storeOf([...objects, large], [CHILDREN], 20 * JSON.stringify(objects[0]).length);
-    expect([...objects, large].filter((one) => store.get(refOf(one)))).toEqual(objects.slice(80));
-    store.put(objects[0]);
-    expect(store.get(refOf(objects[0]))).toEqual(objects[0]);
+    const large = at(300, { name: 'large', data: { value: 'x'.repeat(1000) } });
+    const store = storeOf([], [CHILDREN], budget);
+    for (const live of [...numbered, large]) store.onChange(CHILDREN, 'add', live);
+    expect(heldBy(store, [...numbered, large])).toEqual(numbered.slice(80));
+    put(store, numbered[0]);
+    expect(store.get(refOf(numbered[0]))).toEqual(numbered[0]);
   });
 
-  test('lower versions, once a list shows that etcd has gone back in time', () => {
+  test('of a sweep, only what pushes nothing out', () => {
+    expect(heldBy(storeOf(numbered, [CHILDREN], budget), numbered)).toEqual(numbered.slice(0, 19));
+  });
+
+  test('lower versions, once a new watch shows that etcd has gone back in time', () => {
     const store = storeOf([at(5), at(9, { name: 'b' })]);
-    store.put(at(20));
+    put(store, at(20));
     store.evict(REF);
-    list(store, CHILDREN, 4, [at(3)]);
-    expect([versionIn(store), versionIn(store, { ...REF, name: 'b' })]).toEqual(['3', undefined]);
+    start(store, CHILDREN, 4);
+    store.onChange(CHILDREN, 'update', at(5));
+    expect([versionIn(store), versionIn(store, { ...REF, name: 'b' })]).toEqual(['5', undefined]);
   });
 });
 
 describe('what was deleted does not come back', () => {
-  test('with a late answer', () => {
-    const store = storeOf([]);
-    store.put(at(5));
+  test.each([
+    ['', 0],
+    [', though the deletion has been forgotten', 5],
+  ])('with a late answer%s', (_, others) => {
+    const store = storeOf([], [CHILDREN], 1e6, 3);
+    const answer = ask(store, at(5));
+    store.onChange(CHILDREN, 'delete', at(11));
+    for (let n = 0; n < others; n++) store.onChange(CHILDREN, 'delete', at(12 + n, { name: `other-${n}` }));
+    answer();
     expect(versionIn(store)).toBeUndefined();
   });
 
   test('with a late event, though it had not been seen before', () => {
     const store = storeOf([]);
     store.evict(REF);
-    store.onObject(CHILDREN, 'add', at(11));
+    store.onChange(CHILDREN, 'add', at(11));
     expect(versionIn(store)).toBeUndefined();
   });
 
   test('but its successor is held, and outlasts the news of that deletion', () => {
     const store = storeOf([at(5)]);
     store.evict(REF);
-    store.put(at(12));
-    store.onObject(CHILDREN, 'delete', at(11));
+    put(store, at(12));
+    store.onChange(CHILDREN, 'delete', at(11));
     expect(versionIn(store)).toBe('12');
   });
 });
 
 describe('a fenced mark', () => {
   const changed = (version) => at(version, { data: { value: 'second' } });
-  const update = (store, live) => store.onObject(CHILDREN, 'update', live);
+  const update = (store, live) => store.onChange(CHILDREN, 'update', live);
 
   test.each([
     ['outlasts a new status', true, (store) => update(store, at(12, { status: { ready: true } }))],
@@ -128,17 +155,17 @@ describe('a fenced mark', () => {
     [
       'outlasts the news of a status from a second watch',
       true,
-      (store) => [READS, CHILDREN].map((spec) => store.onObject(spec, 'update', at(12))),
+      (store) => [READS, CHILDREN].map((spec) => store.onChange(spec, 'update', at(12))),
     ],
     ['goes with the content', false, (store) => update(store, changed(12))],
     ['does not return with the content', false, (store) => [changed(12), at(13)].map((live) => update(store, live))],
-    ['goes with a read that may have skipped versions', false, (store) => store.put(at(13))],
+    ['goes with a read that may have skipped versions', false, (store) => put(store, at(13))],
     ['goes with a conflict', false, (store) => store.evict(REF)],
-    ['goes with a list of its kind', false, (store) => list(store, CHILDREN, 12, [at(11)])],
-    ['goes with a list of the parents', false, (store) => list(store, PARENTS, 12)],
+    ['goes with a new watch of its kind', false, (store) => [start(store, CHILDREN, 12), put(store, at(11))]],
+    ['goes with a new watch of the parents', false, (store) => start(store, PARENTS, 12)],
   ])('%s', (_, expected, happen) => {
     const store = storeOf([], [CHILDREN, READS]);
-    store.put(at(11));
+    put(store, at(11));
     store.markFenced(at(11), 'parent');
     expect([store.isFenced(at(11), 'parent'), store.isFenced(at(11), 'namesake')]).toEqual([true, false]);
     happen(store);
@@ -153,7 +180,8 @@ describe('a fenced mark', () => {
   });
 });
 
-// One object, which others write and delete. Two watches lag behind its history, and answers arrive late and in any order.
+// One object, which others write and delete. Two watches lag behind its history, answers arrive late and in any order, and
+// crowds of other objects make the store forget it.
 test('in any order of events and answers it never goes back, is right once the watches catch up, and marks no later content', () => {
   const watch = fc.constantFrom(0, 1);
   const step = fc.oneof(
@@ -162,14 +190,14 @@ test('in any order of events and answers it never goes back, is right once the w
     fc.record({ deliver: watch }),
     fc.record({ relist: watch }),
     fc.record({ answer: fc.nat() }),
-    fc.constantFrom({ read: true }, { read: true }, { remove: true }, { mark: true }),
+    fc.constantFrom({ read: true }, { read: true }, { remove: true }, { mark: true }, { crowd: true }),
   );
   let hits = 0;
   const property = fc.property(fc.array(step, { maxLength: 50, size: 'max' }), (steps) => {
     const specs = [CHILDREN, READS];
-    const store = storeOf([], specs);
+    const store = storeOf([], specs, 16 * 200, 2);
     const [lagging, answers, history] = [[[], []], [], []];
-    let [live, version, newest, marked] = [undefined, 10, 0, 0];
+    let [live, version, newest, marked, others] = [undefined, 10, 0, 0, 0];
     const isSeenBy = (spec, object) => !!object && hasLabels(object.metadata.labels, spec.labels);
     const become = (next) => {
       for (const [n, spec] of specs.entries()) {
@@ -180,21 +208,23 @@ test('in any order of events and answers it never goes back, is right once the w
       history.push({ version, content: JSON.stringify([next?.data, next?.metadata.labels]) });
       live = next;
     };
-    const deliver = (n) => lagging[n].length > 0 && store.onObject(specs[n], ...lagging[n].shift());
+    const deliver = (n) => lagging[n].length > 0 && store.onChange(specs[n], ...lagging[n].shift());
 
-    for (const { write, isOurs, deliver: from, relist, answer, read, remove, mark } of steps) {
+    for (const { write, isOurs, deliver: from, relist, answer, read, remove, mark, crowd } of steps) {
       if (write) become(at(++version, { labels: isOurs ? OURS : {}, data: { value: write } }));
       if (remove && live && ++version) become(undefined);
       if (from !== undefined) deliver(from);
-      if (read && live) answers.push(live);
+      if (read && live) answers.push({ version: Number(live.metadata.resourceVersion), arrive: ask(store, live) });
       if (read && !live) store.evict(REF);
       for (const late of answer === undefined ? [] : answers.splice(answer % answers.length, 1)) {
-        store.put(late);
-        newest = Math.max(newest, Number(late.metadata.resourceVersion));
+        late.arrive();
+        newest = Math.max(newest, late.version);
       }
+      for (let n = 0; crowd && n < 30; n++)
+        put(store, at(1, { name: `${others++}`, namespace: n < 3 ? 'other' : 'shop' }));
       if (relist !== undefined) {
         lagging[relist] = [];
-        list(store, specs[relist], version, isSeenBy(specs[relist], live) ? [live] : []);
+        start(store, specs[relist], version);
       }
       const held = store.get(REF);
       if (!held) continue;
@@ -208,7 +238,7 @@ test('in any order of events and answers it never goes back, is right once the w
       if (store.isFenced(held, 'parent')) expect(new Set(since.map(({ content }) => content)).size).toBe(1);
     }
     for (const n of [0, 1]) while (deliver(n) !== false);
-    for (const late of answers) store.put(late);
+    for (const late of answers) late.arrive();
     expect([undefined, live]).toContainEqual(store.get(REF));
   });
   fc.assert(property, { seed: 3, numRuns: 1500 });

@@ -124,7 +124,7 @@ describe('merged requests', () => {
 });
 
 test('an Lru drops what was least recently used, by weight', () => {
-  const lru = new Lru(6, (text) => text.length);
+  const lru = new Lru(6, { weigh: (text) => text.length });
   for (const key of 'abc') lru.set(key, 'xx');
   lru.get('a');
   lru.set('d', 'xxx');

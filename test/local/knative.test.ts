@@ -144,6 +144,8 @@ test('the builtin source sends only what concerns a parent, and makes good a res
 describe('with the builtin source, a scheduled sweep', () => {
   const child = { ...CONFIG_MAP, metadata: { name: 'child' } };
   const SWEEP = 'dev.stillpoint.sweep';
+  const POD = { apiVersion: 'v1', kind: 'Pod' };
+  const pending = { ...POD, metadata: { name: 'child' }, spec: { containers: [{ name: 'web', image: 'web' }] } };
 
   /** With one settled parent. `wakes` rings the schedule, and says whether the function was called. */
   async function settled(name, { lookup, result, ...fields } = {}) {
@@ -195,6 +197,7 @@ describe('with the builtin source, a scheduled sweep', () => {
     ],
     ["looks for someone else's object of a kind that it owns", { lookup: ({ get }) => get('ConfigMap', 'theirs') }],
     ['has a parent that is stalled', { result: { stalled: 'Not so.' } }],
+    ['has a pod that is not ready', { owns: [POD], result: { children: [pending] } }],
     ['has an interval of its own', { settings: { sweepInterval: '10m' } }],
   ])('always takes place if the function %s', async (title, fields) => {
     const { wakes } = await settled(`waking${title.length}`, fields);

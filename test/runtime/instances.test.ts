@@ -118,4 +118,38 @@ describe('the echo of our own write', () => {
     };
     expect(await requestsForEchoes(reconcile)).toEqual(expected);
   });
+
+  describe.each(['exists', 'is missing'])('that first records the read of a Secret which %s', (state) => {
+    const key = (value) => ({
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: 'key' },
+      data: { value: btoa(value) },
+    });
+    const reconcile = async ({ get }) => ({
+      children: [configMap('child', { value: (await get('Secret', 'key'))?.data.value ?? '' })],
+    });
+    async function echoAfter(meanwhile) {
+      const fn = thingFunction({ owns: [kind('ConfigMap')], reads: [kind('Secret')], reconcile });
+      const it = await scene(cluster, proxy, fn);
+      const write = ({ metadata, ...rest }) =>
+        cluster.client.apply({ ...rest, metadata: { ...metadata, namespace: it.namespace } });
+      const instance = it.instance();
+      if (state === 'exists') await write(key('first'));
+      await instance.notify(await it.setSpec({ n: 1 }));
+      if (meanwhile) await write(meanwhile);
+      const written = await it.parent();
+      proxy.reset();
+      await instance.send(resourceEvent(written));
+      return { paths: proxy.requests.map(({ path }) => path), child: await it.get('ConfigMap', 'child') };
+    }
+
+    test('costs one read of that', async () => {
+      expect((await echoAfter()).paths).toEqual([expect.stringMatching(/secrets\/key$/)]);
+    });
+
+    test('brings a rerun if that changed before anyone knew who reads it', async () => {
+      expect((await echoAfter(key('second'))).child.data.value).toBe(btoa('second'));
+    });
+  });
 });

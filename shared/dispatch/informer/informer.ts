@@ -10,7 +10,7 @@ import type { ObjectChange } from '../routing/object-change.ts';
 import type { ParentIndex } from '../routing/parent-index.ts';
 import { type Routed, route } from '../routing/route.ts';
 import { firstProblem, WatchHealth } from './watch-health.ts';
-import type { WatchSpec } from './watch-specs.ts';
+import { needsList, type WatchSpec } from './watch-specs.ts';
 import type { WatchedStore } from './watched-store.ts';
 
 export interface InformerOptions {
@@ -19,15 +19,19 @@ export interface InformerOptions {
   signal: AbortSignal;
   index: ParentIndex;
   store?: WatchedStore;
+  observe?: WatchObserver;
 }
+
+/** Gives handlers that are told of all that a watch covers, whether or not routing needs it. */
+export type WatchObserver = (spec: WatchSpec) => Pick<ReflectorHandlers, 'onListStart' | 'onObject'>;
 
 export interface InformerHandlers {
   onListStart?(spec: WatchSpec): void;
-  /** For all that a watch delivers, its lists included. */
+  /** For each change, and for what exists at the start if the watch `needsList`. */
   onObject?(spec: WatchSpec, operation: Operation, object: LiveObject): void;
   /** What a list holds is no change. It is the sweep's to check, at a fraction of the cost. */
   onChange?(spec: WatchSpec, change: ObjectChange, route: Routed): void;
-  /** Changes may have been missed: a watch has listed its kind or found that there is none, or an event has failed. */
+  /** Changes may have been missed: a watch has started anew or found that there is no such kind, or an event has failed. */
   onMissed?(): void;
   onError?(error: unknown): void;
 }
@@ -52,8 +56,9 @@ export class Informer {
   }
 
   #run(health: WatchHealth, answer: () => void): void {
-    const { controller, log, signal, index, store } = this.#options;
+    const { controller, log, signal, index, store, observe } = this.#options;
     const { spec } = health;
+    const observer = observe?.(spec);
     const { type, namespace, labels, role, isWhole } = spec;
     const fingerprints = new Map<string, Fingerprint>();
     let hasListed = false;
@@ -61,18 +66,20 @@ export class Informer {
       onListStart: () => {
         hasListed = true;
         fingerprints.clear();
-        store?.onListStart(spec);
+        store?.onStart(spec);
         if (role === 'parents') index.clear(namespace);
         this.#handlers.onListStart?.(spec);
+        observer?.onListStart();
       },
       onObject: (operation, object) => {
         try {
-          this.#deliver(spec, operation, object, fingerprints);
+          if (operation !== 'list' || needsList(spec)) this.#deliver(spec, operation, object, fingerprints);
         } catch (error) {
           // Thrown on, it would have the watch deliver this object again for ever, and nothing after it.
           log({ level: 'error', message: `${describe(refOf(object))}: ${explainError(controller, error)}` });
           this.#handlers.onMissed?.();
         }
+        observer?.onObject(operation, object);
       },
       onSynced: (resourceVersion) => {
         store?.onSynced(spec, resourceVersion);
@@ -90,13 +97,14 @@ export class Informer {
         answer();
       },
     };
-    const scope = { namespace, selector: toSelector(labels), metadataOnly: !isWhole, signal };
+    const changesOnly = !needsList(spec) && !observer;
+    const scope = { namespace, selector: toSelector(labels), metadataOnly: !isWhole, changesOnly, signal };
     void reflect(controller.client, type, scope, handlers);
   }
 
   #deliver(spec: WatchSpec, operation: Operation, object: LiveObject, fingerprints: Map<string, Fingerprint>): void {
     const { controller, index, store } = this.#options;
-    store?.onObject(spec, operation, object);
+    if (operation !== 'list') store?.onChange(spec, operation, object);
     if (spec.role === 'parents' && operation === 'delete') index.delete(object.metadata);
     else if (spec.role === 'parents') index.set(object);
     this.#handlers.onObject?.(spec, operation, object);

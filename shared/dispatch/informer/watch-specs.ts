@@ -18,6 +18,12 @@ export interface WatchSpec {
   isWhole: boolean;
 }
 
+/**
+ * Whether routing must know the objects that exist when a watch starts: the parents for what they read, and what may have
+ * a ledger in order to tell its next change from bookkeeping.
+ */
+export const needsList = ({ role, isWhole }: WatchSpec): boolean => role === 'parents' || (role === 'reads' && isWhole);
+
 /** Those of parents first, then those of children. */
 export function watchSpecsOf(controller: Controller): WatchSpec[] {
   const { fn } = controller;

@@ -1,47 +1,54 @@
-// The store of a host that watches. It knows the version of every object that a watch covers, and within a budget
-// their bodies. The versions are what let it refuse an answer or an event that comes late.
+// The store of a host that watches. All that it keeps is bounded, so it cannot remember the version of every object. It
+// remembers how far it has forgotten, and that is enough to refuse an answer or an event that comes late.
 import { liveDigest } from '../../apply/digest.ts';
 import { hasLabels } from '../../kube/labels.ts';
-import { kindKey, type LiveObject, type ObjectRef, qualifiedName } from '../../kube/objects.ts';
-import type { Operation } from '../../kube/reflector.ts';
+import { kindKey, type LiveObject, type ObjectRef, objectKey, refOf } from '../../kube/objects.ts';
+import { remembered } from '../../kube/remembered.ts';
+import { nextInSequence } from '../../reconcile/context/sequence.ts';
 import type { Store } from '../../reconcile/context/store.ts';
 import { isTooDeep } from '../depth.ts';
 import { Lru } from '../lru.ts';
+import type { ObjectChange } from '../routing/object-change.ts';
 import type { WatchSpec } from './watch-specs.ts';
 
-/** How far one watch has come. */
-interface Feed {
-  spec: WatchSpec;
-  /** The version of its last list. Infinity while it lists. */
-  listedAt: number;
-  /** It has delivered every change up to this version. */
-  position: number;
-  isSynced: boolean;
+/** Something that the store was told. */
+interface News {
+  version: number;
+  /** See `nextInSequence`. */
+  at: number;
 }
 
-interface Entry {
-  /** The watch that will tell of its next change. */
-  feed: Feed;
-  version: number;
+/** How one watch stands. */
+interface Feed {
+  spec: WatchSpec;
+  state: 'starting' | 'synced' | 'broken';
+  /** The latest that it has dropped, or that happened before the watch began. Older news may be outdated by that. */
+  forgotten: News;
+}
+
+/** The newest version of one object that the store has heard of. */
+interface Entry extends News {
+  /** All of its kind. */
+  feeds: Feed[];
+}
+
+interface Held extends Entry {
+  apiVersion: string;
+  /** Text takes a fraction of the memory of objects. */
+  text: string;
   /** Its content is known to be the same from this version on. */
   contentSince: number;
   /** The uid of the parent for which that content is fenced. */
-  fencedFor?: string;
+  fencedFor: string | undefined;
 }
 
-/** What is known of one kind. Both maps go by qualified name. */
-interface KindEntries {
-  feeds: Feed[];
-  entries: Map<string, Entry>;
-  /**
-   * Objects of which the server has told us more than a watch has, with the least version that can still be current.
-   * An event might be from before that, so only a `put` gives them a body again.
-   */
-  evicted: Lru<string, number>;
+interface Noted extends Entry {
+  /** When the server said, without a version, that it has gone or moved on. Any event might be from before that. */
+  evictedAt: number | undefined;
 }
 
-// Far more than can be evicted while a watch lags.
-const MOST_EVICTED = 10_000;
+// Far more than change during one request.
+const MOST_NOTED = 10_000;
 // One large object must not push out many small ones.
 const LARGEST_SHARE = 1 / 16;
 
@@ -52,169 +59,155 @@ const reaches = ({ spec }: Feed, namespace: string | undefined): boolean =>
   !spec.namespace || spec.namespace === namespace;
 
 /** Where watches overlap, the first one speaks for the object. */
-const feedOf = ({ feeds }: KindEntries, { metadata }: LiveObject): Feed | undefined =>
+const speakerFor = (feeds: Feed[], { metadata }: LiveObject): Feed | undefined =>
   feeds.find((feed) => reaches(feed, metadata.namespace) && hasLabels(metadata.labels, feed.spec.labels));
 
-/** A list makes the store forget, so it cannot tell what has become of such a version. */
-const predatesList = ({ feeds }: KindEntries, live: LiveObject): boolean =>
-  feeds.some((feed) => reaches(feed, live.metadata.namespace) && versionOf(live) <= feed.listedAt);
+const givesBodies = ({ spec }: Feed): boolean => spec.isWhole && spec.role !== 'reads';
+
+const isPastForgotten = (feeds: Feed[], { metadata }: LiveObject, scale: keyof News, value: number): boolean =>
+  feeds.every(
+    (feed) => !reaches(feed, metadata.namespace) || (feed.state !== 'starting' && value > feed.forgotten[scale]),
+  );
+
+function forget({ feeds, version, at }: Entry): void {
+  for (const { forgotten } of feeds) {
+    forgotten.version = Math.max(forgotten.version, version);
+    forgotten.at = Math.max(forgotten.at, at);
+  }
+}
 
 export class WatchedStore implements Store {
-  readonly #kinds = new Map<string, KindEntries>();
-  /** As text, which takes a fraction of the memory of objects. */
-  readonly #bodies: Lru<Entry, string>;
+  /** By `kindKey`. */
+  readonly #feeds = new Map<string, Feed[]>();
+  /** An object is in at most one of these two, by its `objectKey`. */
+  readonly #held: Lru<string, Held>;
+  readonly #noted: Lru<string, Noted>;
   readonly #largestBytes: number;
 
-  constructor(specs: readonly WatchSpec[], budgetBytes: number) {
-    this.#bodies = new Lru(budgetBytes, bytesOf);
+  constructor(specs: readonly WatchSpec[], budgetBytes: number, mostNoted = MOST_NOTED) {
+    this.#held = new Lru<string, Held>(budgetBytes, { weigh: ({ text }) => bytesOf(text), onDrop: forget });
+    this.#noted = new Lru<string, Noted>(mostNoted, { onDrop: forget });
     this.#largestBytes = budgetBytes * LARGEST_SHARE;
     for (const spec of specs) {
-      const key = kindKey(spec.type);
-      const kind: KindEntries = this.#kinds.get(key) ?? {
-        feeds: [],
-        entries: new Map(),
-        evicted: new Lru(MOST_EVICTED),
-      };
-      kind.feeds.push({ spec, listedAt: Infinity, position: 0, isSynced: false });
-      this.#kinds.set(key, kind);
+      const feed: Feed = { spec, state: 'starting', forgotten: { version: 0, at: 0 } };
+      remembered(this.#feeds, kindKey(spec.type), () => []).push(feed);
     }
   }
 
   get(ref: ObjectRef): LiveObject | undefined {
-    const kind = this.#kinds.get(kindKey(ref));
-    const entry = kind?.entries.get(qualifiedName(ref));
-    if (!kind || entry?.feed.spec.type.apiVersion !== ref.apiVersion) return undefined;
-    return kind.feeds.every((feed) => feed.isSynced || !reaches(feed, ref.namespace)) ? this.#bodyOf(entry) : undefined;
+    const held = this.#held.get(objectKey(ref));
+    if (held?.apiVersion !== ref.apiVersion) return undefined;
+    const isFed = held.feeds.every((feed) => feed.state === 'synced' || !reaches(feed, ref.namespace));
+    return isFed ? JSON.parse(held.text) : undefined;
   }
 
-  put(live: LiveObject): void {
-    const kind = this.#kinds.get(kindKey(live));
-    if (!kind) return;
-    const [name, version, feed] = [qualifiedName(live.metadata), versionOf(live), feedOf(kind, live)];
-    const known = kind.entries.get(name);
-    if (version < Math.max(known?.version ?? 0, kind.evicted.get(name) ?? 0)) return;
-    // A version that the watch has passed, and that is not on record, has been replaced or deleted since.
-    const isCurrent = feed && (version === known?.version || (version > feed.position && !predatesList(kind, live)));
-    if (!isCurrent || feed.spec.type.apiVersion !== live.apiVersion) {
-      this.#evict(kind, name, version);
-      return;
-    }
-    kind.evicted.delete(name);
-    const entry = known?.version === version ? known : { feed, version, contentSince: version };
-    if (entry !== known) this.#replace(kind, name, entry);
-    this.#hold(entry, live);
+  put(live: LiveObject, askedAt: number): void {
+    const [feeds, key, version] = [this.#feeds.get(kindKey(live)), objectKey(refOf(live)), versionOf(live)];
+    if (!feeds || !this.#isNews(key, version)) return;
+    // Any later change came after the question. So if a watch has told of one, that is still on record.
+    const isCurrent =
+      speakerFor(feeds, live)?.spec.type.apiVersion === live.apiVersion &&
+      isPastForgotten(feeds, live, 'at', askedAt) &&
+      askedAt > (this.#noted.get(key)?.evictedAt ?? 0);
+    if (isCurrent) this.#hold(feeds, key, live);
+    else this.#note(feeds, key, version);
+  }
+
+  offer(live: LiveObject, askedAt: number): void {
+    const speaker = speakerFor(this.#feeds.get(kindKey(live)) ?? [], live);
+    const hasRoom = this.#held.room >= this.#largestBytes;
+    if (hasRoom && speaker && givesBodies(speaker) && !this.#held.has(objectKey(refOf(live)))) this.put(live, askedAt);
   }
 
   evict(ref: ObjectRef): void {
-    const kind = this.#kinds.get(kindKey(ref));
-    if (kind) this.#evict(kind, qualifiedName(ref), (kind.entries.get(qualifiedName(ref))?.version ?? 0) + 1);
+    const [feeds, key] = [this.#feeds.get(kindKey(ref)), objectKey(ref)];
+    if (feeds) this.#note(feeds, key, (this.#held.get(key) ?? this.#noted.get(key))?.version ?? 0, nextInSequence());
   }
 
   markFenced(child: LiveObject, parentUid: string): void {
-    const entry = this.#withContentOf(child);
-    if (entry) entry.fencedFor = parentUid;
+    const held = this.#withContentOf(child);
+    if (held) held.fencedFor = parentUid;
   }
 
   isFenced(child: LiveObject, parentUid: string): boolean {
     return this.#withContentOf(child)?.fencedFor === parentUid;
   }
 
-  /** Forgets all that this watch has told, versions included, since etcd may have gone back in time. */
-  onListStart(spec: WatchSpec): void {
-    const { kind, feed } = this.#find(spec);
-    feed.listedAt = Infinity;
-    feed.isSynced = false;
-    for (const [name, entry] of kind.entries) if (entry.feed === feed) this.#remove(kind, name);
-    for (const name of kind.evicted.keys()) {
-      if (spec.namespace && !name.startsWith(`${spec.namespace}/`)) continue;
-      this.#remove(kind, name);
-      kind.evicted.delete(name);
-    }
-  }
-
-  onObject(spec: WatchSpec, operation: Operation, live: LiveObject): void {
-    const { kind, feed } = this.#find(spec);
-    const [name, version] = [qualifiedName(live.metadata), versionOf(live)];
-    if (operation !== 'list') feed.position = version;
-    const known = kind.entries.get(name);
-    // An aggregated API may have versions that are no numbers, and so have no order.
-    if (Number.isNaN(version) || version < (known?.version ?? 0)) return;
-    if (operation === 'delete') {
-      this.#evict(kind, name, version);
-      this.#remove(kind, name);
-    } else if (version !== known?.version && feedOf(kind, live) === feed) {
-      if (operation !== 'list' && predatesList(kind, live)) this.#evict(kind, name, version + 1);
-      const keepsBody = spec.isWhole && spec.role !== 'reads' && kind.evicted.get(name) === undefined;
-      const isUnchanged = keepsBody && known?.feed === feed && this.#hasContent(known, live);
-      const entry = isUnchanged ? { ...known, version } : { feed, version, contentSince: version };
-      this.#replace(kind, name, entry);
-      if (keepsBody) this.#hold(entry, live);
-    }
+  /** Forgets all that this watch could cover, versions included, since etcd may have gone back in time. */
+  onStart(spec: WatchSpec): void {
+    const feed = this.#find(spec);
+    feed.state = 'starting';
+    feed.forgotten.version = 0;
+    const prefix = `${kindKey(spec.type)}/${spec.namespace ? `${spec.namespace}/` : ''}`;
+    for (const entries of [this.#held, this.#noted])
+      for (const key of entries.keys()) if (key.startsWith(prefix)) entries.delete(key);
   }
 
   onSynced(spec: WatchSpec, resourceVersion: string): void {
-    const { feed } = this.#find(spec);
-    feed.position = Number(resourceVersion);
-    feed.isSynced = true;
-    if (feed.listedAt < Infinity) return;
-    feed.listedAt = feed.position;
-    if (spec.role === 'parents') this.#clearMarks();
+    const feed = this.#find(spec);
+    if (feed.state === 'starting') {
+      forget({ feeds: [feed], version: Number(resourceVersion), at: nextInSequence() });
+      if (spec.role === 'parents') for (const held of this.#held.values()) held.fencedFor = undefined;
+    }
+    feed.state = 'synced';
   }
 
   onError(spec: WatchSpec): void {
-    this.#find(spec).feed.isSynced = false;
+    const feed = this.#find(spec);
+    if (feed.state === 'synced') feed.state = 'broken';
   }
 
-  #find(spec: WatchSpec): { kind: KindEntries; feed: Feed } {
-    const kind = this.#kinds.get(kindKey(spec.type));
-    const feed = kind?.feeds.find((each) => each.spec === spec);
-    if (!kind || !feed) throw new Error(`The store was not given this watch of ${spec.type.kind}.`);
-    return { kind, feed };
+  onChange(spec: WatchSpec, operation: ObjectChange['operation'], live: LiveObject): void {
+    const [feeds, key] = [this.#feeds.get(kindKey(spec.type)) ?? [], objectKey(refOf(live))];
+    // A deletion shows the object as it last was.
+    const version = versionOf(live) + Number(operation === 'delete');
+    const speaker = speakerFor(feeds, live);
+    if (!this.#isNews(key, version) || (operation !== 'delete' && speaker?.spec !== spec)) return;
+    const isCurrent =
+      operation !== 'delete' &&
+      speaker &&
+      givesBodies(speaker) &&
+      isPastForgotten(feeds, live, 'version', version) &&
+      !this.#noted.get(key)?.evictedAt;
+    if (isCurrent) this.#hold(feeds, key, live, this.#held.get(key));
+    else this.#note(feeds, key, version);
   }
 
-  #bodyOf(entry: Entry): LiveObject | undefined {
-    const text = this.#bodies.get(entry);
-    return text === undefined ? undefined : JSON.parse(text);
+  #find(spec: WatchSpec): Feed {
+    const feed = this.#feeds.get(kindKey(spec.type))?.find((each) => each.spec === spec);
+    if (!feed) throw new Error(`The store was not given this watch of ${spec.type.kind}.`);
+    return feed;
   }
 
-  #hold(entry: Entry, live: LiveObject): void {
-    if (this.#bodies.get(entry) || isTooDeep(live)) return;
-    const text = JSON.stringify(live);
-    if (bytesOf(text) <= this.#largestBytes) this.#bodies.set(entry, text);
+  /** An aggregated API may have versions that are no numbers, and so have no order. They are never news. */
+  #isNews(key: string, version: number): boolean {
+    const held = this.#held.get(key);
+    return held ? version > held.version : version >= (this.#noted.get(key)?.version ?? 0);
   }
 
-  #hasContent(entry: Entry, live: LiveObject): boolean {
-    const held = this.#bodyOf(entry);
-    return !!held && !isTooDeep(live) && liveDigest(held) === liveDigest(live);
+  /** @param previous Given only if no version lies between the two. */
+  #hold(feeds: Feed[], key: string, live: LiveObject, previous?: Held): void {
+    const version = versionOf(live);
+    const text = isTooDeep(live) ? undefined : JSON.stringify(live);
+    if (!text || bytesOf(text) > this.#largestBytes) {
+      this.#note(feeds, key, version);
+      return;
+    }
+    const { contentSince = version, fencedFor } =
+      previous && liveDigest(JSON.parse(previous.text)) === liveDigest(live) ? previous : {};
+    const { apiVersion } = live;
+    this.#noted.delete(key);
+    this.#held.set(key, { feeds, version, at: nextInSequence(), apiVersion, text, contentSince, fencedFor });
+  }
+
+  #note(feeds: Feed[], key: string, version: number, evictedAt = this.#noted.get(key)?.evictedAt): void {
+    this.#held.delete(key);
+    this.#noted.set(key, { feeds, version, at: nextInSequence(), evictedAt });
   }
 
   /** Goes by versions and not by digests, since content that was changed and changed back came from a newer parent. */
-  #withContentOf(child: LiveObject): Entry | undefined {
-    const kind = this.#kinds.get(kindKey(child));
-    const [name, version] = [qualifiedName(child.metadata), versionOf(child)];
-    const entry = kind?.evicted.get(name) === undefined ? kind?.entries.get(name) : undefined;
-    return entry && entry.contentSince <= version && version <= entry.version ? entry : undefined;
-  }
-
-  #clearMarks(): void {
-    for (const { entries } of this.#kinds.values()) for (const entry of entries.values()) entry.fencedFor = undefined;
-  }
-
-  #replace(kind: KindEntries, name: string, entry: Entry): void {
-    const old = kind.entries.get(name);
-    if (old) this.#bodies.delete(old);
-    kind.entries.set(name, entry);
-  }
-
-  #remove(kind: KindEntries, name: string): void {
-    const entry = kind.entries.get(name);
-    if (entry) this.#bodies.delete(entry);
-    kind.entries.delete(name);
-  }
-
-  #evict(kind: KindEntries, name: string, leastVersion: number): void {
-    const entry = kind.entries.get(name);
-    if (entry) this.#replace(kind, name, { ...entry, fencedFor: undefined });
-    kind.evicted.set(name, Math.max(leastVersion, kind.evicted.get(name) ?? 0));
+  #withContentOf(child: LiveObject): Held | undefined {
+    const [held, version] = [this.#held.get(objectKey(refOf(child))), versionOf(child)];
+    return held && held.contentSince <= version && version <= held.version ? held : undefined;
   }
 }

@@ -1,4 +1,5 @@
-import { describe, qualifiedName, versionKey } from '../../kube/objects.ts';
+import { describe, qualifiedName } from '../../kube/objects.ts';
+import { stillHold } from '../../reconcile/observe/premises.ts';
 import { type ParentName, parentRef } from '../../reconcile/parent/identity.ts';
 import { type Outcome, reconcile } from '../../reconcile/reconcile.ts';
 import { describeAction, regenerationWarning } from '../../reconcile/status/announce.ts';
@@ -30,7 +31,7 @@ export class Worker<Conclusion> {
     this.#conclude = conclude;
     this.#queue = new WorkQueue(
       instance.controller.fn.settings.concurrency,
-      async (request) => (isWanted(qualifiedName(request)) ? this.#perform(request) : undefined),
+      (request) => this.#atItsTurn(request),
       mergeRequests,
     );
   }
@@ -72,10 +73,19 @@ export class Worker<Conclusion> {
 
   #unlessEcho(key: string, request: QueuedRequest): Promise<Conclusion | undefined> {
     const { clock, metrics } = this.#instance;
-    if (!request.version || !this.#echoes.take(request.version, clock.now()))
-      return this.#queue.add(key, request, request);
+    const premises = request.version ? this.#echoes.take(request.version, clock.now()) : undefined;
+    if (premises?.length !== 0) return this.#queue.add(key, premises ? { ...request, premises } : request, request);
     metrics.add('stillpoint_echoes_total');
     return Promise.resolve(undefined);
+  }
+
+  async #atItsTurn(request: QueuedRequest): Promise<Conclusion | undefined> {
+    const { controller, metrics } = this.#instance;
+    const { premises, traceparent } = request;
+    if (!this.#isWanted(qualifiedName(request))) return undefined;
+    if (!premises || !(await stillHold(traced(controller, traceparent), premises))) return this.#perform(request);
+    metrics.add('stillpoint_echoes_total');
+    return undefined;
   }
 
   async #perform(request: QueuedRequest): Promise<Conclusion> {
@@ -83,7 +93,7 @@ export class Worker<Conclusion> {
     const started = performance.now();
     const span = tracer.start(`reconcile ${controller.fn.resource.kind}`, request.traceparent);
     const outcome = await reconcile(traced(controller, span.traceparent), request);
-    for (const written of outcome.echoes ?? []) this.#echoes.expect(versionKey(written), clock.now());
+    for (const echo of outcome.echoes ?? []) this.#echoes.expect(echo, clock.now());
     for (const { action, kind } of outcome.actions) metrics.add('stillpoint_child_changes_total', { action, kind });
     const done = await this.#conclude({ ...request, traceparent: span.traceparent }, outcome);
 

@@ -2,6 +2,7 @@
 import { hasLabels, type Labels } from '../../kube/labels.ts';
 import { type LiveObject, sameKind, type TypeRef } from '../../kube/objects.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
+import type { ObservedChild } from '../../reconcile/observe/child.ts';
 import { dueOf, PAUSED, SYNCED } from '../../reconcile/parent/ledger.ts';
 import { ledgerOf } from '../../reconcile/parent/parent-kind.ts';
 import { watchSpecsOf } from '../informer/watch-specs.ts';
@@ -9,12 +10,15 @@ import { watchSpecsOf } from '../informer/watch-specs.ts';
 /** For what nobody can foresee, such as a function that goes by the time of day and sets no timer. */
 export const LONGEST_REST_MS = 60 * 60_000;
 
-/** Until when no sweep could help this parent. One that is stalled or in a rollout waits for things that send no event. */
-export function restOf({ fn }: Controller, parent: LiveObject): number {
+/**
+ * Until when no sweep could help this parent. One that is stalled or in a rollout waits for things that send no event, and
+ * nor does a pod whose trouble changes.
+ */
+export function restOf({ fn }: Controller, parent: LiveObject, children: readonly ObservedChild[]): number {
   const ledger = ledgerOf(fn, parent);
   const isSettled = !ledger || ledger.outcome === SYNCED || ledger.outcome === PAUSED;
   const isInRollout = ledger?.rollout?.standing === 'waiting' || ledger?.rollout?.standing === 'moving';
-  return isSettled && !isInRollout ? dueOf(ledger) : 0;
+  return isSettled && !isInRollout && !children.some(({ workload }) => workload) ? dueOf(ledger) : 0;
 }
 
 /** Gives a test of whether every object of a kind that has some labels is watched. */

@@ -67,10 +67,10 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
     counts.parents += parents.length;
     const visit = async (parent: LiveObject): Promise<{ request: QueuedRequest; isSlow: boolean }[]> => {
       await pace();
-      restsUntil = Math.min(restsUntil, restOf(controller, parent));
       const id = parentId(nameOf(parent));
       const children = families.get(id) ?? [];
       families.delete(id);
+      restsUntil = Math.min(restsUntil, restOf(controller, parent, children));
       survey?.note(parent);
       const reason =
         qualifiedName(parent.metadata) > after && (await checkBriefly(controller, reader, parent, children, survey));

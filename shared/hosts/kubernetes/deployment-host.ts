@@ -1,6 +1,6 @@
 // Requests come from the function's own watches, and are scheduled with timers that the parents' ledgers set.
 import { Census } from '../../dispatch/census.ts';
-import { Informer } from '../../dispatch/informer/informer.ts';
+import { Informer, type WatchObserver } from '../../dispatch/informer/informer.ts';
 import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
 import { WatchedStore } from '../../dispatch/informer/watched-store.ts';
 import type { Instance } from '../../dispatch/instance.ts';
@@ -12,7 +12,7 @@ import { isInReach, requestsIn, route } from '../../dispatch/routing/route.ts';
 import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
 import type { Message } from '../../events/messages.ts';
 import { type LiveObject, qualifiedName } from '../../kube/objects.ts';
-import type { Operation, ReflectorHandlers } from '../../kube/reflector.ts';
+import type { Operation } from '../../kube/reflector.ts';
 import { parseName } from '../../reconcile/parent/identity.ts';
 import { retryWait } from '../../reconcile/parent/schedule.ts';
 import type { Outcome } from '../../reconcile/reconcile.ts';
@@ -27,8 +27,7 @@ const PROMPT_ATTEMPTS = 3;
 
 /** For `dev` and the test kit, which must know when all is still. */
 export interface WatchTap {
-  /** Gives handlers that are told of everything that a watch sees. */
-  observe(spec: WatchSpec): Pick<ReflectorHandlers, 'onListStart' | 'onObject'>;
+  observe: WatchObserver;
   /** While it is, no change causes a request. */
   isMuted(): boolean;
 }
@@ -71,7 +70,7 @@ export class DeploymentHost implements Host {
       (request, outcome) => this.#conclude(request, outcome),
       (parent) => !draining.aborted && this.#replicas.isOurs(parent),
     );
-    this.#sweeper = new Sweeper(instance, {
+    this.#sweeper = new Sweeper(withStore, {
       onRequest: (request) => void this.#worker.run(request),
       onTimer: (timer) => this.#ensure(timer),
     });
@@ -82,19 +81,14 @@ export class DeploymentHost implements Host {
   async start(): Promise<void> {
     const { controller, log, draining } = this.#instance;
     await this.#replicas.start();
-    const observers = new Map(this.#specs.map((spec) => [spec, this.#tap?.observe(spec)]));
     this.#informer = new Informer(
       this.#specs,
-      { controller, log, signal: draining, index: this.#index, store: this.#store },
+      { controller, log, signal: draining, index: this.#index, store: this.#store, observe: this.#tap?.observe },
       {
         onListStart: (spec) => {
           if (spec.role === 'parents') this.#count((census) => census.clear(spec.namespace));
-          observers.get(spec)?.onListStart();
         },
-        onObject: (spec, operation, object) => {
-          this.#note(spec, operation, object);
-          observers.get(spec)?.onObject(operation, object);
-        },
+        onObject: (spec, operation, object) => this.#note(spec, operation, object),
         onChange: (_spec, _change, route) => {
           if (this.#tap?.isMuted()) return;
           for (const request of requestsIn(route)) void this.#worker.run(request);

@@ -1,6 +1,6 @@
 // The watches of `--target kubernetes`, as a source of events for a function on Knative.
 import { SERVERLESS_LABEL } from '../../definition/names.ts';
-import { Informer, type InformerHandlers } from '../../dispatch/informer/informer.ts';
+import { Informer, type InformerHandlers, type WatchObserver } from '../../dispatch/informer/informer.ts';
 import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
 import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
 import type { ObjectChange } from '../../dispatch/routing/object-change.ts';
@@ -13,7 +13,6 @@ import type { Sink } from '../../events/sink.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { MissingKindError, messageOf } from '../../kube/errors.ts';
 import { objectKey } from '../../kube/objects.ts';
-import type { ReflectorHandlers } from '../../kube/reflector.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { SweepGate } from './sweep-gate.ts';
@@ -27,8 +26,7 @@ export interface WatcherOptions {
   watched?: readonly string[];
   log: Log;
   signal: AbortSignal;
-  /** Gives handlers that are told of everything that a watch sees. */
-  observe?(spec: WatchSpec): Pick<ReflectorHandlers, 'onListStart' | 'onObject'>;
+  observe?: WatchObserver;
 }
 
 interface Outgoing {
@@ -68,16 +66,14 @@ export class Watcher {
     const specs = watchSpecsOf(controller).map((spec) =>
       spec.role === 'children' ? { ...spec, isWhole: false } : spec,
     );
-    const observers = new Map(specs.map((spec) => [spec, observe?.(spec)]));
     const handlers: InformerHandlers = {
-      onListStart: (spec) => observers.get(spec)?.onListStart(),
-      onObject: (spec, operation, object) => observers.get(spec)?.onObject(operation, object),
       onChange: (spec, change, route) => this.#onChange(spec, change, route),
       onMissed: () => this.#oweSweep(SWEEP_AFTER_LIST_MS),
       // A kind that is not served has no changes to miss.
       onError: (error) => error instanceof MissingKindError || this.#gate.onChange(),
     };
-    this.#informer = new Informer(specs, { controller, log, signal, index: new ParentIndex(controller.fn) }, handlers);
+    const index = new ParentIndex(controller.fn);
+    this.#informer = new Informer(specs, { controller, log, signal, index, observe }, handlers);
   }
 
   get functionName(): string {

@@ -50,14 +50,16 @@ export class ClusterReader implements Reader {
   get(ref: ObjectRef): Promise<LiveObject | undefined> {
     return remembered(this.#objects, keyOf(ref), async () => {
       const held = this.#isLive ? undefined : this.#store?.get(ref);
-      return held ? this.#sight(ref, held, 'store') : this.#sight(ref, await this.#client.get(ref), 'read');
+      return held ? this.#sight(ref, held, 'store') : this.#read(ref);
     });
   }
 
   list(type: TypeRef, { namespace, labels }: ListScope): Promise<LiveObject[]> {
     return remembered(this.#lists, canonicalJson([type.apiVersion, type.kind, namespace, labels]), async () => {
+      const askedAt = nextInSequence();
       const found = await this.#client.list(type, { namespace, selector: toSelector(labels) });
       for (const live of found) {
+        this.#store?.put(live, askedAt);
         this.#sight(refOf(live), live, 'read');
         remembered(this.#objects, keyOf(refOf(live)), async () => live);
       }
@@ -67,7 +69,7 @@ export class ClusterReader implements Reader {
 
   /** Asks the API server again, and gives this answer from now on. */
   async refresh(ref: ObjectRef): Promise<LiveObject | undefined> {
-    const live = this.#sight(ref, await this.#client.get(ref), 'read');
+    const live = await this.#read(ref);
     this.#objects.set(keyOf(ref), Promise.resolve(live));
     return live;
   }
@@ -99,10 +101,16 @@ export class ClusterReader implements Reader {
     }
   }
 
+  async #read(ref: ObjectRef): Promise<LiveObject | undefined> {
+    const askedAt = nextInSequence();
+    const live = await this.#client.get(ref);
+    if (live) this.#store?.put(live, askedAt);
+    else this.#store?.evict(ref);
+    return this.#sight(ref, live, 'read');
+  }
+
   #sight(ref: ObjectRef, live: LiveObject | undefined, source: Sighting['source']): LiveObject | undefined {
     this.#sightings.set(objectKey(ref), { live, source, at: nextInSequence() });
-    if (!live) this.#store?.evict(ref);
-    else if (source !== 'store') this.#store?.put(live);
     return live;
   }
 }

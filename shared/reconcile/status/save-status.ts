@@ -7,6 +7,7 @@ import type { LiveObject } from '../../kube/objects.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
 import { announce } from './announce.ts';
 import { mainCondition, type ParentCondition } from './conditions.ts';
+import type { Echo } from './inert-writes.ts';
 import { isRepeat, nextStatus, type StatusOptions } from './next-status.ts';
 import type { Report } from './report.ts';
 import type { NextStatus } from './status-brake.ts';
@@ -19,7 +20,7 @@ export async function saveStatus(
   parent: LiveObject;
   condition?: ParentCondition;
   stack?: string;
-  echoes: LiveObject[];
+  echoes: Echo[];
   warning?: string;
 }> {
   const { controller } = parentWriter;
@@ -38,11 +39,11 @@ export async function saveStatus(
   const parent = parentWriter.latest;
   const condition = mainCondition(report);
   // A failure that repeats has its timer. Running again for the write of that would double the attempts.
-  const isInert = report.inert?.isStatusInert || (condition?.kind === 'retrying' && isRepeat(report));
+  const echo = condition?.kind === 'retrying' && isRepeat(report) ? {} : report.inert?.status;
   const outcome = {
     parent,
     condition,
-    echoes: [...(report.inert?.children ?? []), ...(wasWritten && isInert ? [parent] : [])],
+    echoes: [...(report.inert?.children ?? []), ...(wasWritten && echo ? [{ ...echo, written: parent }] : [])],
     warning: parentWriter.warning,
     stack: condition?.reason === 'FunctionError' ? framesOf(report.error) : undefined,
   };

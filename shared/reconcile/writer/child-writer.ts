@@ -10,6 +10,7 @@ import {
   type TypeRef,
 } from '../../kube/objects.ts';
 import { Conflict } from '../context/interruptions.ts';
+import { nextInSequence } from '../context/sequence.ts';
 import type { Store } from '../context/store.ts';
 import type { ClusterReader } from '../observe/cluster-reader.ts';
 
@@ -95,8 +96,10 @@ export class ChildWriter implements ObjectClient {
     if (options?.dryRun) return send(client);
     await this.#passFence(ref, true);
     try {
+      const askedAt = nextInSequence();
       const live = await send(client);
       reader.noteWrite(live);
+      store?.put(live, askedAt);
       if (fence.parentUid) store?.markFenced(live, fence.parentUid);
       return live;
     } catch (error) {

@@ -32,6 +32,7 @@ export class ParentWriter implements Fence {
   /** What a write has had to leave out. */
   warning?: string;
   readonly #read: LiveObject;
+  readonly #madeAt = nextInSequence();
   #latest: LiveObject;
   #wake?: Wake;
   #confirmation: { at: number; done: Promise<void> };
@@ -172,7 +173,7 @@ export class ParentWriter implements Fence {
 
   #follow(parent: LiveObject): void {
     this.#latest = parent;
-    this.controller.store?.put(parent);
+    this.controller.store?.put(parent, this.#madeAt);
   }
 
   /** In all that a pass relies on. Others' status is not part of it: its change brings a request of its own. */
