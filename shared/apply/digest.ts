@@ -20,7 +20,6 @@ export function contentOf({ metadata, status: _status, ...fields }: KubeObject):
   const { name, namespace, labels, ownerReferences, finalizers } = metadata;
   const { [DEPLOYMENT_REVISION]: _revision, ...annotations } = metadata.annotations ?? {};
   return {
-    ...fields,
     metadata: {
       name,
       namespace,
@@ -29,6 +28,7 @@ export function contentOf({ metadata, status: _status, ...fields }: KubeObject):
       ownerReferences: orAbsent(ownerReferences),
       finalizers: orAbsent(finalizers),
     },
+    ...fields,
   };
 }
 

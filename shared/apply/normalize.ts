@@ -16,7 +16,7 @@ export function normalize(source: KubeObject): KubeObject {
   const { metadata, status: _serverSet, ...content } = source;
   // A null would be stored as "" in a map of strings. In a custom resource it may be a value: see `withoutRefusedNulls`.
   const fields = isCustom(source) ? structuredClone(content) : withoutNulls(content);
-  const object = { ...fields, metadata: authoredMetadata(metadata) } as KubeObject;
+  const object = { metadata: authoredMetadata(metadata), ...fields } as KubeObject;
   const podSpec = podSpecOf(object);
   if (podSpec) normalizePodSpec(object, podSpec);
   KIND_RULES[kindKey(object)]?.(object);

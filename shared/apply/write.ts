@@ -6,7 +6,7 @@ import { explainEscalation } from './escalation.ts';
 
 const withMetadata = (object: KubeObject, extra: Partial<Metadata>): KubeObject => ({
   ...object,
-  metadata: { ...object.metadata, ...extra },
+  metadata: Object.assign({}, object.metadata, extra),
 });
 
 async function applyDroppingNulls(

@@ -51,12 +51,14 @@ export class Census {
     for (const name of this.#parents.keys()) if (!namespace || name.startsWith(`${namespace}/`)) this.#forget(name);
   }
 
+  /** The gauge shows this census from now on, as it is at each scrape. */
   publish(metrics: Metrics): void {
-    const groups = [...this.#groups.values()];
-    metrics.setGauge(
-      'stillpoint_parents',
-      groups.flatMap(({ series, size }) => series.map((labels) => [labels, size] as const)),
-    );
+    const groups = this.#groups;
+    metrics.setGauge('stillpoint_parents', {
+      *[Symbol.iterator]() {
+        for (const { series, size } of groups.values()) for (const labels of series) yield [labels, size];
+      },
+    });
   }
 
   #forget(name: string): void {

@@ -87,7 +87,7 @@ export class KubeClient {
 
   /** The same client, with a signal, headers or a deadline for all that it sends. */
   within(scope: RequestScope): KubeClient {
-    return new KubeClient(this.connection, { ...this.#scope, ...scope }, this.discovery);
+    return new KubeClient(this.connection, Object.assign({}, this.#scope, scope), this.discovery);
   }
 
   async request(request: ApiRequest): Promise<unknown> {
@@ -186,24 +186,24 @@ export class KubeClient {
     const headers = { 'content-type': 'application/apply-patch+yaml' };
     // An apply refuses an unknown field anyway. To validate, the server would parse it again, for doubled keys that we never send.
     const call = writeCall(options, { force: 'true', fieldValidation: 'Ignore' });
-    return this.#call(refOf(object), { ...call, verb: 'apply', method: 'PATCH', headers, body: object });
+    return this.#call(refOf(object), { verb: 'apply', method: 'PATCH', headers, body: object, ...call });
   }
 
   create(object: KubeObject, options: WriteOptions = {}): Promise<LiveObject> {
     const collection = { ...refOf(object), name: undefined };
-    return this.#call(collection, { ...writeCall(options), verb: 'create', method: 'POST', body: object });
+    return this.#call(collection, { verb: 'create', method: 'POST', body: object, ...writeCall(options) });
   }
 
   /** Replaces the object only if it is still at its resourceVersion. Otherwise the answer is 409. */
   replace(object: LiveObject, options: WriteOptions = {}): Promise<LiveObject> {
-    const call = { ...writeCall(options), verb: 'update', method: 'PUT', body: object };
+    const call = { verb: 'update', method: 'PUT', body: object, ...writeCall(options) };
     return this.#call<LiveObject>(refOf(object), call).catch(absenceAsConflict);
   }
 
   /** A list is a JSON patch; an object is a merge patch. */
   patch(ref: ObjectRef, patch: PatchOperation[] | object, options: WriteOptions = {}): Promise<LiveObject> {
     const headers = { 'content-type': `application/${Array.isArray(patch) ? 'json' : 'merge'}-patch+json` };
-    return this.#call(ref, { ...writeCall(options), verb: 'patch', method: 'PATCH', headers, body: patch });
+    return this.#call(ref, { verb: 'patch', method: 'PATCH', headers, body: patch, ...writeCall(options) });
   }
 
   /** Patches the object only if it is still as it was read. Otherwise the answer is 409. */
@@ -252,7 +252,7 @@ export class KubeClient {
     const path = `${await this.pathOf(target)}${subresource ? `/${subresource}` : ''}${search}`;
     const subject = target.name === undefined ? target.kind : describe({ ...target, name: target.name });
     try {
-      return await send(this.connection, { ...request, path, purpose: `${verb} ${subject}` }, this.#scope);
+      return await send(this.connection, { path, purpose: `${verb} ${subject}`, ...request }, this.#scope);
     } catch (error) {
       if (hasCode(error, 404) && !error.missingResource && !(await this.#serves(target))) {
         this.discovery.forget(target);
@@ -283,7 +283,7 @@ const acceptAs = (kind: string): Record<string, string> => ({
 const writeCall = (
   { manager = 'stillpoint', dryRun, subresource, strict }: WriteOptions,
   defaults = {},
-): Partial<Call> => ({
+): Pick<Call, 'subresource' | 'query'> => ({
   subresource,
   query: {
     fieldManager: manager,

@@ -69,7 +69,7 @@ async function checkSettled(
   const rendered = await renderAfterEffect(
     observed,
     new Stage(survey),
-    { ...moment, signal, build: controller.build },
+    { signal, build: controller.build, ...moment },
     heldBack,
   );
   const plan = rendered && planFor(rendered);

@@ -23,7 +23,7 @@ export async function renderAfterEffect(
   if (succeeded === undefined) return undefined;
   const rendered = await render(observed, { ...options, wouldRestart: stage.wouldRestart });
   if (!rendered.desired) return rendered;
-  const desired = { ...rendered.desired, isRepairOnly: succeeded !== observed.revision };
+  const desired = { isRepairOnly: succeeded !== observed.revision, ...rendered.desired };
   return { ...rendered, desired: await stage.stage(rendered.observed, desired) };
 }
 

@@ -79,6 +79,8 @@ interface Run {
   wake?: Wake;
 }
 
+type Ending = Omit<Outcome, 'actions' | 'wake'>;
+
 const MAX_PASSES = 8;
 
 /** Makes the cluster match one parent. It never throws. */
@@ -87,11 +89,11 @@ export function reconcile(controller: Controller, request: Request): Promise<Out
     const run: Run = { controller, request, deadline, beganAt: controller.now(), conflicts: [], steps: [] };
     const ending = await untilNoConflict(run);
     const isOwed = run.wake && run.wake.due < Infinity && (ending.parent || ending.interruption);
-    return { ...ending, actions: actionsOf(run.steps), wake: isOwed ? run.wake : undefined };
+    return { actions: actionsOf(run.steps), wake: isOwed ? run.wake : undefined, ...ending };
   });
 }
 
-async function untilNoConflict(run: Run): Promise<Omit<Outcome, 'actions'>> {
+async function untilNoConflict(run: Run): Promise<Ending> {
   while (run.conflicts.length < MAX_PASSES) {
     try {
       return await pass(run);
@@ -105,7 +107,7 @@ async function untilNoConflict(run: Run): Promise<Omit<Outcome, 'actions'>> {
 }
 
 /** It throws what says nothing about the parent: a conflict, a failed read, or work that is another instance's. */
-async function pass(run: Run): Promise<Omit<Outcome, 'actions'>> {
+async function pass(run: Run): Promise<Ending> {
   const { controller, request, deadline, steps } = run;
   const { fn } = controller;
   const reader = new ClusterReader(clientOf(run), controller.store, request.readsLive || run.conflicts.length > 0);

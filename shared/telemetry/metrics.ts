@@ -25,55 +25,69 @@ type Family = keyof typeof FAMILIES;
 type Gauge = { [Name in Family]: (typeof FAMILIES)[Name][0] extends 'gauge' ? Name : never }[Family];
 type Labels = Record<string, string | number>;
 
-interface Sample {
-  series: string;
-  value: number;
-}
+type Series = Iterable<readonly [labels: Labels, value: number]>;
 
+/** Counting is on the path of every event, so all text is left to the scrape. */
 export class Metrics {
   readonly #constant: Labels;
-  readonly #samples = new Map<Family, Map<string, Sample>>();
+  readonly #counters = new Map<Family, Map<string, [labels: Labels, value: number]>>();
+  readonly #gauges = new Map<Family, Series>();
+  readonly #durations = { counts: DURATION_BUCKETS.map(() => 0), sum: 0 };
 
   constructor(constant: Labels) {
     this.#constant = constant;
   }
 
-  add(family: Family, labels: Labels = {}, amount = 1, suffix = ''): void {
-    // This runs several times for each event, so a series is spelled out only when it is new.
-    const key = suffix + Object.values(labels).join('\n');
-    const samples = this.#samples.get(family) ?? new Map<string, Sample>();
-    const sample = samples.get(key) ?? { series: this.#seriesOf(family + suffix, labels), value: 0 };
-    sample.value += amount;
-    this.#samples.set(family, samples.set(key, sample));
+  add(family: Family, labels: Labels = {}, amount = 1): void {
+    const key = Object.values(labels).join('\n');
+    const samples = this.#counters.get(family) ?? new Map<string, [Labels, number]>();
+    const sample = samples.get(key) ?? [labels, 0];
+    sample[1] += amount;
+    this.#counters.set(family, samples.set(key, sample));
   }
 
-  /** Replaces all of a gauge's series, so that one which is left out is gone. Those with the same labels add up. */
-  setGauge(family: Gauge, series: Iterable<readonly [labels: Labels, value: number]>): void {
-    this.#samples.delete(family);
-    for (const [labels, value] of series) this.add(family, labels, value);
-  }
-
-  #seriesOf(name: string, labels: Labels): string {
-    const pairs = Object.entries({ ...this.#constant, ...labels });
-    return `${name}{${pairs.map(([key, value]) => `${key}=${JSON.stringify(`${value}`)}`)}}`;
+  /** Replaces all of a gauge's series, which are gone through at each scrape. Those with the same labels add up. */
+  setGauge(family: Gauge, series: Series): void {
+    this.#gauges.set(family, series);
   }
 
   observeDuration(seconds: number): void {
-    const family = 'stillpoint_reconcile_duration_seconds';
-    for (const bound of DURATION_BUCKETS) {
-      this.add(family, { le: bound === Infinity ? '+Inf' : bound }, seconds <= bound ? 1 : 0, '_bucket');
+    const durations = this.#durations;
+    durations.counts = durations.counts.map((count, at) => count + Number(seconds <= (DURATION_BUCKETS[at] ?? 0)));
+    durations.sum += seconds;
+  }
+
+  #linesOf(family: Family): string[] {
+    if (FAMILIES[family][0] !== 'histogram')
+      return this.#spell(family, this.#gauges.get(family) ?? this.#counters.get(family)?.values() ?? []);
+    const { counts, sum } = this.#durations;
+    const total = counts.at(-1);
+    if (!total) return [];
+    const buckets = DURATION_BUCKETS.map(
+      (bound, at) => [{ le: bound < Infinity ? bound : '+Inf' }, counts[at] ?? 0] as const,
+    );
+    return [
+      ...this.#spell(`${family}_bucket`, buckets),
+      ...this.#spell(`${family}_sum`, [[{}, sum]]),
+      ...this.#spell(`${family}_count`, [[{}, total]]),
+    ];
+  }
+
+  #spell(name: string, series: Series): string[] {
+    const sums = new Map<string, number>();
+    for (const [labels, value] of series) {
+      const pairs = Object.entries({ ...this.#constant, ...labels });
+      const text = `${name}{${pairs.map(([key, label]) => `${key}=${JSON.stringify(`${label}`)}`)}}`;
+      sums.set(text, (sums.get(text) ?? 0) + value);
     }
-    this.add(family, {}, seconds, '_sum');
-    this.add(family, {}, 1, '_count');
+    return [...sums].map(([text, value]) => `${text} ${value}`);
   }
 
   static toText(all: readonly Metrics[]): string {
     const lines = Object.entries(FAMILIES).flatMap(([family, [type, help]]) => [
       `# HELP ${family} ${help}`,
       `# TYPE ${family} ${type}`,
-      ...all
-        .flatMap((metrics) => [...(metrics.#samples.get(family as Family)?.values() ?? [])])
-        .map(({ series, value }) => `${series} ${value}`),
+      ...all.flatMap((metrics) => metrics.#linesOf(family as Family)),
     ]);
     return `${lines.join('\n')}\n`;
   }

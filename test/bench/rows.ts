@@ -209,12 +209,13 @@ export const ROWS: Rows = {
   },
 
   async huge({ trials, parents }) {
-    const among = (count: number) => trials({ ...SETTLE_ONLY, parents: count }, HOSTS);
+    const among = (count: number) => trials({ ...SETTLE_ONLY, rechecks: true, parents: count }, HOSTS);
     const [some, many] = [await among(parents), await among(50 * parents)];
     const title = `${number(50 * parents)} parents`;
     return [
       line(`${title}: settle, s`, 0, settling(many)),
       ratio(`${number(parents)} parents`, settling(many), settling(some), onBoth(50)),
+      line(`${title}: cold check, s`, 0, checking(many)),
       line(`${title}: peak memory, MB`, 0, peaks(many), onBoth(200)),
     ];
   },

@@ -129,6 +129,14 @@ describe('what was deleted does not come back', () => {
     expect(versionIn(store)).toBeUndefined();
   });
 
+  test('with an answer that a later one has overtaken', () => {
+    const store = storeOf([]);
+    const answer = ask(store, at(5));
+    store.evict(REF);
+    answer();
+    expect(versionIn(store)).toBeUndefined();
+  });
+
   test('with a late event, though it had not been seen before', () => {
     const store = storeOf([]);
     store.evict(REF);

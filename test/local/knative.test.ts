@@ -144,8 +144,6 @@ test('the builtin source sends only what concerns a parent, and makes good a res
 describe('with the builtin source, a scheduled sweep', () => {
   const child = { ...CONFIG_MAP, metadata: { name: 'child' } };
   const SWEEP = 'dev.stillpoint.sweep';
-  const POD = { apiVersion: 'v1', kind: 'Pod' };
-  const pending = { ...POD, metadata: { name: 'child' }, spec: { containers: [{ name: 'web', image: 'web' }] } };
 
   /** With one settled parent. `wakes` rings the schedule, and says whether the function was called. */
   async function settled(name, { lookup, result, ...fields } = {}) {
@@ -180,6 +178,21 @@ describe('with the builtin source, a scheduled sweep', () => {
     expect((await eventsOf(() => runtime.sweep())).map(({ attributes }) => attributes.type)).toContain(SWEEP);
   });
 
+  test("always takes place while a workload is not ready, since its pods' troubles send no event", async () => {
+    const type = { apiVersion: 'apps/v1', kind: 'Deployment' };
+    const labels = { app: 'web' };
+    const template = { metadata: { labels }, spec: { containers: [{ name: 'web', image: 'web' }] } };
+    const web = { ...type, metadata: { name: 'web' }, spec: { selector: { matchLabels: labels }, template } };
+    const { parent, wakes, runtime } = await settled('unready', { owns: [type], result: { children: [web] } });
+    await runtime.settle();
+    const ref = { ...type, namespace: parent.metadata.namespace, name: 'web' };
+    const report = (status) => cluster.client.patch(ref, { status }, { subresource: 'status' });
+    await report({ observedGeneration: 1, replicas: 1, updatedReplicas: 1 });
+    expect([await wakes(), await wakes()]).toEqual([true, true]);
+    await report({ readyReplicas: 1, availableReplicas: 1 });
+    expect([await wakes(), await wakes()]).toEqual([true, false]);
+  });
+
   test('reaches the function when the watcher is down', async () => {
     const { parent, wakes, runtime } = await settled('unwatched');
     expect([await wakes(), await wakes()]).toEqual([true, false]);
@@ -197,7 +210,6 @@ describe('with the builtin source, a scheduled sweep', () => {
     ],
     ["looks for someone else's object of a kind that it owns", { lookup: ({ get }) => get('ConfigMap', 'theirs') }],
     ['has a parent that is stalled', { result: { stalled: 'Not so.' } }],
-    ['has a pod that is not ready', { owns: [POD], result: { children: [pending] } }],
     ['has an interval of its own', { settings: { sweepInterval: '10m' } }],
   ])('always takes place if the function %s', async (title, fields) => {
     const { wakes } = await settled(`waking${title.length}`, fields);

@@ -9,9 +9,9 @@ export interface Placement {
 interface Waiting<Request, Result> {
   request: Request;
   namespace: string;
-  lanes: Set<Lane>;
+  lanes: Lane[];
   result: Promise<Result>;
-  start(): void;
+  resolve(result: Promise<Result>): void;
 }
 
 /**
@@ -39,9 +39,9 @@ export class WorkQueue<Request, Result> {
 
   add(key: string, request: Request, { lane = 'change', namespace = '' }: Placement = {}): Promise<Result> {
     const earlier = this.#waiting.get(key);
-    const waiting = earlier ?? this.#wait(request, namespace);
+    const waiting = earlier ?? this.#wait(request, namespace, lane);
     if (earlier) earlier.request = this.#merge(earlier.request, request);
-    waiting.lanes.add(lane);
+    if (!waiting.lanes.includes(lane)) waiting.lanes.push(lane);
     this.#waiting.set(key, waiting);
     if (!this.#running.has(key)) this.#lineUp(key);
     return waiting.result;
@@ -65,14 +65,13 @@ export class WorkQueue<Request, Result> {
     while (this.#running.size > 0) await Promise.all(this.#running.values());
   }
 
-  #wait(request: Request, namespace: string): Waiting<Request, Result> {
-    let start = (): void => {};
-    const turn = new Promise<void>((resolve) => {
-      start = resolve;
+  /** There may be one for every parent, so it holds no more than it must. */
+  #wait(request: Request, namespace: string, lane: Lane): Waiting<Request, Result> {
+    let resolve: Waiting<Request, Result>['resolve'] = () => {};
+    const result = new Promise<Result>((given) => {
+      resolve = given;
     });
-    const result: Promise<Result> = turn.then(() => this.#work(waiting.request));
-    const waiting = { request, namespace, lanes: new Set<Lane>(), start, result };
-    return waiting;
+    return { request, namespace, lanes: [lane], result, resolve };
   }
 
   #lineUp(key: string): void {
@@ -86,13 +85,13 @@ export class WorkQueue<Request, Result> {
   }
 
   #run(key: string): void {
-    const { result, start } = this.#waiting.get(key) as Waiting<Request, Result>;
+    const { request, result, resolve } = this.#waiting.get(key) as Waiting<Request, Result>;
     const release = (): void => {
       this.#running.delete(key);
       this.#lineUp(key);
     };
     this.#waiting.delete(key);
     this.#running.set(key, result.then(release, release));
-    start();
+    resolve(Promise.resolve(request).then(this.#work));
   }
 }

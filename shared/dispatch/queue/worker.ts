@@ -112,14 +112,8 @@ export class Worker<Conclusion> {
     span.end({ 'stillpoint.parent': subject, 'stillpoint.cause': cause, 'stillpoint.outcome': entry.outcome }, error);
     // A poll that finds nothing is no news, and there may be thousands a minute.
     const level = entry.outcome === 'unchanged' && request.lane === 'timer' ? 'debug' : entry.level;
-    log({
-      ...entry,
-      level,
-      parent: subject,
-      cause,
-      durationMs: Math.round(elapsed),
-      traceId: traceIdOf(span.traceparent),
-    });
+    const traceId = traceIdOf(span.traceparent);
+    log(Object.assign(entry, { level, parent: subject, cause, durationMs: Math.round(elapsed), traceId }));
     return done;
   }
 }

@@ -56,10 +56,10 @@ export function fingerprintOf(fn: FunctionDefinition, object: KubeObject): Finge
   const { reads = [], revision, children, attempts, readsStatus } = ledgerOf(fn, object) ?? {};
   const { conditions: _ours, observedGeneration: _seen, ...fields } = isRecord(shown.status) ? shown.status : {};
   return {
-    ...fingerprint,
     inputs: digest([fn.resource.own ? readsStatus && fields : shown.status, writes, reads]),
     record: digest([revision, children, readsStatus && shown.status]),
     isRetrying: !!attempts,
+    ...fingerprint,
   };
 }
 

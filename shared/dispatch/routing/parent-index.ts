@@ -5,6 +5,7 @@ import { kindKey, type LiveObject, type ObjectRef, objectKey, qualifiedName, sam
 import { homeOf, nameOf, type ParentName, parentId, parseName } from '../../reconcile/parent/identity.ts';
 import type { Read } from '../../reconcile/parent/ledger.ts';
 import { parentKindOf } from '../../reconcile/parent/parent-kind.ts';
+import { MultiMap } from './multi-map.ts';
 
 interface IndexedParent {
   version: number;
@@ -23,7 +24,7 @@ export class ParentIndex {
   readonly #withChildren: boolean;
   /** By qualified name. */
   readonly #parents = new Map<string, IndexedParent>();
-  readonly #names = new Map<string, Set<string>>();
+  readonly #names = new MultiMap();
 
   /** @param withChildren For events that name a deleted child and not its owner, as Knative's do for a Secret. */
   constructor(fn: FunctionDefinition, { withChildren = false } = {}) {
@@ -40,24 +41,23 @@ export class ParentIndex {
     const { children = [], reads = [] } = kind.ledgerOf(parent) ?? {};
     const lists = reads.filter((read) => !read.name);
     const isAtHome = this.#withChildren && !kind.keepsInventory && hasLabels(parent.metadata.labels, kind.labels);
-    const keys = [
-      ...(this.#fn.owns.length > 0 ? [idKey(parentId(nameOf(parent)))] : []),
-      ...(this.#withChildren ? children.map(objectKey) : []),
-      ...reads.map((read) => (read.name ? objectKey(read as ObjectRef) : listKey(read, read.namespace))),
-      ...(isAtHome ? [homeKey(homeOf(parent))] : []),
-    ];
+    // Unlike a spread, `concat` leaves no spare room in the array.
+    const keys = reads
+      .map((read) => (read.name ? objectKey(read as ObjectRef) : listKey(read, read.namespace)))
+      .concat(
+        this.#fn.owns.length > 0 ? idKey(parentId(nameOf(parent))) : [],
+        this.#withChildren ? children.map(objectKey) : [],
+        isAtHome ? homeKey(homeOf(parent)) : [],
+      );
     if (keys.length === 0) return;
     const name = qualifiedName(parent.metadata);
     this.#parents.set(name, { version, keys, lists: lists.length > 0 ? lists : undefined });
-    for (const key of keys) this.#names.set(key, (this.#names.get(key) ?? new Set<string>()).add(name));
+    for (const key of keys) this.#names.add(key, name);
   }
 
   delete(parent: ParentName): void {
     const name = qualifiedName(parent);
-    for (const key of this.#parents.get(name)?.keys ?? []) {
-      const names = this.#names.get(key);
-      if (names?.delete(name) && names.size === 0) this.#names.delete(key);
-    }
+    for (const key of this.#parents.get(name)?.keys ?? []) this.#names.delete(key, name);
     this.#parents.delete(name);
   }
 
@@ -75,7 +75,7 @@ export class ParentIndex {
 
   /** For a child that has lost its owner reference, as a restored one has. */
   withId(id: string): ParentName[] {
-    return this.#at(idKey(id)).map(parseName);
+    return this.#names.get(idKey(id)).map(parseName);
   }
 
   /** Whether a parent has asked for it by name, or for a list that it could be in. */
@@ -89,16 +89,13 @@ export class ParentIndex {
       sameKind(read, ref) &&
       (read.namespace ?? ref.namespace) === ref.namespace &&
       (!found || found.includes(qualifiedName(ref)) || (!!labels && hasLabels(labels, read.labels)));
-    const listers = [...this.#at(listKey(ref, ref.namespace)), ...this.#at(listKey(ref, undefined))].filter((name) =>
-      this.#parents.get(name)?.lists?.some(covers),
-    );
+    const listers = [
+      ...this.#names.get(listKey(ref, ref.namespace)),
+      ...this.#names.get(listKey(ref, undefined)),
+    ].filter((name) => this.#parents.get(name)?.lists?.some(covers));
     // Someone else's kind lists only some of its children, so any parent there may be the one that has just lost this.
     const mayBeUnlisted = !labels && !this.#fn.reads.some((kind) => sameKind(kind, ref));
-    const neighbours = mayBeUnlisted ? this.#at(homeKey(ref.namespace)) : [];
-    return [...new Set([...this.#at(objectKey(ref)), ...listers, ...neighbours])].map(parseName);
-  }
-
-  #at(key: string): string[] {
-    return [...(this.#names.get(key) ?? [])];
+    const neighbours = mayBeUnlisted ? this.#names.get(homeKey(ref.namespace)) : [];
+    return [...new Set([...this.#names.get(objectKey(ref)), ...listers, ...neighbours])].map(parseName);
   }
 }

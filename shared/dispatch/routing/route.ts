@@ -40,7 +40,7 @@ export function route(
   const { ref, object, operation } = change;
   const cause = `${describe(ref)} ${PAST_TENSE[operation]}`;
   const requests = (names: ParentName[], lane: Lane, extra?: Partial<QueuedRequest>): QueuedRequest[] =>
-    names.flatMap((name) => asParent(reach, name) ?? []).map((parent) => ({ ...parent, cause, lane, ...extra }));
+    names.flatMap((name) => asParent(reach, name) ?? []).map((parent) => ({ cause, lane, ...parent, ...extra }));
 
   const isSelf = sameKind(ref, fn.resource);
   if (isSelf && fn.resource.namespaced && !ref.namespace) throw new MalformedEvent(`A ${ref.kind} needs a namespace.`);

@@ -53,7 +53,7 @@ export async function* sweep(instance: Instance, after = '', traceparent?: strin
   const nominate = (name: ParentName, reason: Need | 'slow', thorough: boolean): QueuedRequest => {
     counts.nominees++;
     metrics.add('stillpoint_sweep_nominees_total', { reason });
-    return { ...name, cause: `sweep: ${reason}`, lane: 'backlog', thorough, readsLive: true, traceparent };
+    return { cause: `sweep: ${reason}`, lane: 'backlog', thorough, readsLive: true, traceparent, ...name };
   };
   await clearExpiredLeases(controller).catch((error: unknown) => log({ level: 'warn', message: messageOf(error) }));
   const lister = new Lister(controller);
@@ -154,8 +154,7 @@ async function listChildren({ fn }: Controller, lister: Lister): Promise<Map<str
         await pace();
         const child = observeChild(live);
         const family = families.get(child.parentId ?? '') ?? [];
-        family.push(sharing(child, family[0]));
-        families.set(child.parentId ?? '', family);
+        families.set(child.parentId ?? '', family.concat(sharing(child, family[0])));
       }
     }
   };

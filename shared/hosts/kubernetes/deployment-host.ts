@@ -63,6 +63,7 @@ export class DeploymentHost implements Host {
     this.#store = new WatchedStore(this.#specs, storeBytes);
     this.#index = new ParentIndex(controller.fn);
     this.#census = new Census(controller.fn);
+    this.#census.publish(instance.metrics);
     const withStore = { ...instance, controller: { ...controller, store: this.#store } };
     this.#replicas = new Replicas(instance, replica, () => this.#sweeper.soon());
     this.#worker = new Worker(
@@ -81,22 +82,27 @@ export class DeploymentHost implements Host {
   async start(): Promise<void> {
     const { controller, log, draining } = this.#instance;
     await this.#replicas.start();
+    let hasStarted = false;
     this.#informer = new Informer(
       this.#specs,
       { controller, log, signal: draining, index: this.#index, store: this.#store, observe: this.#tap?.observe },
       {
         onListStart: (spec) => {
-          if (spec.role === 'parents') this.#count((census) => census.clear(spec.namespace));
+          if (spec.role === 'parents') this.#census.clear(spec.namespace);
         },
         onObject: (spec, operation, object) => this.#note(spec, operation, object),
         onChange: (_spec, _change, route) => {
           if (this.#tap?.isMuted()) return;
           for (const request of requestsIn(route)) void this.#worker.run(request);
         },
-        // The first lists end far apart, and each would start a sweep.
-        onMissed: () => void this.#informer?.started.then(() => this.#sweeper.soon()),
+        onMissed: () => hasStarted && this.#sweeper.soon(),
       },
     );
+    // The watches start far apart, and one sweep serves them all.
+    void this.#informer.started.then(() => {
+      hasStarted = true;
+      if (!draining.aborted) void this.#sweeper.now();
+    });
   }
 
   /** What is under way or due, in words. Of the retries that no ledger holds, only the first few count. */
@@ -134,16 +140,14 @@ export class DeploymentHost implements Host {
   #note({ role }: WatchSpec, operation: Operation, object: LiveObject): void {
     const { controller } = this.#instance;
     if (role !== 'parents') return;
-    this.#count((census) => (operation === 'delete' ? census.delete(object.metadata) : census.set(object)));
-    if (operation === 'delete') return;
+    if (operation === 'delete') {
+      this.#census.delete(object.metadata);
+      return;
+    }
+    this.#census.set(object);
     const [timer] = timersOf(controller, [object]);
     if (operation !== 'list') this.#timers.set(qualifiedName(object.metadata), timer?.due ?? Infinity);
     else if (timer) this.#ensure(timer);
-  }
-
-  #count(change: (census: Census) => void): void {
-    change(this.#census);
-    this.#census.publish(this.#instance.metrics);
   }
 
   /** Those that have passed, as after a restart, are a backlog, which the sweep finds. */

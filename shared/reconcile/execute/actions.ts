@@ -43,12 +43,12 @@ export async function applyChild(
   const stored = { receipt: receiptFor(object, observed), conditions, held: isHeld || undefined };
   const step = { ref, live, child: observed, entry: entryFor(child.desired, observed.readiness, stored) };
   if (change.action === 'none') return step;
-  if (change.action === 'create') return { ...step, action: 'created' };
+  if (change.action === 'create') return { action: 'created', ...step };
   if (change.action === 'update' && !options.patch && !child.observed?.functionName)
     return { ...step, action: 'adopted' };
   const paths = change.differences.map(({ path }) => path);
   const conflictingManager = paths.map((path) => rivalManager(change.live, path, change.manager)).find(Boolean);
-  return { ...step, action: `${change.action}d`, fields: paths.map(formatPath), conflictingManager };
+  return { action: `${change.action}d`, fields: paths.map(formatPath), conflictingManager, ...step };
 }
 
 /** See `needsOwnerMended`. Where an apply follows, it adds the reference, so that a later one can remove it again. */

@@ -184,7 +184,7 @@ async function tryBatch(
   if (isBlind) {
     return inParallel(batch, async (child) => {
       const intent = await intentOf(observed, child);
-      return { ref: child.desired.ref, child, intent, change: { ...intent, action: 'create' } };
+      return { ref: child.desired.ref, child, intent, change: { action: 'create', ...intent } };
     });
   }
   let dryRuns = await dryRunAll(writer, current, batch);

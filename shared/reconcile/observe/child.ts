@@ -79,7 +79,6 @@ export interface ObserveOptions extends Pick<ChildOptions, 'readyWhen'> {
 }
 
 export const observeChild = (live: LiveObject, { readyWhen, withStatus }: ObserveOptions = {}): ObservedChild => ({
-  ...marksOf(live),
   uid: live.metadata.uid,
   digest: withStatus ? digest(live.status, liveDigest(live)) : liveDigest(live),
   readiness: readinessOf(live, readyWhen),
@@ -89,6 +88,7 @@ export const observeChild = (live: LiveObject, { readyWhen, withStatus }: Observ
   mountsStamp: mountsStampOf(live),
   uses: usedByPods(live),
   workload: unreadyWorkload(live),
+  ...marksOf(live),
 });
 
 function mountsStampOf(live: LiveObject): string | undefined {

@@ -70,8 +70,8 @@ export async function observe(
 
   const inventory = new Map<string, ChildEntry>();
   for (const entry of [...(ledger.children ?? []), ...entries].flatMap((one) => asDeclared(fn, name, one))) {
-    const { finished } = inventory.get(objectKey(entry)) ?? entry;
-    inventory.set(objectKey(entry), { ...entry, finished });
+    const earlier = inventory.get(objectKey(entry));
+    inventory.set(objectKey(entry), earlier ? { ...entry, finished: earlier.finished } : entry);
   }
   const unread: Observed = {
     fn,

@@ -71,7 +71,7 @@ export const usersAnnotations = ({ metadata }: KubeObject): Record<string, strin
 /** Parents that look each other up would otherwise take turns to answer each other's bookkeeping. */
 export function withoutLedgers(live: LiveObject): LiveObject {
   const status = isRecord(live.status) ? { ...live.status, stillpoint: undefined } : live.status;
-  return { ...live, metadata: { ...live.metadata, annotations: usersAnnotations(live) }, status };
+  return { ...live, metadata: Object.assign({}, live.metadata, { annotations: usersAnnotations(live) }), status };
 }
 
 /** The labels and annotations that others gave a parent. What the function patches onto it is no request of theirs. */

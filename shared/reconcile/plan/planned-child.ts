@@ -52,7 +52,15 @@ export function planChild(family: Observed, rendered: DesiredChild): PlannedChil
   const isOnRecord = stored || hasRun || isStarted || (observed && !options.patch && ownershipOf(family, observed));
   const tracksContent = isSettled && !isSecret(ref) && (stored?.content || family.fn.effect || desired.isAskedAbout);
   const content = tracksContent ? contentDigest(desired) : stored?.content;
-  const entry = isOnRecord ? entryFor(desired, readiness, { ...stored, content, bound }) : undefined;
+  const entry = isOnRecord
+    ? entryFor(desired, readiness, {
+        receipt: stored?.receipt,
+        held: stored?.held,
+        conditions: stored?.conditions,
+        content,
+        bound,
+      })
+    : undefined;
   return { desired, entry, observed, isSameDesire, isSettled, readiness, refusal: refusal ?? loss };
 }
 
@@ -83,10 +91,13 @@ function readinessOf({ options, storageClasses = [] }: DesiredChild, observed: O
   return options.patch && !options.readyWhen ? READY : givenStorageClasses(observed.readiness, storageClasses);
 }
 
-export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: Partial<ChildEntry>): ChildEntry {
+export function entryFor(
+  desired: DesiredChild,
+  readiness: Readiness,
+  stored?: Pick<ChildEntry, 'receipt' | 'held' | 'content' | 'conditions' | 'bound'>,
+): ChildEntry {
   const { patch, retain, runOnce, readyWhen, group } = desired.options;
   return {
-    ...desired.ref,
     receipt: stored?.receipt,
     held: stored?.held,
     staged: desired.staged,
@@ -101,6 +112,7 @@ export function entryFor(desired: DesiredChild, readiness: Readiness, stored?: P
     ...(typeof readyWhen === 'function' ? { tested: true } : { readyWhen }),
     group,
     rank: desired.rank,
+    ...desired.ref,
   };
 }
 

@@ -149,7 +149,7 @@ export async function toDesiredChild(
   if (!options.patch && objectKey(ref) === objectKey(refOf(observed.parent))) {
     throw invalidResult(`${describe(ref)} is the parent itself, and cannot be its own child. Use another name.`);
   }
-  const object = normalize({ ...source, metadata: { ...source.metadata, namespace: ref.namespace } });
+  const object = normalize({ ...source, metadata: Object.assign({}, source.metadata, { namespace: ref.namespace }) });
   if (options.patch && isRecord(source.status)) object.status = source.status;
   const { generated } = circumstances;
   if (options.runOnce && typeof options.readyWhen === 'function') {
@@ -215,7 +215,7 @@ function markAsChild({ fn, parent }: Observed, { metadata }: KubeObject, retain:
   const owners = [metadata.ownerReferences ?? []].flat().filter((owner) => !owner.controller && owner.uid !== uid);
   const { blockOwnerDeletion } = parentKindOf(fn);
   const owner: OwnerReference = { apiVersion: parent.apiVersion, kind: parent.kind, name, uid, controller: true };
-  if (isOwned) owners.push({ ...owner, ...(blockOwnerDeletion && { blockOwnerDeletion }) });
+  if (isOwned) owners.push(blockOwnerDeletion ? { blockOwnerDeletion, ...owner } : owner);
 
   const { [CHILD_LABEL]: _child, ...labels } = metadata.labels ?? {};
   metadata.labels = { ...labels, [FUNCTION_LABEL]: fn.name, [PARENT_LABEL]: parentId(nameOf(parent)) };

@@ -91,9 +91,9 @@ export function ownConditions(verdict: Verdict): Condition[] {
   ];
 }
 
-export const stamped = (condition: Condition, parent: KubeObject, now: number): Condition => ({
-  ...condition,
-  message: shorten(condition.message ?? ''),
-  observedGeneration: parent.metadata.generation,
-  lastTransitionTime: transitionTime(condition, conditionsIn(parent.status), now),
-});
+export const stamped = (condition: Condition, parent: KubeObject, now: number): Condition =>
+  Object.assign({}, condition, {
+    message: shorten(condition.message ?? ''),
+    observedGeneration: parent.metadata.generation,
+    lastTransitionTime: transitionTime(condition, conditionsIn(parent.status), now),
+  });

@@ -79,7 +79,7 @@ export function reportOf(done: Done, moment: Moment): Report {
   const isSteady = !heldBack && unsynced?.kind !== 'retrying';
   return {
     ...report,
-    record: { ...report.record, readsStatus: lookups.sawStatus || undefined },
+    record: { readsStatus: lookups.sawStatus || undefined, ...report.record },
     unsynced,
     staging: desired?.rollout,
     error: changes.failure?.error ?? rendered.error,
@@ -118,10 +118,10 @@ function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report 
   const inventory = inventoryOf(current);
   const subjects = new Set([STATUS, CHILDREN, ...current.children.keys(), ...inventory.children.map(objectKey)]);
   const record = {
-    ...inventory,
     recovering: isKnown ? undefined : (true as const),
     reads: watchedReads(observed, [...lookups.reads, ...patched]),
     rewrites: Object.fromEntries(Object.entries(brake).filter(([subject]) => subjects.has(subject))),
+    ...inventory,
   };
   // A refused child does not end the function's polling.
   const { fields, conditions, waitMs, wakeAt } = desired;
@@ -137,13 +137,13 @@ function reportOnChildren(done: Done, desired: Desired, moment: Moment): Report 
   const health = healthOf(current);
   const refusal = desired.refusal && conditionFor(desired.refusal, inPlay());
   return {
-    ...always,
     unsynced: failed ?? refusal ?? whyUnsynced(current, changes),
     unready: whyUnready(desired, health),
     fields,
     conditions,
     inputs: [inputs, health.map(([, readiness]) => readiness)],
     shown: inPlay(),
+    ...always,
   };
 }
 

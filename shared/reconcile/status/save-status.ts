@@ -25,7 +25,7 @@ export async function saveStatus(
 }> {
   const { controller } = parentWriter;
   const { actions } = request;
-  const options = { ...request, now: controller.now(), isExact: controller.hasExactTimers, chance: Math.random() };
+  const options = { now: controller.now(), isExact: controller.hasExactTimers, chance: Math.random(), ...request };
   const { report, next, wasWritten } = await save(parentWriter, given, options).catch((error: unknown) => {
     if (!isRejection(error) || !(given.fields || given.conditions)) throw error;
     return save(parentWriter, withStatusRefused(given, error), options);
@@ -43,7 +43,7 @@ export async function saveStatus(
   const outcome = {
     parent,
     condition,
-    echoes: [...(report.inert?.children ?? []), ...(wasWritten && echo ? [{ ...echo, written: parent }] : [])],
+    echoes: [...(report.inert?.children ?? []), ...(wasWritten && echo ? [{ written: parent, ...echo }] : [])],
     warning: parentWriter.warning,
     stack: condition?.reason === 'FunctionError' ? framesOf(report.error) : undefined,
   };
