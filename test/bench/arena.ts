@@ -32,6 +32,8 @@ const ETCD_FOLDERS = [
   'events',
   'pods',
 ];
+// etcd times out on a deletion of 50,000 keys, so they go a part at a time.
+const RANGE_ENDS = [...Array.from({ length: 45 }, (_, index) => `site-${10 + 2 * index}`), 'site.'];
 const COUNTED = ['leases', 'pods', 'sites', 'configmaps', 'secrets', 'services', 'deployments', 'events'];
 
 export type Requests = Awaited<ReturnType<Arena['requests']>>;
@@ -158,12 +160,14 @@ export class Arena {
       JSON.parse(await send({ socketPath, method: 'POST', path }, JSON.stringify(body)));
     let revision = '';
     for (const folder of ETCD_FOLDERS) {
-      const [key, end] = ['site-', 'site.'].map((name) => btoa(`/registry/${folder}/default/${name}`));
-      revision = (await etcd('/v3/kv/deleterange', { key, range_end: end })).header.revision;
+      for (const bound of RANGE_ENDS) {
+        const [key, end] = ['site-', bound].map((name) => btoa(`/registry/${folder}/default/${name}`));
+        revision = (await etcd('/v3/kv/deleterange', { key, range_end: end })).header.revision;
+      }
     }
     const isEmpty = async (path: string) => !(await this.call('GET', `${path}?resourceVersion=0`)).includes('"site-');
     for (const path of [...Object.values(PATHS), SECRETS, PODS])
-      await until(() => isEmpty(path), `the cache of ${path} to empty`);
+      await until(() => isEmpty(path), `the cache of ${path} to empty`, 600_000);
     await etcd('/v3/kv/compaction', { revision, physical: true });
   }
 }
