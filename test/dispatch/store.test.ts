@@ -106,6 +106,22 @@ describe('what it serves', () => {
     expect(heldBy(storeOf(numbered, [CHILDREN], budget), numbered)).toEqual(numbered.slice(0, 19));
   });
 
+  test('what has only lost the labels of one watch, once it is read again', () => {
+    const store = storeOf([at(5)], [CHILDREN, READS]);
+    store.onChange(CHILDREN, 'delete', at(11));
+    put(store, at(11, { labels: {} }));
+    expect(versionIn(store)).toBe('11');
+  });
+
+  test("events after etcd has gone back in time, while another namespace's old versions are dropped", () => {
+    const other = { ...CHILDREN, namespace: 'other' };
+    const store = storeOf([], [CHILDREN, other], budget);
+    for (const live of numbered) put(store, { ...live, metadata: { ...live.metadata, namespace: 'other' } });
+    start(store, CHILDREN, 4);
+    for (const live of [at(5, { name: 'b' }), at(6, { name: 'c' }), at(7)]) store.onChange(CHILDREN, 'add', live);
+    expect(versionIn(store)).toBe('7');
+  });
+
   test('lower versions, once a new watch shows that etcd has gone back in time', () => {
     const store = storeOf([at(5), at(9, { name: 'b' })]);
     put(store, at(20));

@@ -230,3 +230,31 @@ test('a start sweeps once, however late the parents are listed', async () => {
   await sleep(1000);
   expect(sweeps()).toHaveLength(1);
 });
+
+test('a start lists the children once, and not the Secrets that it may read', async () => {
+  const it = await scene(cluster, proxy, copying);
+  const { logs } = await watch(copying, it);
+  await until(() => logs.some(({ message }) => message.startsWith('Swept')));
+  const selectorsOf = (plural) =>
+    proxy.requests
+      .map(({ url }) => new URL(url, proxy.url))
+      .filter(({ pathname, searchParams }) => pathname.endsWith(`/${plural}`) && Number(searchParams.get('limit')) > 1)
+      .map(({ searchParams }) => searchParams.get('labelSelector'));
+  const ofChildren = [expect.stringMatching(/^stillpoint.dev\/function=[^,]+$/)];
+  expect([selectorsOf('configmaps'), selectorsOf('secrets')]).toEqual([ofChildren, ofChildren]);
+});
+
+test('a pass that fails in the place of an echo is tried again', async () => {
+  const finished = vi.fn(() => ({ children: [] }));
+  const reconcile = async ({ get }) => finished(await get('Secret', 'key'));
+  const fn = thingFunction({ reads: [kind('Secret')], reconcile });
+  const it = await scene(cluster, proxy, fn);
+  let reads = 0;
+  // The first is the first pass's, the second the echo's, and the third that of the pass in its place.
+  proxy.intercept = ({ path }) =>
+    path.endsWith('/secrets/key') && [2, 3].includes(++reads) ? { code: 503 } : undefined;
+  await it.setSpec({ n: 1 });
+  await watch(fn, it);
+  await until(() => finished.mock.calls.length === 2);
+  expect(reads).toBeGreaterThan(3);
+});

@@ -30,6 +30,7 @@ interface Feed {
 interface Entry extends News {
   /** All of its kind. */
   feeds: Feed[];
+  namespace: string | undefined;
 }
 
 interface Held extends Entry {
@@ -43,11 +44,11 @@ interface Held extends Entry {
 }
 
 interface Noted extends Entry {
-  /** When the server said, without a version, that it has gone or moved on. Any event might be from before that. */
+  /** When the server said that it has gone or moved on. Only the answer to a later request can tell what followed. */
   evictedAt: number | undefined;
 }
 
-// Far more than change during one request.
+// Far more than change during one request. A watch that lags by more can bring back an evicted object, until it catches up.
 const MOST_NOTED = 10_000;
 // One large object must not push out many small ones.
 const LARGEST_SHARE = 1 / 16;
@@ -69,11 +70,13 @@ const isPastForgotten = (feeds: Feed[], { metadata }: LiveObject, scale: keyof N
     (feed) => !reaches(feed, metadata.namespace) || (feed.state !== 'starting' && value > feed.forgotten[scale]),
   );
 
-function forget({ feeds, version, at }: Entry): void {
-  for (const { forgotten } of feeds) {
-    forgotten.version = Math.max(forgotten.version, version);
-    forgotten.at = Math.max(forgotten.at, at);
-  }
+function forgetUpTo({ version, at }: News, { forgotten }: Feed): void {
+  forgotten.version = Math.max(forgotten.version, version);
+  forgotten.at = Math.max(forgotten.at, at);
+}
+
+function forget(entry: Entry): void {
+  for (const feed of entry.feeds) if (reaches(feed, entry.namespace)) forgetUpTo(entry, feed);
 }
 
 export class WatchedStore implements Store {
@@ -102,15 +105,15 @@ export class WatchedStore implements Store {
   }
 
   put(live: LiveObject, askedAt: number): void {
-    const [feeds, key, version] = [this.#feeds.get(kindKey(live)), objectKey(refOf(live)), versionOf(live)];
-    if (!feeds || !this.#isNews(key, version)) return;
+    const [feeds, ref, version] = [this.#feeds.get(kindKey(live)), refOf(live), versionOf(live)];
+    if (!feeds || !this.#isNews(ref, version)) return;
     // Any later change came after the question. So if a watch has told of one, that is still on record.
     const isCurrent =
       speakerFor(feeds, live)?.spec.type.apiVersion === live.apiVersion &&
       isPastForgotten(feeds, live, 'at', askedAt) &&
-      askedAt > (this.#noted.get(key)?.evictedAt ?? 0);
-    if (isCurrent) this.#hold(feeds, key, live);
-    else this.#note(feeds, key, version);
+      askedAt > (this.#noted.get(objectKey(ref))?.evictedAt ?? 0);
+    if (isCurrent) this.#hold(feeds, live);
+    else this.#note(feeds, ref, version);
   }
 
   offer(live: LiveObject, askedAt: number): void {
@@ -120,8 +123,8 @@ export class WatchedStore implements Store {
   }
 
   evict(ref: ObjectRef): void {
-    const [feeds, key] = [this.#feeds.get(kindKey(ref)), objectKey(ref)];
-    if (feeds) this.#note(feeds, key, (this.#held.get(key) ?? this.#noted.get(key))?.version ?? 0, nextInSequence());
+    const feeds = this.#feeds.get(kindKey(ref));
+    if (feeds) this.#note(feeds, ref, this.#versionOf(ref), nextInSequence());
   }
 
   markFenced(child: LiveObject, parentUid: string): void {
@@ -146,7 +149,7 @@ export class WatchedStore implements Store {
   onSynced(spec: WatchSpec, resourceVersion: string): void {
     const feed = this.#find(spec);
     if (feed.state === 'starting') {
-      forget({ feeds: [feed], version: Number(resourceVersion), at: nextInSequence() });
+      forgetUpTo({ version: Number(resourceVersion), at: nextInSequence() }, feed);
       if (spec.role === 'parents') for (const held of this.#held.values()) held.fencedFor = undefined;
     }
     feed.state = 'synced';
@@ -158,19 +161,20 @@ export class WatchedStore implements Store {
   }
 
   onChange(spec: WatchSpec, operation: ObjectChange['operation'], live: LiveObject): void {
-    const [feeds, key] = [this.#feeds.get(kindKey(spec.type)) ?? [], objectKey(refOf(live))];
-    // A deletion shows the object as it last was.
-    const version = versionOf(live) + Number(operation === 'delete');
+    const [feeds, ref, version] = [this.#feeds.get(kindKey(spec.type)) ?? [], refOf(live), versionOf(live)];
+    if (operation === 'delete') {
+      // It may only have lost the labels that this watch asks for, and still exist at this version.
+      if (version >= this.#versionOf(ref)) this.#note(feeds, ref, version, nextInSequence());
+      return;
+    }
     const speaker = speakerFor(feeds, live);
-    if (!this.#isNews(key, version) || (operation !== 'delete' && speaker?.spec !== spec)) return;
+    if (speaker?.spec !== spec || !this.#isNews(ref, version)) return;
     const isCurrent =
-      operation !== 'delete' &&
-      speaker &&
       givesBodies(speaker) &&
       isPastForgotten(feeds, live, 'version', version) &&
-      !this.#noted.get(key)?.evictedAt;
-    if (isCurrent) this.#hold(feeds, key, live, this.#held.get(key));
-    else this.#note(feeds, key, version);
+      !this.#noted.get(objectKey(ref))?.evictedAt;
+    if (isCurrent) this.#hold(feeds, live, this.#held.get(objectKey(ref)));
+    else this.#note(feeds, ref, version);
   }
 
   #find(spec: WatchSpec): Feed {
@@ -179,30 +183,37 @@ export class WatchedStore implements Store {
     return feed;
   }
 
+  /** The newest on record, or 0. */
+  #versionOf(ref: ObjectRef): number {
+    return (this.#held.get(objectKey(ref)) ?? this.#noted.get(objectKey(ref)))?.version ?? 0;
+  }
+
   /** An aggregated API may have versions that are no numbers, and so have no order. They are never news. */
-  #isNews(key: string, version: number): boolean {
-    const held = this.#held.get(key);
-    return held ? version > held.version : version >= (this.#noted.get(key)?.version ?? 0);
+  #isNews(ref: ObjectRef, version: number): boolean {
+    const known = this.#versionOf(ref);
+    return version > known || (version === known && !this.#held.has(objectKey(ref)));
   }
 
   /** @param previous Given only if no version lies between the two. */
-  #hold(feeds: Feed[], key: string, live: LiveObject, previous?: Held): void {
-    const version = versionOf(live);
+  #hold(feeds: Feed[], live: LiveObject, previous?: Held): void {
+    const [ref, version] = [refOf(live), versionOf(live)];
     const text = isTooDeep(live) ? undefined : JSON.stringify(live);
     if (!text || bytesOf(text) > this.#largestBytes) {
-      this.#note(feeds, key, version);
+      this.#note(feeds, ref, version);
       return;
     }
     const { contentSince = version, fencedFor } =
       previous && liveDigest(JSON.parse(previous.text)) === liveDigest(live) ? previous : {};
-    const { apiVersion } = live;
+    const [key, { apiVersion, namespace }] = [objectKey(ref), ref];
     this.#noted.delete(key);
-    this.#held.set(key, { feeds, version, at: nextInSequence(), apiVersion, text, contentSince, fencedFor });
+    this.#held.set(key, { feeds, namespace, version, at: nextInSequence(), apiVersion, text, contentSince, fencedFor });
   }
 
-  #note(feeds: Feed[], key: string, version: number, evictedAt = this.#noted.get(key)?.evictedAt): void {
+  #note(feeds: Feed[], ref: ObjectRef, version: number, evictedAt?: number): void {
+    const key = objectKey(ref);
+    const noted = { feeds, namespace: ref.namespace, version, at: nextInSequence() };
     this.#held.delete(key);
-    this.#noted.set(key, { feeds, version, at: nextInSequence(), evictedAt });
+    this.#noted.set(key, { evictedAt: evictedAt ?? this.#noted.get(key)?.evictedAt, ...noted });
   }
 
   /** Goes by versions and not by digests, since content that was changed and changed back came from a newer parent. */

@@ -79,11 +79,12 @@ export class Worker<Conclusion> {
     return Promise.resolve(undefined);
   }
 
-  async #atItsTurn(request: QueuedRequest): Promise<Conclusion | undefined> {
+  /** The premises end here, or a retry of the request could be found needless. */
+  async #atItsTurn({ premises, ...request }: QueuedRequest): Promise<Conclusion | undefined> {
     const { controller, metrics } = this.#instance;
-    const { premises, traceparent } = request;
     if (!this.#isWanted(qualifiedName(request))) return undefined;
-    if (!premises || !(await stillHold(traced(controller, traceparent), premises))) return this.#perform(request);
+    if (!premises || !(await stillHold(traced(controller, request.traceparent), premises)))
+      return this.#perform(request);
     metrics.add('stillpoint_echoes_total');
     return undefined;
   }
