@@ -2,6 +2,7 @@
 import { runsPods } from '../apply/workload.ts';
 import type { FunctionDefinition, PolicyRule } from '../definition/definition.ts';
 import { alarmSourceOf, rolloutStateOf } from '../definition/names.ts';
+import { WORKLOADS } from '../definition/release.ts';
 import { asFunction, type WatchedFunction } from '../hosts/watcher/watched-function.ts';
 import { builtinResource, type ResourceInfo } from '../kube/builtin-kinds.ts';
 import { canonicalJson } from '../kube/json.ts';
@@ -93,15 +94,23 @@ function crdGrants(kinds: readonly Kind[]): Grant[] {
   return resourceNames.length > 0 ? [{ rule }] : [];
 }
 
+const readGrant = (type: TypeRef, namespace: string, name?: string): Grant => ({
+  rule: {
+    apiGroups: [groupOf(type)],
+    resources: [`${type.kind.toLowerCase()}s`],
+    ...(name && { resourceNames: [name] }),
+    verbs: ['get'],
+  },
+  namespaces: [namespace],
+});
+
 /** An instance reads from its ServiceAccount and its workload which release is installed. */
 export function releaseGrants(name: string, workload: TypeRef, { namespace }: Installation): Grant[] {
-  const get = (type: TypeRef, only?: { resourceNames: string[] }): Grant => ({
-    rule: { apiGroups: [groupOf(type)], resources: [`${type.kind.toLowerCase()}s`], ...only, verbs: ['get'] },
-    namespaces: [namespace],
-  });
   // A ReplicaSet's name is not known ahead.
-  const replicaSets = sameKind(workload, DEPLOYMENT) ? [get({ ...DEPLOYMENT, kind: 'ReplicaSet' })] : [];
-  return [...[ACCOUNT, workload].map((type) => get(type, { resourceNames: [name] })), ...replicaSets];
+  const replicaSets = sameKind(workload, DEPLOYMENT)
+    ? [readGrant({ ...DEPLOYMENT, kind: 'ReplicaSet' }, namespace)]
+    : [];
+  return [...[ACCOUNT, workload].map((type) => readGrant(type, namespace, name)), ...replicaSets];
 }
 
 /** The replicas of a Deployment split the parents by which of their pods are Ready. */
@@ -119,17 +128,21 @@ export const sourceGrants = (
     namespaces: watch.namespaced ? watchNamespaces : undefined,
   }));
 
-/** It watches as far as the function reaches. */
-export const watcherGrants = (outlines: readonly WatchedFunction[], { watchNamespaces }: Installation): Grant[] =>
-  outlines.flatMap((outline) =>
-    [outline.resource, ...outline.owns, ...outline.reads].map((kind) => ({
+/** It watches as far as the function reaches, and reads the function's Service to notice another release. */
+export const watcherGrants = (
+  outlines: readonly WatchedFunction[],
+  { namespace, watchNamespaces }: Installation,
+): Grant[] =>
+  outlines.flatMap((outline) => [
+    ...[outline.resource, ...outline.owns, ...outline.reads].map((kind) => ({
       rule: ruleOn(kind, ['get', 'list', 'watch']),
       namespaces:
         kind.namespaced && (kind === outline.resource || isConfined(asFunction(outline), kind))
           ? watchNamespaces
           : undefined,
     })),
-  );
+    ...(outline.operator ? [readGrant(WORKLOADS.knative, namespace, outline.operator)] : []),
+  ]);
 
 export const roleNameOf = (account: string, namespace: string): string => `stillpoint:${namespace}:${account}`;
 

@@ -26,11 +26,13 @@ export interface WatcherNeeds {
 }
 
 export function watcherNeedsOf(
-  { functions, settings }: OperatorDefinition,
+  { name: operator, functions, settings }: OperatorDefinition,
   image: string,
   source?: Source,
 ): WatcherNeeds | undefined {
-  const outlines = functions.flatMap((fn) => watchedFunctionOf(fn, (kind) => needsWatcher(kind, source)) ?? []);
+  const outlines = functions
+    .flatMap((fn) => watchedFunctionOf(fn, (kind) => needsWatcher(kind, source)) ?? [])
+    .map((outline) => (source === 'builtin' ? { ...outline, operator } : outline));
   const { nodeSelector, tolerations, affinity } = settings;
   const imagePullSecrets = settings.imagePullSecrets.map((name) => ({ name }));
   const placement = withoutEmpty({ imagePullSecrets, nodeSelector, tolerations, affinity });

@@ -53,7 +53,7 @@ export function serveWatchers(watchers: readonly Watcher[]): App['fetch'] {
   app.use(bodyLimit({ maxSize: MAX_BODY_BYTES }));
   for (const watcher of watchers) {
     app.post(`/functions/${watcher.functionName}`, async (c) => {
-      watcher.handle(c.req.header(), await c.req.text());
+      await watcher.handle(c.req.header(), await c.req.text());
       return c.body(null, 204);
     });
   }

@@ -1,11 +1,13 @@
 // What wakes a function on Knative and what must not, told once for each source. Each step builds on those before it.
 import { describe, expect, test } from 'vitest';
 import { inParallel } from '../../shared/kube/parallel.ts';
-import { numbered, plays, secondsOf, useUser } from './user.ts';
+import { until } from '../support/until.ts';
+import { numbered, plays, registry, secondsOf, useUser } from './user.ts';
 
 describe.runIf(plays('knative')).each(['apiserver', 'builtin'])('--source %s', (source) => {
   const user = useUser(['--source', source]);
   const apart = '--installation=apart';
+  const inHome = (apiVersion, kind, name) => ({ apiVersion, kind, namespace: user.operators, name });
 
   test.for([
     ['--oidc', 'authentication-oidc'],
@@ -44,13 +46,24 @@ describe.runIf(plays('knative')).each(['apiserver', 'builtin'])('--source %s', (
     expect(seconds).toBeLessThanOrEqual(60);
   });
 
-  test.runIf(source === 'builtin')('needless sweeps are left out, unless the watcher is away', async ({ annotate }) => {
-    const inHome = (apiVersion, kind, name) => ({ apiVersion, kind, namespace: user.operators, name });
+  test.runIf(source === 'builtin')('another image reaches the parents of a function that rests', async () => {
+    await user.write('Greeting', ['loud'], { text: 'hello', excited: true });
+    await user.sees('loud', 'hello!');
     await user.hasPods('greeting', 0);
     await user.client.patch(inHome('sources.knative.dev/v1', 'PingSource', 'greeting-sweep'), {
       spec: { schedule: '* * * * *' },
     });
-    await user.hasPods('greeting', 1);
+    for (const pods of [1, 0]) await user.hasPods('greeting', pods);
+
+    await user.build('greeting-next', 'next');
+    await user.client.patch(inHome('serving.knative.dev/v1', 'Service', 'greeting'), [
+      { op: 'replace', path: '/spec/template/spec/containers/0/image', value: `${registry}/greeting:next` },
+    ]);
+    await until(async () => (await user.child('loud')).data.text === 'hello!!!', 'the new release', 180_000);
+  });
+
+  test.runIf(source === 'builtin')('needless sweeps are left out, unless the watcher is away', async ({ annotate }) => {
+    for (const pods of [0, 1]) await user.hasPods('greeting', pods);
     await annotate(`A sweep kept a pod for ${await secondsOf(() => user.hasPods('greeting', 0))} s.`);
     expect(await user.mostPods('greeting', 130)).toBe(0);
 

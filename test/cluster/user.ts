@@ -56,9 +56,12 @@ export function useUser(flags: string[]) {
 
     kubectl: async (...args: string[]) => (await run('kubectl', args)).stdout,
 
+    build: (name: string, tag: string) =>
+      stillpoint('build', ...files([name]), '--registry', registry, '--base', base, '--tag', tag),
+
     /** As GitOps does it: `build`, then `manifests` into a server-side apply. */
     async applyManifests(name: string, tag: string) {
-      await stillpoint('build', ...files([name]), '--registry', registry, '--base', base, '--tag', tag);
+      await user.build(name, tag);
       const manifests = await stillpoint('manifests', ...files([name]), ...install, '--tag', tag);
       const applying = run('kubectl', ['apply', '--server-side', '--force-conflicts', '--filename', '-']);
       applying.child.stdin.end(manifests);

@@ -25,3 +25,14 @@ test("nor does a reply to another process's sweep", () => {
   gate.onRest({ epoch: earlier.epochToSweep(0), until: 70 });
   expect(gate.epochToSweep(10)).toBeDefined();
 });
+
+test('another release ends the rest, and the same one does not', () => {
+  const gate = new SweepGate();
+  gate.onRelease('one');
+  gate.onRest({ epoch: gate.epochToSweep(0), until: 70 });
+  const isSweptUnder = (release) => {
+    gate.onRelease(release);
+    return !!gate.epochToSweep(10);
+  };
+  expect(['one', 'two'].map(isSweptUnder)).toEqual([false, true]);
+});

@@ -10,11 +10,18 @@ export class SweepGate {
   /** Names the time since the last change. Nobody can guess it, so a forged reply puts off no sweep. */
   #epoch?: string;
   #restsUntil = 0;
+  #release?: string;
 
   /** Something has been sent, or may have been missed. */
   onChange(): void {
     this.#epoch = undefined;
     this.#restsUntil = 0;
+  }
+
+  /** @param release Stands for the code that a sweep would run now. Another may want other children. */
+  onRelease(release: string): void {
+    if (release !== this.#release) this.onChange();
+    this.#release = release;
   }
 
   onRest({ epoch, until }: RestMessage): void {

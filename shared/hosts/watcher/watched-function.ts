@@ -20,6 +20,8 @@ export interface WatchedFunction {
   reads: ReadKind[];
   /** Otherwise parents are watched only to learn what they read. */
   sendsParents: boolean;
+  /** The name of the Knative Service that runs it. Left out where the function never rests. */
+  operator?: string;
 }
 
 /** Undefined if the function has no kind that `isSent`. */

@@ -1,5 +1,6 @@
 // The watches of `--target kubernetes`, as a source of events for a function on Knative.
 import { SERVERLESS_LABEL } from '../../definition/names.ts';
+import { WORKLOADS } from '../../definition/release.ts';
 import { Informer, type InformerHandlers, type WatchObserver } from '../../dispatch/informer/informer.ts';
 import { type WatchSpec, watchSpecsOf } from '../../dispatch/informer/watch-specs.ts';
 import { WorkQueue } from '../../dispatch/queue/work-queue.ts';
@@ -11,7 +12,8 @@ import { encode, type Sender } from '../../events/encode.ts';
 import { encodeChange } from '../../events/encode-change.ts';
 import type { Sink } from '../../events/sink.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { MissingKindError, messageOf } from '../../kube/errors.ts';
+import { MissingKindError, messageOf, unlessKindIsMissing } from '../../kube/errors.ts';
+import { canonicalJson, valueAt } from '../../kube/json.ts';
 import { objectKey } from '../../kube/objects.ts';
 import type { Controller } from '../../reconcile/context/controller.ts';
 import type { Log } from '../../telemetry/log.ts';
@@ -89,13 +91,30 @@ export class Watcher {
   }
 
   /** Takes the ping of the sweep's schedule, or a sweep's reply. It tells the caller nothing, who may be anyone. */
-  handle(headers: Record<string, string>, body: string): void {
+  async handle(headers: Record<string, string>, body: string): Promise<void> {
     const { message } = decode(this.#fn.name, headers, body);
     if (message.about === 'rest') this.#gate.onRest(message);
     if (message.about !== 'sweep') return;
+    await this.#readRelease().then(
+      (release) => this.#gate.onRelease(release),
+      () => this.#gate.onChange(),
+    );
     if (this.whyUnready()) this.#gate.onChange();
     const epoch = this.#gate.epochToSweep(this.#options.client.serverTime());
     if (epoch) this.#sendSweep(epoch);
+  }
+
+  /** A new image or pinned traffic changes nothing that is watched. */
+  async #readRelease(): Promise<string> {
+    const { client } = this.#options;
+    const { name, operator = name } = this.#fn;
+    const ref = { ...WORKLOADS.knative, namespace: client.connection.namespace, name: operator };
+    const service = await client.get(ref).catch(unlessKindIsMissing);
+    return canonicalJson([
+      service?.metadata.uid,
+      service?.metadata.generation,
+      valueAt(service, ['status', 'traffic']),
+    ]);
   }
 
   #sendSweep(epoch?: string): void {
