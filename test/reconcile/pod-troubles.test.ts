@@ -70,6 +70,8 @@ describe('in the status', () => {
   const owns = ['Deployment', 'StatefulSet', 'DaemonSet', 'Job', 'Pod', 'Secret'].map((name) => kind(name));
   const fn = thingFunction({ owns });
   const looks = ({ requests }) => requests.filter(({ path }) => /\/(pods|events)$/.test(path));
+  // The sentence before it follows the workload's status, which its controller writes in several steps.
+  const aboutThePod = ({ message, ...condition }) => [condition, message.slice(message.indexOf('. Pod '))];
   const dueOf = ({ parent }) => Date.parse(parent.status.stillpoint.due);
 
   async function start() {
@@ -115,7 +117,7 @@ describe('in the status', () => {
 
     await it.report(waiting('ImagePullBackOff', 'Back-off pulling image'));
     const again = await it.reconcile();
-    expect([again.ready, dueOf(again)]).toEqual([ready, Number.NaN]);
+    expect([aboutThePod(again.ready), dueOf(again)]).toEqual([aboutThePod(ready), Number.NaN]);
   });
 
   test.each(['Deployment', 'StatefulSet', 'DaemonSet', 'Job'])('a %s beyond its quota', async (type) => {
@@ -141,7 +143,7 @@ describe('in the status', () => {
       ages.push((it.clock.time - born) / 1000);
       result = await it.reconcile();
     }
-    expect([ages, result.ready]).toEqual([[5, 15, 30, 60, 120, 300, 600], ready]);
+    expect([ages, aboutThePod(result.ready)]).toEqual([[5, 15, 30, 60, 120, 300, 600], aboutThePod(ready)]);
 
     proxy.reset();
     await sweepToTheEnd(it.instance());
