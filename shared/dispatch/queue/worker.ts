@@ -79,8 +79,8 @@ export class Worker<Conclusion> {
     return Promise.resolve(undefined);
   }
 
-  /** The premises end here, or a retry of the request could be found needless. */
-  async #atItsTurn({ premises, ...request }: QueuedRequest): Promise<Conclusion | undefined> {
+  /** What marks a request as a possible echo ends here, or a retry of it could be found needless. */
+  async #atItsTurn({ premises, version: _checked, ...request }: QueuedRequest): Promise<Conclusion | undefined> {
     const { controller, metrics } = this.#instance;
     if (!this.#isWanted(qualifiedName(request))) return undefined;
     if (!premises || !(await stillHold(traced(controller, request.traceparent), premises)))

@@ -176,8 +176,7 @@ export class DeploymentHost implements Host {
 
   #retry(key: string): void {
     const request = this.#interrupted.get(key)?.request;
-    if (request && this.#replicas.isOurs(key))
-      void this.#worker.run({ ...request, cause: 'retry', lane: 'timer', version: undefined });
+    if (request && this.#replicas.isOurs(key)) void this.#worker.run({ ...request, cause: 'retry', lane: 'timer' });
     else this.#interrupted.delete(key);
   }
 }
