@@ -241,7 +241,7 @@ async function afterEffect(run: Run, access: Access, read: Observed): Promise<Ob
     throw error;
   }
   access.reader.startOver(clientOf(run));
-  return withItsFailure(await observeFor(run, access));
+  return withItsFailure(await observeFor(run, access, { wasNew: read.isNew }));
 }
 
 const clientOf = ({ controller, deadline }: Run): KubeClient => controller.client.within({ signal: deadline.signal });

@@ -44,7 +44,7 @@ async function destroy(...objects) {
 }
 
 /** Its record keeps the format that it was first made with. */
-const store = thingFunction({
+const storing = {
   owns: [kind('ConfigMap', { anywhere: true }), kind('Secret', { anywhere: true })],
   async reconcile({ parent: { spec }, live, once }) {
     const metadata = { namespace: spec.namespace };
@@ -56,13 +56,16 @@ const store = thingFunction({
       children: [configMap('record', { format }, { metadata }), spec.extra && configMap('extra', {}, { metadata })],
     };
   },
-});
+};
+const store = thingFunction(storing);
 
 describe('a restore', () => {
   test.each([
-    ['stripped', () => ({})],
-    ['stale', ({ metadata }) => ({ ownerReferences: metadata.ownerReferences })],
-  ])('with %s owner references keeps what a child holds, and prunes what is unwanted', async (_, metadataOf) => {
+    ['stripped owner references', () => ({}), {}],
+    ['stale owner references', ({ metadata }) => ({ ownerReferences: metadata.ownerReferences }), {}],
+    ['an effect that runs first', () => ({}), { effect: () => ({}) }],
+  ])('with %s keeps what a child holds, and prunes what is unwanted', async (_, metadataOf, hooks) => {
+    const store = thingFunction({ ...storing, ...hooks });
     const it = await scene(cluster, proxy, store);
     await it.want({ format: 'old', extra: true });
     const children = [await it.get('ConfigMap', 'record'), await it.get('ConfigMap', 'extra')];

@@ -1,7 +1,15 @@
 // The requests that a reconcile saves, and what still holds without them.
 import { beforeAll, expect, test } from 'vitest';
 import { useCluster } from '../support/cluster.ts';
-import { configMap, installThings, resourceEvent, scene, service, workload } from '../support/operator.ts';
+import {
+  configMap,
+  installThings,
+  resourceEvent,
+  scene,
+  service,
+  thingFunction,
+  workload,
+} from '../support/operator.ts';
 import { useProxy } from '../support/proxy.ts';
 
 const cluster = useCluster();
@@ -21,6 +29,24 @@ async function settled(children) {
   const it = await scene(cluster, proxy);
   return { it, first: await it.desire(children) };
 }
+
+test.each([
+  ['without an effect', {}],
+  ['with an effect', { effect: () => ({}) }],
+])("a new parent's children are created with no read and no dry run, %s", async (_, hooks) => {
+  const it = await scene(cluster, proxy, thingFunction(hooks));
+  const first = await it.desire([configMap('a'), service('a')]);
+  const others = steps(first).filter((step) => !/ (things|leases)/.test(step));
+  expect(others.sort()).toEqual(['PATCH configmaps/a', 'PATCH services/a']);
+  expect((await it.reconcile()).writes).toEqual([]);
+});
+
+test("what a new parent's effect made under a child's name is not written over", async () => {
+  const effect = () => it.given(configMap('a', { other: 'theirs' })).then(() => ({}));
+  const it = await scene(cluster, proxy, thingFunction({ effect }));
+  const { synced } = await it.desire([configMap('a', { v: 'ours' })]);
+  expect([synced.reason, (await it.get('ConfigMap', 'a')).data]).toEqual(['AdoptionRefused', { other: 'theirs' }]);
+});
 
 test('an edit of one value needs no dry run', async () => {
   const { it } = await settled([configMap('a', { v: '1' })]);

@@ -42,6 +42,8 @@ export interface SearchOptions {
   thorough?: boolean;
   /** Do that if it has no ledger. */
   mayBeRestored?: boolean;
+  /** It had no ledger when this pass began. What the effect has stored since says nothing of its children. */
+  wasNew?: boolean;
   /** What this process knows of the parent's last rewrites. */
   remembered?: Remembered;
   /** Entries that an earlier pass made, and could not store. */
@@ -57,12 +59,12 @@ export async function observe(
   fn: FunctionDefinition,
   reader: Reader,
   parent: LiveObject,
-  { candidates = [], thorough, mayBeRestored, remembered, entries = [], listed }: SearchOptions = {},
+  { candidates = [], thorough, mayBeRestored, wasNew, remembered, entries = [], listed }: SearchOptions = {},
 ): Promise<Observed> {
   const { ledgerOf, revisionOf } = parentKindOf(fn);
   const [stored, revision, name] = [ledgerOf(parent), revisionOf(parent), nameOf(parent)];
   const [ledger, state] = [stored ?? {}, inventoryState(fn, stored)];
-  const isNew = state === 'new' && !thorough && !mayBeRestored && !listed;
+  const isNew = (wasNew ?? state === 'new') && !thorough && !mayBeRestored && !listed;
   // Where there is nothing to remember, a parent that has been reconciled has no ledger either.
   const isSameRevision =
     (ledger.revision ?? remembered?.revision ?? (!stored && state === 'partial' ? revision : '')) === revision;
