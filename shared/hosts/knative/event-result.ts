@@ -15,6 +15,6 @@ export interface EventResult {
   carried?: Timer[];
   /** Where a sweep that ran out of time is to go on. */
   after?: string;
-  /** See `SweepPage.restsUntil`. */
-  restsUntil?: number;
+  /** For a source that asked, with its `epoch`, how long it may leave sweeps out. See `SweepPage.restsUntil`. */
+  rest?: { epoch: string; until: number };
 }

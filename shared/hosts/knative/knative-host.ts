@@ -58,16 +58,11 @@ export class KnativeHost implements Host {
   handle(message: Message, context: EventContext): Promise<EventAnswer> {
     const working =
       message.about === 'object' ? this.#onChange(this.#router.slim(message), context) : this.#work(message, context);
-    return this.#answer(message.about, working, context, 'epoch' in message ? message.epoch : undefined);
+    return this.#answer(message.about, working, context);
   }
 
-  async #answer(
-    about: Message['about'],
-    working: Promise<EventResult>,
-    context: EventContext,
-    epoch?: string,
-  ): Promise<EventAnswer> {
-    const { done, carried = [], after, restsUntil } = await working;
+  async #answer(about: Message['about'], working: Promise<EventResult>, context: EventContext): Promise<EventAnswer> {
+    const { done, carried = [], after, rest } = await working;
     const timers = [...carried, ...done.flatMap((one) => one.timers.splice(0))];
     const withoutReply = (): Promise<boolean> => this.#requeue.ringBy(timers);
     const replying = (next: OwnMessage): EventAnswer => ({
@@ -75,7 +70,7 @@ export class KnativeHost implements Host {
       withoutReply,
     });
     if (after !== undefined) return replying({ about: 'sweep', after, timers });
-    if (epoch && restsUntil && timers.length === 0) return replying({ about: 'rest', epoch, until: restsUntil });
+    if (rest && timers.length === 0) return replying({ about: 'rest', ...rest });
     // A 503 cannot carry a reply. Where the failed parent has its own retry, going on with that matters more.
     const leavesRetryToTimer = about === 'sweep' || about === 'alarm' || (about === 'timer' && timers.length > 0);
     const error = done.find((one) => one.error && !(one.error.isRecorded && leavesRetryToTimer))?.error;
@@ -113,8 +108,10 @@ export class KnativeHost implements Host {
         return this.#onTimers(message.timers, traceparent);
       case 'alarm':
         return this.#pingEvents.onAlarm(traceparent);
-      case 'sweep':
-        return { ...(await this.#pingEvents.onSweep(message.after ?? '', traceparent)), carried: message.timers };
+      case 'sweep': {
+        const { after = '', epoch, timers } = message;
+        return { ...(await this.#pingEvents.onSweep(after, traceparent, epoch)), carried: timers };
+      }
       case 'rest':
       case 'nothing':
         return { done: [] };

@@ -13,7 +13,7 @@ import { inParallel } from '../../kube/parallel.ts';
 import type { Conclusion, EventResult } from './event-result.ts';
 import type { Requeuer } from './requeue.ts';
 
-type Swept = EventResult & { afterwards: QueuedRequest[] };
+type Swept = EventResult & { afterwards: QueuedRequest[]; restsUntil?: number };
 
 // Well within the time for which a Trigger waits for its answer.
 const TURN_MS = 20_000;
@@ -38,10 +38,11 @@ export class PingEvents {
     this.#sweeps = new WorkQueue(1, ({ after, traceparent }) => this.#sweep(after, traceparent));
   }
 
-  async onSweep(after: string, traceparent: string | undefined): Promise<EventResult> {
-    const { afterwards, done, ...rest } = await this.#sweeps.add(after, { after, traceparent });
-    const last = await this.#takeTurn(afterwards, this.#instance.clock.now() + TURN_MS);
-    return { ...rest, done: [...done, ...last.done] };
+  async onSweep(after: string, traceparent: string | undefined, epoch?: string): Promise<EventResult> {
+    const swept = await this.#sweeps.add(after, { after, traceparent });
+    const last = await this.#takeTurn(swept.afterwards, this.#instance.clock.now() + TURN_MS);
+    const rest = epoch && swept.restsUntil ? { epoch, until: swept.restsUntil } : undefined;
+    return { done: [...swept.done, ...last.done], after: swept.after, rest };
   }
 
   async onAlarm(traceparent: string | undefined): Promise<EventResult> {
