@@ -1,5 +1,5 @@
 // The folder that `chart` or `olm` writes, which may hold the user's own files too.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { UsageError } from '../kube/errors.ts';
@@ -7,6 +7,8 @@ import { UsageError } from '../kube/errors.ts';
 /** Files without the mark are the user's, and stay as they are. */
 export async function replaceGenerated(folder: string, files: Record<string, string>, mark: string): Promise<void> {
   if (folder === '') throw new UsageError('--out is empty. For this folder, give a dot.');
+  if (existsSync(folder) && !statSync(folder).isDirectory())
+    throw new UsageError(`--out must be a folder, and ${folder} is a file.`);
   const isOurs = (file: string): boolean => readFileSync(file, 'utf8').includes(mark);
   const paths = Object.keys(files).map((name) => path.join(folder, name));
   const taken = paths.filter((file) => existsSync(file) && !isOurs(file));

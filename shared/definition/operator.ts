@@ -81,8 +81,13 @@ export const LONE_WEBHOOK =
 /** A lone function is installed as an operator of its own name. */
 export function operatorOf(definition: Definition): OperatorDefinition {
   if (isWebhook(definition as unknown)) throw new UsageError(LONE_WEBHOOK);
-  if ('functions' in definition) return definition;
-  return { name: definition.name, functions: [definition], webhooks: [], settings: definition.settings };
+  if (valueAt(definition, ['functions'])) return definition as OperatorDefinition;
+  if (!valueAt(definition, ['resource']))
+    throw new UsageError(
+      'Give the result of defineFunction or defineOperator, which a file has as its default export.',
+    );
+  const fn = definition as FunctionDefinition;
+  return { name: fn.name, functions: [fn], webhooks: [], settings: fn.settings };
 }
 
 export const hasFunctions = ({ functions }: OperatorDefinition): boolean => functions.length > 0;

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { KindName } from '../definition/definition.ts';
 import { type Duration, toMilliseconds } from '../definition/duration.ts';
-import type { Definition } from '../definition/operator.ts';
+import { type Definition, operatorOf } from '../definition/operator.ts';
 import { CRD } from '../deploy/installed-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { UsageError } from '../kube/errors.ts';
@@ -87,7 +87,9 @@ export class TestCluster {
     const definitions = [functions].flat();
     // No rollout has a record of what a plain deploy changes, so after one all code counts as a new release.
     if (!staged) this.#releases = new WeakMap();
-    const builds = definitions.map((one) => [one.name, remembered(this.#releases, one, randomUUID)] as const);
+    const builds = definitions.map(
+      (one) => [operatorOf(one).name, remembered(this.#releases, one, randomUUID)] as const,
+    );
     await this.#runtime.deploy(definitions, staged ? new Map(builds) : undefined, staged);
   }
 

@@ -110,3 +110,6 @@ test("kubeConfig acts under the function's account, with the rights in rbac, als
 
 test('a target that does not exist is refused by name', () =>
   expect(startCluster(fn, { target: 'deno' })).rejects.toThrow('target is "deno". Give knative or kubernetes.'));
+
+test('a module in the place of its default export is refused in words', () =>
+  expect(startCluster({ default: fn })).rejects.toThrow('Give the result of defineFunction or defineOperator'));
