@@ -202,6 +202,8 @@ test('writing again replaces only what was generated', async () => {
     expect.stringContaining('did not write theirs/values.yaml'),
     'mine: true',
   ]);
+  const ontoFile = await stillpoint(['chart', 'notes.ts', '--out', 'theirs/values.yaml', ...REGISTRY]);
+  expect(ontoFile.stderr).toContain('--out must be a folder, and theirs/values.yaml is a file.');
 });
 
 test('install, upgrade, roll back, uninstall and install again', async () => {
@@ -306,6 +308,22 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
   expect(await cluster.kubectl(['get', 'note', '-n', namespace, '-o', 'name'])).toBe('note.example.com/kept\n');
   await release('install', 'notes-2');
   await installed();
+});
+
+test('Helm takes over the CRDs and policies that `undeploy` leaves', async () => {
+  const namespace = await cluster.namespace();
+  const { stdout } = await stillpoint(['manifests', WEBSITE, '-n', namespace, ...REGISTRY, '--target', 'kubernetes']);
+  await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-f', '-'], stdout);
+  const undeployed = await stillpoint(['undeploy', WEBSITE, '-n', namespace], {
+    env: { KUBECONFIG: cluster.kubeconfig },
+  });
+  expect(undeployed).toMatchObject({ code: 0 });
+  await chart('website', [WEBSITE]);
+  const install = (...flags) => helm('upgrade', '--install', 'website', 'website', '-n', namespace, ...flags);
+  await expect(install()).rejects.toThrow('cannot be imported into the current release');
+  await install('--take-ownership', '--force-conflicts');
+  await install();
+  expect(await get(kinds.DEPLOYMENT, namespace, 'website')).toBeDefined();
 });
 
 describe('for Knative', () => {
