@@ -1,9 +1,11 @@
 // The requests that a reconcile saves, and what still holds without them.
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { useCluster } from '../support/cluster.ts';
 import {
   configMap,
   installThings,
+  kind,
+  object,
   resourceEvent,
   scene,
   service,
@@ -46,6 +48,36 @@ test("what a new parent's effect made under a child's name is not written over",
   const it = await scene(cluster, proxy, thingFunction({ effect }));
   const { synced } = await it.desire([configMap('a', { v: 'ours' })]);
   expect([synced.reason, (await it.get('ConfigMap', 'a')).data]).toEqual(['AdoptionRefused', { other: 'theirs' }]);
+});
+
+describe.each([
+  object('PersistentVolumeClaim', 'a', {
+    spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+  }),
+  workload('Job', 'a'),
+  workload('StatefulSet', 'a'),
+  { ...configMap('a'), stillpoint: { retain: true } },
+])('a new $kind that pruning would not undo is not created', (child) => {
+  const owns = [kind(child.kind), kind('Service')];
+
+  test.each([
+    ['deleted', async (it) => cluster.client.delete(await it.parent())],
+    ['edited', (it) => it.setSpec({ isWanted: false })],
+  ])('for a parent that is %s while the function runs', async (_, change) => {
+    async function reconcile({ parent }) {
+      if (parent.spec.isWanted) await change(it);
+      return { children: parent.spec.isWanted ? [child] : [] };
+    }
+    const it = await scene(cluster, proxy, thingFunction({ owns, reconcile }));
+    expect((await it.want({ isWanted: true })).childWrites).toEqual([]);
+  });
+
+  test("beside a child whose name is someone else's", async () => {
+    const it = await scene(cluster, proxy, thingFunction({ owns }));
+    await it.given(service('a', { selector: { app: 'theirs' } }));
+    const { synced, childWrites } = await it.desire([child, service('a')]);
+    expect([synced.reason, childWrites]).toEqual(['AdoptionRefused', []]);
+  });
 });
 
 test('an edit of one value needs no dry run', async () => {

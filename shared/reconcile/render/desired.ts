@@ -4,6 +4,7 @@ import type { ChildOptions } from '../../definition/definition.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import { type Condition, type KubeObject, kindKey, type LiveObject, type ObjectRef } from '../../kube/objects.ts';
 import type { ObserveOptions } from '../observe/child.ts';
+import type { Observed } from '../observe/observe.ts';
 import type { ChildEntry, Generated } from '../parent/ledger.ts';
 
 /** What a function asks for. */
@@ -112,6 +113,14 @@ export const observeOptionsFor = ({ options, object }: DesiredChild): ObserveOpt
 
 export const mayRestart = ({ object, options }: DesiredChild): boolean =>
   !options.runOnce && (!!options.recreate || !!runningPodsPath(object));
+
+/** Deleting it does not undo it: it is retained, does its work once, or has claims made for it. */
+const hasLastingEffect = ({ ref, options, generated }: DesiredChild): boolean =>
+  !generated && (!!options.retain || ['batch/Job', 'apps/StatefulSet'].includes(kindKey(ref)));
+
+/** A new parent's children can do without reads and dry runs, if a mistake would only have to be pruned. */
+export const mayCreateUnread = ({ isNew }: Observed, { children }: Desired): boolean =>
+  isNew && !children.some(hasLastingEffect);
 
 export const NOT_YET: Desired = { children: [], isComplete: false };
 

@@ -18,7 +18,7 @@ import { isVisible, refusalToTake } from '../observe/ownership.ts';
 import type { ChildEntry } from '../parent/ledger.ts';
 import { parentKindOf } from '../parent/parent-kind.ts';
 import { callAuthor, type Hook } from './call.ts';
-import { type Desired, type DesiredChild, isClaim, observeOptionsFor } from './desired.ts';
+import { type Desired, type DesiredChild, isClaim, mayCreateUnread, observeOptionsFor } from './desired.ts';
 import { toDesiredChildren } from './desired-child.ts';
 import { toConditions, toStatusFields, toWait, toWakeTime } from './hook-result.ts';
 import { type HookOptions, Lookups } from './lookups.ts';
@@ -54,10 +54,11 @@ export async function render(before: Observed, hookOptions: HookOptions): Promis
     const desired = withParentStatus(lookups, await callReconcile(lookups));
     assertRoomFor(before, desired);
     const stored = after(before, lookups.steps);
+    const isBlind = mayCreateUnread(stored, desired);
     const unread = desired.children.filter(({ key, ref, options }) => {
       if (options.readyWhen || options.patch) return true;
       const wasAskedFor = lookups.liveKinds.has(kindKey(ref)) || lookups.seen.has(key) || lookups.generated.has(key);
-      return !stored.children.has(key) && !stored.isListed && (!stored.isNew || wasAskedFor);
+      return !stored.children.has(key) && !stored.isListed && (!isBlind || wasAskedFor);
     });
     const observed = await withChildren(
       stored,
