@@ -3,11 +3,13 @@ import { beforeAll, expect, test } from 'vitest';
 import { RELEASE_ANNOTATION } from '../../shared/definition/names.ts';
 import { ACCOUNT, SERVICE } from '../../shared/deploy/installed-kinds.ts';
 import { manifestsOf } from '../../shared/deploy/manifests.ts';
+import { encode } from '../../shared/events/encode.ts';
 import { refOf } from '../../shared/kube/objects.ts';
 import { containerVariables } from '../../shared/local/knative/service.ts';
 import { assertInstalled } from '../../shared/reconcile/writer/installed-release.ts';
 import { readConfig } from '../../shared/runtime/config.ts';
 import { useCluster } from '../support/cluster.ts';
+import { installThings, startInstance, thingFunction } from '../support/operator.ts';
 import { until } from '../support/until.ts';
 import { CONFIG_MAP, DEPLOYMENT, functionNamed } from './support/functions.ts';
 import { openCrd } from './support/knative.ts';
@@ -34,7 +36,14 @@ async function install(namespace, target, tag = '1') {
         () => true,
         (error) => (error.name === 'Unavailable' ? false : Promise.reject(error)),
       );
-    return { id: release.id, mayWrite };
+    async function letsSweepsRest() {
+      const { send } = startInstance(thingFunction(), cluster, { env: { ...variables, ...more } });
+      const { reply } = await send(
+        encode({ functionName: 'things' }, { about: 'sweep', timers: [], epoch: 'one' }, { hops: 0 }),
+      );
+      return !!reply;
+    }
+    return { id: release.id, mayWrite, letsSweepsRest };
   };
   return { workload, pod };
 }
@@ -69,6 +78,18 @@ test("the Revision with most of a Service's traffic writes", async () => {
   expect(await writers(old, swapped)).toEqual([false, true]);
   await route(['a-2', 40], ['a-1', 30], ['a-1', 30]);
   expect(await writers(old, swapped)).toEqual([true, false]);
+});
+
+test('a Revision that does not write lets no sweep rest, though it gets some of the traffic', async () => {
+  await installThings(cluster);
+  const { workload, pod } = await install(await cluster.namespace(), 'knative');
+  const traffic = [
+    { revisionName: 'a-1', percent: 40 },
+    { revisionName: 'a-2', percent: 60 },
+  ];
+  await cluster.client.patch(refOf(workload), { status: { traffic } }, { subresource: 'status' });
+  const answers = traffic.map(({ revisionName }) => pod({ K_REVISION: revisionName }).letsSweepsRest());
+  expect(await Promise.all(answers)).toEqual([false, true]);
 });
 
 test.each(['kubernetes', 'knative'])("on %s, the workload's template decides if no controller does", async (target) => {

@@ -10,6 +10,7 @@ import { sweep } from '../../dispatch/sweep/sweep.ts';
 import { type Timer, timerRequest, timersOf } from '../../dispatch/timer.ts';
 import { qualifiedName } from '../../kube/objects.ts';
 import { inParallel } from '../../kube/parallel.ts';
+import { assertInstalled } from '../../reconcile/writer/installed-release.ts';
 import type { Conclusion, EventResult } from './event-result.ts';
 import type { Requeuer } from './requeue.ts';
 
@@ -41,7 +42,8 @@ export class PingEvents {
   async onSweep(after: string, traceparent: string | undefined, epoch?: string): Promise<EventResult> {
     const swept = await this.#sweeps.add(after, { after, traceparent });
     const last = await this.#takeTurn(swept.afterwards, this.#instance.clock.now() + TURN_MS);
-    const rest = epoch && swept.restsUntil ? { epoch, until: swept.restsUntil } : undefined;
+    const until = swept.restsUntil;
+    const rest = epoch && until && (await this.#isInstalled()) ? { epoch, until } : undefined;
     return { done: [...swept.done, ...last.done], after: swept.after, rest };
   }
 
@@ -74,6 +76,14 @@ export class PingEvents {
     };
     if (this.#catchingUp?.start !== start) this.#catchingUp = { start, progress: sweepThen() };
     return this.#catchingUp.progress;
+  }
+
+  /** A replaced Revision may still get some traffic. That it finds nothing to do says nothing of its successor. */
+  #isInstalled(): Promise<boolean> {
+    return assertInstalled(this.#instance.controller, 'The sweep').then(
+      () => true,
+      () => false,
+    );
   }
 
   async #sweep(after: string, traceparent: string | undefined): Promise<Swept> {
