@@ -169,12 +169,16 @@ describe('with a cluster and a registry', () => {
     expect(await stillpoint(['rollout', 'pause', 'note.ts'], { env: env() })).toMatchObject({ code: 0, stderr: '' });
     const state = () =>
       cluster.client.get({ apiVersion: 'v1', kind: 'ConfigMap', namespace: 'ops', name: 'note-rollout' });
-    expect(await state()).toBeDefined();
+    const undeploy = () => stillpoint(['undeploy', 'note.ts', '-n', 'ops'], { env: env() });
+    const paused = await state();
+    expect((await undeploy()).stderr).toContain(
+      'is paused, and stays so for the next install. If there will be none: kubectl delete configmap note-rollout -n ops',
+    );
+    await deploy();
+    expect([paused.data.state, await state()]).toEqual([expect.stringContaining('"isPaused":true'), paused]);
 
-    expect(await stillpoint(['undeploy', 'note.ts', '-n', 'ops'], { env: env() })).toMatchObject({
-      code: 0,
-      stderr: '',
-    });
+    await stillpoint(['rollout', 'resume', 'note.ts'], { env: env() });
+    expect(await undeploy()).toMatchObject({ code: 0, stderr: '' });
     expect([await service(), await state()]).toEqual([undefined, undefined]);
     expect(await cluster.client.list(TRIGGER, { namespace: 'ops' })).toEqual([]);
   });

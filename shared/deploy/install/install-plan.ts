@@ -25,7 +25,7 @@ import { finalizerWarnings } from './finalizers.ts';
 import { firstSweepSource } from './first-sweep.ts';
 import { requireRights } from './rights.ts';
 import { refuseRivals } from './rivals.ts';
-import { rolloutStatesOf } from './rollout-states.ts';
+import { leavingRolloutStates } from './rollout-states.ts';
 import { type InstallStep, objectOf, planStep } from './steps.ts';
 import { stageOf, strandedCrds } from './webhook-order.ts';
 
@@ -81,9 +81,8 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
   const unwanted = installed.objects
     .filter((object) => [undefined, ...touched].includes(operatorServedBy(object)))
     .filter((object) => !kept.has(keyOf(object)));
-  const stale = [...unwanted, ...(await rolloutStatesOf(client, dropped, installation.namespace))]
-    .sort(byInstallOrder)
-    .reverse();
+  const rollouts = await leavingRolloutStates(client, dropped, installation.namespace);
+  const stale = [...unwanted, ...rollouts.stale].sort(byInstallOrder).reverse();
   await requireRights(client, { applied: [...wanted, ...sweepSources], deleted: [...stale, ...sweepSources] });
 
   // What a dry run needs may be still to come: a binding's role, the namespace, or the account of a Service's pod.
@@ -107,7 +106,7 @@ export async function planInstall(client: KubeClient, { add, remove, options }: 
       ...stale.map((live): InstallStep => ({ action: 'delete', live })),
     ],
     sweep: changes.length > 0 || sweep?.action !== 'create' ? sweep : undefined,
-    warnings: [...warnings, ...(await finalizerWarnings(client, leaving, arriving))],
+    warnings: [...warnings, ...rollouts.warnings, ...(await finalizerWarnings(client, leaving, arriving))],
   };
 }
 

@@ -2,20 +2,31 @@
 import { rolloutStateOf } from '../../definition/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
-import type { LiveObject } from '../../kube/objects.ts';
-import { holdsState } from '../../reconcile/rollout/state-store.ts';
+import { kubectl } from '../../kube/kubectl.ts';
+import { type LiveObject, refOf } from '../../kube/objects.ts';
+import { holdsState, stateIn } from '../../reconcile/rollout/state-store.ts';
 import { CONFIG_MAP } from '../installed-kinds.ts';
 
-/** One that the user may not read is left behind. */
-export async function rolloutStatesOf(
+/**
+ * The states that go with these functions. That of a stopped rollout stays, or installing the function again would restart
+ * the pods that were held. So does one that the user may not read.
+ */
+export async function leavingRolloutStates(
   client: KubeClient,
   functionNames: string[],
   namespace: string,
-): Promise<LiveObject[]> {
-  const found = functionNames.map((name) =>
-    client
+): Promise<{ stale: LiveObject[]; warnings: string[] }> {
+  const [stale, warnings]: [LiveObject[], string[]] = [[], []];
+  for (const name of functionNames) {
+    const live = await client
       .get({ ...CONFIG_MAP, namespace, name: rolloutStateOf(name) })
-      .catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error))),
-  );
-  return (await Promise.all(found)).flatMap((live) => (live && holdsState(live) ? live : []));
+      .catch((error: unknown) => (hasCode(error, 403) ? undefined : Promise.reject(error)));
+    if (!live || !holdsState(live)) continue;
+    const { halt, isPaused } = stateIn(live, name) ?? {};
+    if (halt || isPaused) {
+      const stays = `The rollout of ${name} is ${halt ? 'halted' : 'paused'}, and stays so for the next install.`;
+      warnings.push(`${stays} If there will be none: ${kubectl('delete', refOf(live))}`);
+    } else stale.push(live);
+  }
+  return { stale, warnings };
 }

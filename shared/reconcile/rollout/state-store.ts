@@ -23,14 +23,15 @@ const headOf = ({ fn, namespace }: Place): KubeObject => ({
 export async function readState(place: Place): Promise<StoredState> {
   const { apiVersion, kind, metadata } = headOf(place);
   const live = await place.client.get({ apiVersion, kind, ...metadata });
-  return { live, state: live && stateIn(live, fieldManagerOf(place.fn.name)) };
+  return { live, state: live && stateIn(live, place.fn.name) };
 }
 
 /** Whether a ConfigMap of that name is a rollout's state, trusted or not, and no one else's. */
 export const holdsState = ({ data }: KubeObject): boolean => sameJson(Object.keys(data ?? {}).sort(), ['state', 'uid']);
 
 /** One from a backup has another uid, or was written by someone else. It may allow a wave that is far too large. */
-function stateIn(live: LiveObject, manager: string): RolloutState | undefined {
+export function stateIn(live: LiveObject, functionName: string): RolloutState | undefined {
+  const manager = fieldManagerOf(functionName);
   const writers = live.metadata.managedFields?.filter(({ fieldsV1 }) => fieldsV1?.['f:data']?.['f:state']) ?? [];
   if (valueAt(live, ['data', 'uid']) !== live.metadata.uid || !writers.some((one) => one.manager === manager))
     return undefined;
