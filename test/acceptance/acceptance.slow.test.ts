@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { PAUSED_ANNOTATION } from '../../shared/definition/names.ts';
 import { valueAt } from '../../shared/kube/json.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { ROOT, useFolder } from '../cli/support.ts';
@@ -80,18 +81,29 @@ async function reconcile({ url }, parent, tries = TRIES) {
   };
 }
 
+const applyParent = (namespace, spec, annotations) =>
+  cluster.client.apply({ ...CASE, metadata: { namespace, name: 'parent', annotations }, spec });
+
+/** Until the next `desire`. A case means to get there before a drift is repaired, but the Deployment host watches. */
+async function pause(namespace) {
+  const parent = await find({ ...CASE, name: 'parent' }, namespace);
+  if (parent) await applyParent(namespace, parent.spec, { [PAUSED_ANNOTATION]: 'true' });
+}
+
 async function desire({ desire: desired, expect: outcome }, namespace) {
   const [first, second] = instances;
   const content = (live) => live && { ...live, status: undefined, metadata: live.metadata.uid };
   const snapshot = async () => (await Promise.all(desired.map((child) => find(child, namespace)))).map(content);
   const before = await snapshot();
   const spec = { children: JSON.stringify(desired) };
-  const parent = await cluster.client.apply({ ...CASE, metadata: { namespace, name: 'parent' }, spec });
+  const parent = await applyParent(namespace, spec);
 
   const { synced, childWrites } = await reconcile(first, parent, outcome === 'refused' ? 1 : TRIES);
   if (outcome === 'refused') {
     const kinds = new RegExp(desired.map(({ kind }) => kind).join('|'));
     expect(synced).toMatchObject({ status: 'False', message: expect.stringMatching(kinds) });
+    // On the Deployment host the other instance hears of the edit too, and must have had its turn.
+    await reconcile(second, parent, 1);
     expect(await snapshot()).toEqual(before);
     return;
   }
@@ -100,14 +112,19 @@ async function desire({ desire: desired, expect: outcome }, namespace) {
 
   // Some needless writes appear only once the clock has entered another second.
   await sleep(1100);
-  expect(await reconcile(second, parent)).toMatchObject({ synced: { status: 'True' }, childWrites: [] });
-  // That may have recorded a child's new readiness on the parent. After it, nothing may move.
-  if ((await reconcile(second, parent)).writes.length > 0) expect((await reconcile(second, parent)).writes).toEqual([]);
+  // The parent may still have its children's new statuses to record, but not for ever.
+  for (let round = 1; ; round++) {
+    const repeat = await reconcile(second, parent);
+    expect(repeat).toMatchObject({ synced: { status: 'True' }, childWrites: [] });
+    if (repeat.writes.length === 0) return;
+    expect(round, `${repeat.writes}`).toBeLessThan(TRIES);
+  }
 }
 
 async function perform(step, namespace) {
   const { client } = cluster;
   if (step.desire) return desire(step, namespace);
+  if (step.tamper || step.remove) await pause(namespace);
   if (step.given) {
     const given = { ...step.given, metadata: { ...step.given.metadata, namespace } };
     const { kind, spec } = await untilAccepted(() => client.create(given, { manager: 'someone-else' }));
@@ -119,7 +136,6 @@ async function perform(step, namespace) {
   } else if (step.remove) {
     const { uid } = (await find(step.remove, namespace)).metadata;
     await client.request({ method: 'DELETE', path: await client.pathOf({ ...step.remove, namespace }) });
-    // The Deployment host may create it again before the first look.
     await until(async () => (await find(step.remove, namespace))?.metadata.uid !== uid);
   } else {
     const { check, pointer = '', absent, equals } = step;

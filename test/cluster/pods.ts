@@ -6,6 +6,7 @@ import { pushNginx } from './nginx.ts';
 import { base, plays, registry, useUser } from './user.ts';
 
 const WEBSITE = { apiVersion: 'website.stillpoint.dev/v1alpha1', kind: 'Website' };
+const SLICE = { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice' };
 const HEALTHY = { image: base, script: 'setInterval(() => {}, 1e6)' };
 
 /** The parent's Ready condition, if that speaks of its latest spec. */
@@ -65,6 +66,11 @@ describe.runIf(plays('kubernetes')).concurrent('real pods', () => {
     const namespace = await user.createNamespace('rationed');
     const metadata = { name: 'no-pods', namespace };
     await user.client.apply({ apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard: { pods: '0' } } });
+    // Until both are there, a pod is refused for another reason, and its controller backs off.
+    await until(
+      async () => (await user.client.get({ apiVersion: 'v1', kind: 'ResourceQuota', ...metadata })).status?.used,
+    );
+    await until(() => user.client.get({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name: 'default' }));
     await worker('rationed', namespace).write({});
     await worker('rationed', namespace).becomes('False', 'exceeded quota: no-pods');
   });
@@ -72,9 +78,20 @@ describe.runIf(plays('kubernetes')).concurrent('real pods', () => {
   test('a Website is Ready only when it serves the new page', async () => {
     const metadata = { name: 'shop', namespace: user.apps };
     const page = `/api/v1/namespaces/${user.apps}/services/shop/proxy/`;
+    // A Service learns of its pods a moment after their Deployment does.
+    async function hasCaughtUp() {
+      const { namespace, name } = metadata;
+      const slices = await user.client.list(SLICE, { namespace, selector: `kubernetes.io/service-name=${name}` });
+      const served = slices.flatMap(({ endpoints }) => endpoints ?? []).filter(({ conditions }) => conditions.ready);
+      const pods = await Promise.all(
+        served.map(({ targetRef }) => user.client.get({ apiVersion: 'v1', ...targetRef })),
+      );
+      return pods.length > 0 && pods.every((pod) => pod && !pod.metadata.deletionTimestamp);
+    }
     for (const html of ['<p>Open</p>', '<p>Closed</p>']) {
       await user.client.apply({ ...WEBSITE, metadata, spec: { html } });
       await until(async () => readyOf(await user.client.get({ ...WEBSITE, ...metadata }))?.status === 'True');
+      await until(hasCaughtUp);
       expect(await user.kubectl('get', '--raw', page)).toBe(html);
     }
   });

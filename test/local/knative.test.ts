@@ -52,9 +52,16 @@ const put = (type, name, labels = {}, fields = {}) =>
   cluster.client.apply({ ...type, metadata: { namespace: 'default', name, labels }, ...fields });
 
 test('a parent in a new namespace, whose event the restarting adapter loses, does not wait for the sweep', async () => {
-  const runAdapter = (manifest, start) => startRestarting(manifest, start, { client: cluster.client, restartMs: 1500 });
+  let [isDown, parent] = [false, undefined];
+  function whileDown() {
+    isDown = true;
+    return until(() => parent);
+  }
+  const runAdapter = (manifest, start) => startRestarting(manifest, start, { client: cluster.client, whileDown });
   const { runtime, create } = await run(functionNamed('fresh'), { runAdapter });
-  const parent = await create('lost', await cluster.namespace());
+  const namespace = await cluster.namespace();
+  await until(() => isDown);
+  parent = await create('lost', namespace);
   await until(() => runtime.pending.some(({ event }) => event.attributes.kind === 'Deployment'));
   expect(await isSynced(parent)).toBe(false);
   // The function waits for the new adapter to settle, for at most 15 s.

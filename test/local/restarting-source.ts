@@ -1,7 +1,6 @@
 // An ApiServerSource as Knative's controller runs it: in a Deployment, which every new namespace rolls if the source
 // has a `namespaceSelector`, even an empty one. What changes while it restarts is never announced.
 
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ADAPTER_PREFIX } from '../../shared/definition/names.ts';
 import { DEPLOYMENT, NAMESPACE } from '../../shared/deploy/installed-kinds.ts';
 import { ADAPTER_LABEL } from '../../shared/deploy/shared-objects.ts';
@@ -15,7 +14,7 @@ import type { ApiServerSourceSpec } from '../../shared/local/knative/specs.ts';
 export async function startRestarting(
   manifest: KubeObject,
   startAdapter: () => Promise<RunningSource>,
-  { client, restartMs }: { client: KubeClient; restartMs: number },
+  { client, whileDown }: { client: KubeClient; whileDown: () => Promise<unknown> },
 ): Promise<RunningSource> {
   const stopping = new AbortController();
   let rollouts = 0;
@@ -24,7 +23,7 @@ export async function startRestarting(
   const restart = async (): Promise<void> => {
     adapter?.stop();
     adapter = undefined;
-    await sleep(restartMs, undefined, { signal: stopping.signal });
+    await whileDown();
     const next = await startAdapter();
     if (stopping.signal.aborted) return next.stop();
     await client.apply(deploymentOf(manifest, ++rollouts));

@@ -134,6 +134,7 @@ describe('in the status', () => {
   test('the parent comes back while a pod is young, and then only the sweep looks', async () => {
     const it = await start();
     await it.desire([child('Deployment')]);
+    await until(async () => (await it.get('Deployment', 'web')).status.updatedReplicas === 1);
     const message = '0/1 nodes are available: 1 Insufficient cpu. preemption: 0/1 nodes are available: 1 No victims.';
     await it.report({ conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message }] });
     let result = await it.saying('cannot be scheduled (Unschedulable): 0/1 nodes are available: 1 Insufficient cpu.');

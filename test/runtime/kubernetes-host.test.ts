@@ -161,7 +161,7 @@ test('a watch that is forbidden is reported once, and keeps the instance unready
   proxy.intercept = ({ url }) => (/configmaps\?.*watch=/.test(url) ? { code: 403 } : undefined);
   const instance = await watch(copying, it, { isReady: false });
   await until(() => proxy.requests.filter(({ code }) => code === 403).length >= 2);
-  expect(await readiness(instance)).toMatch(/^503 .*watch ConfigMap/);
+  await until(async () => /^503 .*watch ConfigMap/.test(await readiness(instance)));
   expect(instance.logs.filter(({ level }) => level === 'error')).toHaveLength(1);
   proxy.intercept = undefined;
   await until(async () => (await readiness(instance)) === '200 ok');

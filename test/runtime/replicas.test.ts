@@ -108,7 +108,7 @@ test('a replica that cannot see the others any more takes every parent, and says
   proxy.intercept = ({ path }) => (path.endsWith('/pods') ? { code: 403 } : undefined);
   proxy.disconnect();
   await settled(parents);
-  expect(logs.filter(({ level }) => level === 'warn').map(({ message }) => message)).toContainEqual(
-    expect.stringContaining('Each replica reconciles every parent.'),
+  await until(() =>
+    logs.some(({ level, message }) => level === 'warn' && message.includes('Each replica reconciles every parent.')),
   );
 });
