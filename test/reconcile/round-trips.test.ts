@@ -80,6 +80,12 @@ describe.each([
   });
 });
 
+test("a new parent's StatefulSet gets no dry run either, since admission may look for a sibling", async () => {
+  const it = await scene(cluster, proxy);
+  const first = await it.desire([configMap('a'), workload('StatefulSet', 'a')]);
+  expect([first.synced.status, steps(first).filter((step) => step.startsWith('try'))]).toEqual(['True', []]);
+});
+
 test('an edit of one value needs no dry run', async () => {
   const { it } = await settled([configMap('a', { v: '1' })]);
   const edit = await it.send(await edited(it, [configMap('a', { v: '2' })]));

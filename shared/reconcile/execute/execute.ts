@@ -11,7 +11,6 @@ import type { Observed } from '../observe/observe.ts';
 import { type Plan, plan, refusalsOf } from '../plan/plan.ts';
 import { entryFor, failsAlone, type PlannedChild } from '../plan/planned-child.ts';
 import { inDeletionOrder, type Removal } from '../plan/stale.ts';
-import { mayCreateUnread } from '../render/desired.ts';
 import type { ChildWriter } from '../writer/child-writer.ts';
 import type { ParentWriter } from '../writer/parent-writer.ts';
 import { applyChild, makeWay, mendOwner, remove, secureCleanUp } from './actions.ts';
@@ -178,7 +177,7 @@ async function tryBatch(
 ): Promise<DryRun[]> {
   const { observed, stale } = current;
   const isBlind =
-    mayCreateUnread(observed, current.desired) &&
+    observed.isNew &&
     stale.length === 0 &&
     deferred.size === 0 &&
     batch.every(({ observed: live, desired }) => !live && desired.ref.kind !== 'CustomResourceDefinition');

@@ -23,7 +23,7 @@ export interface Observed extends Family {
   isSameRevision: boolean;
   /** What has been rewritten for this revision. */
   brake: Brake;
-  /** Never reconciled, so it has no children to look for. */
+  /** Never reconciled, so it has no children to look for, and creates them with no dry run. */
   isNew: boolean;
   /** Every child has been observed, so one that was not is absent. */
   isListed: boolean;

@@ -118,7 +118,7 @@ export const mayRestart = ({ object, options }: DesiredChild): boolean =>
 const hasLastingEffect = ({ ref, options, generated }: DesiredChild): boolean =>
   !generated && (!!options.retain || ['batch/Job', 'apps/StatefulSet'].includes(kindKey(ref)));
 
-/** A new parent's children can do without reads and dry runs, if a mistake would only have to be pruned. */
+/** Reading a child first fences its create, and shows whose its name is. A new parent does without if pruning mends a mistake. */
 export const mayCreateUnread = ({ isNew }: Observed, { children }: Desired): boolean =>
   isNew && !children.some(hasLastingEffect);
 

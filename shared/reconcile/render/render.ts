@@ -54,11 +54,11 @@ export async function render(before: Observed, hookOptions: HookOptions): Promis
     const desired = withParentStatus(lookups, await callReconcile(lookups));
     assertRoomFor(before, desired);
     const stored = after(before, lookups.steps);
-    const isBlind = mayCreateUnread(stored, desired);
+    const skipsReads = mayCreateUnread(stored, desired);
     const unread = desired.children.filter(({ key, ref, options }) => {
       if (options.readyWhen || options.patch) return true;
       const wasAskedFor = lookups.liveKinds.has(kindKey(ref)) || lookups.seen.has(key) || lookups.generated.has(key);
-      return !stored.children.has(key) && !stored.isListed && (!isBlind || wasAskedFor);
+      return !stored.children.has(key) && !stored.isListed && (!skipsReads || wasAskedFor);
     });
     const observed = await withChildren(
       stored,
