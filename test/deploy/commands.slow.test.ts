@@ -172,7 +172,7 @@ describe('with a cluster and a registry', () => {
     const undeploy = () => stillpoint(['undeploy', 'note.ts', '-n', 'ops'], { env: env() });
     const paused = await state();
     expect((await undeploy()).stderr).toContain(
-      'is paused, and stays so for the next install. If there will be none: kubectl delete configmap note-rollout -n ops',
+      'is paused, and stays so for the next install. To forget it: kubectl delete configmap note-rollout -n ops',
     );
     await deploy();
     expect([paused.data.state, await state()]).toEqual([expect.stringContaining('"isPaused":true'), paused]);

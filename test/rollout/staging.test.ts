@@ -1,5 +1,6 @@
 // What a staged rollout holds of one parent, and what it lets through.
 import { describe, expect, test } from 'vitest';
+import { leavingRolloutStates } from '../../shared/deploy/install/rollout-states.ts';
 import { conditionOf, refOf } from '../../shared/kube/objects.ts';
 import { configMap, kind, workload } from '../support/operator.ts';
 import { useFleets } from './support.ts';
@@ -72,6 +73,14 @@ describe('a halt', () => {
       'bad,v1,v1',
       rolls ? 2 : 1,
     ]);
+  });
+
+  test('keeps its state when the function is undeployed', async () => {
+    const { namespace } = await halted();
+    expect(await leavingRolloutStates(cluster.client, ['things'], namespace)).toEqual({
+      stale: [],
+      warnings: [expect.stringContaining('The rollout of things is halted, until another release is installed.')],
+    });
   });
 
   test('outlasts the loss of its state', async () => {

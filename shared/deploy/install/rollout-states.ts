@@ -24,8 +24,10 @@ export async function leavingRolloutStates(
     if (!live || !holdsState(live)) continue;
     const { halt, isPaused } = stateIn(live, name) ?? {};
     if (halt || isPaused) {
-      const stays = `The rollout of ${name} is ${halt ? 'halted' : 'paused'}, and stays so for the next install.`;
-      warnings.push(`${stays} If there will be none: ${kubectl('delete', refOf(live))}`);
+      const stays = isPaused
+        ? 'paused, and stays so for the next install'
+        : 'halted, until another release is installed';
+      warnings.push(`The rollout of ${name} is ${stays}. To forget it: ${kubectl('delete', refOf(live))}`);
     } else stale.push(live);
   }
   return { stale, warnings };
