@@ -312,18 +312,29 @@ test('install, upgrade, roll back, uninstall and install again', async () => {
 
 test('Helm takes over the CRDs and policies that `undeploy` leaves', async () => {
   const namespace = await cluster.namespace();
-  const { stdout } = await stillpoint(['manifests', WEBSITE, '-n', namespace, ...REGISTRY, '--target', 'kubernetes']);
+  // A kind of its own, since its CRD stays in the cluster as this release's.
+  const memo = write(
+    'memo.ts',
+    `import { defineFunction } from 'stillpoint';
+    import * as z from 'zod';
+    export default defineFunction({
+      name: 'memo',
+      resource: { group: 'example.com', version: 'v1', kind: 'Memo', spec: z.object({ text: z.string() }) },
+      reconcile() {},
+    });`,
+  );
+  const { stdout } = await stillpoint(['manifests', memo, '-n', namespace, ...REGISTRY, '--target', 'kubernetes']);
   await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-f', '-'], stdout);
-  const undeployed = await stillpoint(['undeploy', WEBSITE, '-n', namespace], {
+  const undeployed = await stillpoint(['undeploy', memo, '-n', namespace], {
     env: { KUBECONFIG: cluster.kubeconfig },
   });
   expect(undeployed).toMatchObject({ code: 0 });
-  await chart('website', [WEBSITE]);
-  const install = (...flags) => helm('upgrade', '--install', 'website', 'website', '-n', namespace, ...flags);
+  await chart('memo', [memo]);
+  const install = (...flags) => helm('upgrade', '--install', 'memo', 'memo', '-n', namespace, ...flags);
   await expect(install()).rejects.toThrow('cannot be imported into the current release');
   await install('--take-ownership', '--force-conflicts');
   await install();
-  expect(await get(kinds.DEPLOYMENT, namespace, 'website')).toBeDefined();
+  expect(await get(kinds.DEPLOYMENT, namespace, 'memo')).toBeDefined();
 });
 
 describe('for Knative', () => {
