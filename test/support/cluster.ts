@@ -18,6 +18,9 @@ export type TestCluster = ReturnType<typeof useCluster>;
 const spares: { embedded: EmbeddedCluster; restore: () => Promise<void> }[] = [];
 let serial = 0;
 
+/** For an API server: a seventh less CPU, for about 500 MB of memory. */
+const LAZY_GC = { GOGC: '400' };
+
 /**
  * A cluster that the enclosing file or `describe` has to itself, and finds empty. Its members work from the first
  * `beforeAll` after this call. Without options it is handed on afterwards, which saves the next file a start.
@@ -34,7 +37,9 @@ export function useCluster(options: ClusterOptions & { own?: true } = {}) {
   beforeAll(async () => {
     const version = options.version ?? (process.env.K8S_VERSION || undefined);
     const spare = isShared ? spares.pop() : undefined;
-    embedded = spare?.embedded ?? (await EmbeddedCluster.start({ controllerManager: false, ...options, version }));
+    const apiServerEnv = { ...LAZY_GC, ...options.apiServerEnv };
+    embedded =
+      spare?.embedded ?? (await EmbeddedCluster.start({ controllerManager: false, ...options, version, apiServerEnv }));
     // One snapshot for its life: just after a restore, the API server may register a deleted CRD's group once more.
     if (isShared) restore = spare?.restore ?? (await takeSnapshot(embedded));
   });
