@@ -134,9 +134,8 @@ async function perform(step, namespace) {
   } else if (step.tamper) {
     await client.patch({ ...step.tamper, namespace }, step.jsonPatch ?? step.patch, { manager: step.manager });
   } else if (step.remove) {
-    const { uid } = (await find(step.remove, namespace)).metadata;
     await client.request({ method: 'DELETE', path: await client.pathOf({ ...step.remove, namespace }) });
-    await until(async () => (await find(step.remove, namespace))?.metadata.uid !== uid);
+    await until(async () => !(await find(step.remove, namespace)));
   } else {
     const { check, pointer = '', absent, equals } = step;
     const keys = pointer.split('/').slice(1);
