@@ -8,8 +8,8 @@ import { holdsState, stateIn } from '../../reconcile/rollout/state-store.ts';
 import { CONFIG_MAP } from '../installed-kinds.ts';
 
 /**
- * The states that go with these functions. That of a stopped rollout stays, or installing the function again would restart
- * the pods that were held. So does one that the user may not read.
+ * The states to delete with these functions. A paused or halted one is kept, or installing the function again would
+ * restart the pods that were held. One that the user may not read is left behind too.
  */
 export async function leavingRolloutStates(
   client: KubeClient,

@@ -118,7 +118,10 @@ export const mayRestart = ({ object, options }: DesiredChild): boolean =>
 const hasLastingEffect = ({ ref, options, generated }: DesiredChild): boolean =>
   !generated && (!!options.retain || ['batch/Job', 'apps/StatefulSet'].includes(kindKey(ref)));
 
-/** Reading a child first fences its create, and shows whose its name is. A new parent does without if pruning mends a mistake. */
+/**
+ * Reading a child before its create checks that the parent is unchanged and that the name is free. A new parent saves
+ * those reads if pruning could undo every child.
+ */
 export const mayCreateUnread = ({ isNew }: Observed, { children }: Desired): boolean =>
   isNew && !children.some(hasLastingEffect);
 
